@@ -1,0 +1,1 @@
+//! Turns kernels and layouts into WGSL.

@@ -1,0 +1,1 @@
+//! Gather, scatter and reduce kernels for wgpu, written in layouts.

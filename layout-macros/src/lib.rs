@@ -1,0 +1,1 @@
+//! The macros of cosize. Use them through the `cosize` crate.
