@@ -1,0 +1,5 @@
+//! Questions about a layout's offsets.
+
+mod overlap;
+
+pub use overlap::OneToOne;
