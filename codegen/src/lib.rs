@@ -1,1 +1,12 @@
 //! Turns kernels and layouts into WGSL.
+//!
+//! This crate serves `cosize` and its macros, which pin its exact version: its items are not a stable API.
+
+pub mod arena;
+pub mod call;
+pub mod dtype;
+pub mod ir;
+pub mod plan;
+pub mod scalar;
+pub mod schedule;
+pub mod target;

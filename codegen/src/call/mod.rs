@@ -1,0 +1,108 @@
+//! A kernel together with the arguments of one launch.
+
+use cosize_layout::Layout;
+
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::ir::{Axis, Kernel, Param};
+
+/// A number of bytes. Everything else counts elements.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Bytes(pub u64);
+
+/// Where a tensor's elements lie.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct View {
+    /// A position in [`Call::buffers`]. Views of one buffer have the same.
+    pub buffer: usize,
+    /// The element at coordinate zero.
+    pub offset: i64,
+    /// One mode for each axis. Within a nested mode the first leaf varies fastest.
+    pub layout: Layout,
+}
+
+/// The outputs of [`Kernel::group_by`] for an index argument, kept from an earlier launch.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct SavedGroups {
+    pub order: View,
+    pub offsets: View,
+    pub touched: View,
+}
+
+/// What is known of a tensor argument.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Operand {
+    /// Its elements.
+    pub view: View,
+    /// For an index: its groups, if they are kept.
+    pub groups: Option<Box<SavedGroups>>,
+    /// For segments: a length that no run exceeds, if the host knows one.
+    pub longest: Option<u32>,
+}
+
+/// A launch that has passed every check that needs no device: extents agree, each view lies in its buffer, and each
+/// output is one-to-one and overlaps no other argument. The values of scalar arguments are not part of it.
+#[derive(Clone, Debug)]
+pub struct Call {
+    /// The kernel, with the launch's types and index policies filled in.
+    pub(crate) kernel: Kernel,
+    /// By axis.
+    pub(crate) extents: Vec<u32>,
+    /// By parameter; `None` for scalars and extents.
+    pub(crate) operands: Vec<Option<Operand>>,
+    /// The size of each buffer, a multiple of 4.
+    pub(crate) buffers: Vec<Bytes>,
+}
+
+impl Call {
+    /// The kernel, with the launch's types and index policies filled in.
+    pub fn kernel(&self) -> &Kernel {
+        &self.kernel
+    }
+
+    /// The extent of `axis`.
+    pub fn extent(&self, axis: Id<Axis>) -> u32 {
+        self.extents[axis.index()]
+    }
+
+    /// The size of each buffer.
+    pub fn buffers(&self) -> &[Bytes] {
+        &self.buffers
+    }
+
+    pub(crate) fn operand(&self, param: Id<Param>) -> &Operand {
+        self.operands[param.index()].as_ref().expect("a tensor parameter has an operand")
+    }
+}
+
+/// An index that was out of range.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BadIndex {
+    /// The index argument that held it, or the tensor that a computed subscript was applied to.
+    pub param: Id<Param>,
+    /// The axis that it missed.
+    pub axis: Id<Axis>,
+    /// Its value.
+    pub index: i128,
+}
+
+impl BadIndex {
+    /// The words that a launch has in the status buffer: a site, or 0 if all is well, and a 64-bit index.
+    pub const WORDS: usize = 3;
+
+    /// The first word of a report.
+    pub fn site(param: Id<Param>, axis: Id<Axis>, dtype: Dtype) -> u32 {
+        (param.index() as u32) << 16 | (axis.index() as u32) << 2 | u32::from(dtype.is_signed()) << 1 | 1
+    }
+
+    /// Reads a launch's words.
+    pub fn decode([site, low, high]: [u32; Self::WORDS]) -> Option<Self> {
+        let bits = u64::from(high) << 32 | u64::from(low);
+        (site != 0).then(|| Self {
+            param: Id::new(site as usize >> 16),
+            axis: Id::new((site as usize & 0xffff) >> 2),
+            index: if site & 2 == 0 { bits.into() } else { (bits as i64).into() },
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The element types.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+/// An element type, stored as `bytemuck` and `half` lay it out. A bool is one byte.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Dtype {
+    Bool,
+    U8,
+    I8,
+    U16,
+    I16,
+    U32,
+    I32,
+    U64,
+    I64,
+    F16,
+    Bf16,
+    F32,
+    F64,
+}
+
+impl Dtype {
+    /// Every type.
+    pub const ALL: [Self; 13] = {
+        use Dtype::*;
+        [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, Bf16, F32, F64]
+    };
+
+    /// The type's name in Rust.
+    pub const fn name(self) -> &'static str {
+        ["bool", "u8", "i8", "u16", "i16", "u32", "i32", "u64", "i64", "f16", "bf16", "f32", "f64"]
+            [self as usize]
+    }
+
+    /// The bytes that one element takes.
+    pub const fn size(self) -> u32 {
+        match self {
+            Self::Bool | Self::U8 | Self::I8 => 1,
+            Self::U16 | Self::I16 | Self::F16 | Self::Bf16 => 2,
+            Self::U32 | Self::I32 | Self::F32 => 4,
+            Self::U64 | Self::I64 | Self::F64 => 8,
+        }
+    }
+
+    /// The bits that one element takes.
+    pub const fn bits(self) -> u32 {
+        self.size() * 8
+    }
+
+    /// Whether this is a floating-point type.
+    pub const fn is_float(self) -> bool {
+        matches!(self, Self::F16 | Self::Bf16 | Self::F32 | Self::F64)
+    }
+
+    /// Whether this is an integer type. Bool is not one.
+    pub const fn is_integer(self) -> bool {
+        !self.is_float() && !matches!(self, Self::Bool)
+    }
+
+    /// Whether this is a signed integer type.
+    pub const fn is_signed(self) -> bool {
+        matches!(self, Self::I8 | Self::I16 | Self::I32 | Self::I64)
+    }
+
+    /// The type that sums and products of this one are kept in: at least 32 bits, except for bool.
+    pub const fn accumulator(self) -> Self {
+        match self {
+            Self::U8 | Self::U16 => Self::U32,
+            Self::I8 | Self::I16 => Self::I32,
+            Self::F16 | Self::Bf16 => Self::F32,
+            wide => wide,
+        }
+    }
+}
+
+impl fmt::Display for Dtype {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.name())
+    }
+}

@@ -1,0 +1,261 @@
+//! What refers to what: operands, nested statements, and the loops that each value depends on.
+
+use smallvec::{SmallVec, smallvec};
+
+use super::*;
+
+type Values = SmallVec<[Id<Value>; 4]>;
+
+impl Access {
+    /// The subscripts and the guard.
+    pub fn operands(&self) -> impl Iterator<Item = Id<Value>> {
+        self.subscripts.iter().map(|subscript| subscript.value).chain(self.guard)
+    }
+}
+
+impl Op {
+    /// The values that this one is computed from.
+    pub fn operands(&self) -> Values {
+        match *self {
+            Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => smallvec![a],
+            Op::Binary(_, a, b) => smallvec![a, b],
+            Op::Select { condition, then, otherwise } => smallvec![condition, then, otherwise],
+            Op::Load(ref access) => access.operands().collect(),
+            _ => Values::new(),
+        }
+    }
+}
+
+impl Range {
+    /// The first step and the one after the last, where they come from data.
+    pub fn bounds(&self) -> Option<[Id<Value>; 2]> {
+        match *self {
+            Range::Segment { start, end, .. } | Range::Between { start, end, .. } => Some([start, end]),
+            Range::Whole | Range::Chunk { .. } => None,
+        }
+    }
+}
+
+impl Statement {
+    /// The loops that this statement runs, each with a block that runs inside it.
+    pub fn blocks(&self) -> SmallVec<[(&Span, &[Statement]); 2]> {
+        match self {
+            Self::For { span, body } => smallvec![(span, &body[..])],
+            Self::Reduce { parts, .. } => parts.iter().map(|part| (&part.span, &part.body[..])).collect(),
+            Self::Scan(Scan { sequence, body, .. }) => {
+                smallvec![(&sequence.span, &sequence.body[..]), (&sequence.span, &body[..])]
+            }
+            _ => SmallVec::new(),
+        }
+    }
+
+    /// The values that this statement uses itself, leaving out its blocks.
+    pub fn operands(&self) -> Values {
+        let mut values: Values =
+            self.blocks().iter().filter_map(|(span, _)| span.range.bounds()).flatten().collect();
+        values.extend(self.written().iter().flat_map(Access::operands));
+        match self {
+            Self::Reduce { parts, .. } => {
+                values.extend(parts.iter().flat_map(|part| part.items.iter().copied()))
+            }
+            Self::Scan(scan) => values.extend(scan.start.iter().chain(&scan.sequence.items).copied()),
+            Self::Store { value, .. } => values.push(*value),
+            Self::Merge(Merge { items, .. }) | Self::Restage(Restage { values: items, .. }) => {
+                values.extend_from_slice(items)
+            }
+            Self::For { .. } | Self::Group => {}
+        }
+        values
+    }
+
+    /// The values that this statement defines.
+    pub fn results(&self) -> &[Id<Value>] {
+        match self {
+            Self::Reduce { results, .. }
+            | Self::Scan(Scan { results, .. })
+            | Self::Restage(Restage { results, .. }) => results,
+            _ => &[],
+        }
+    }
+
+    /// The elements that this statement writes itself.
+    pub fn written(&self) -> &[Access] {
+        match self {
+            Self::Store { access, .. } => std::slice::from_ref(access),
+            Self::Merge(merge) => &merge.targets,
+            _ => &[],
+        }
+    }
+}
+
+/// Visits every statement in program order, outer ones first, with the spans that enclose it.
+pub fn walk<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statement, &[&'a Span])) {
+    fn descend<'a>(
+        body: &'a [Statement],
+        spans: &mut Vec<&'a Span>,
+        visit: &mut impl FnMut(&'a Statement, &[&'a Span]),
+    ) {
+        for statement in body {
+            visit(statement, spans);
+            for (span, block) in statement.blocks() {
+                spans.push(span);
+                descend(block, spans, visit);
+                spans.pop();
+            }
+        }
+    }
+    descend(body, &mut Vec::new(), visit);
+}
+
+impl Kernel {
+    /// `roots` and all they are computed from, operands first. Results of statements are not looked behind.
+    pub fn closure(&self, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
+        let mut seen = vec![false; self.values.len()];
+        let mut order = Vec::new();
+        // A stack of our own, because unrolled loops make long chains.
+        let mut stack: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
+        stack.reverse();
+        while let Some((value, expanded)) = stack.pop() {
+            if expanded {
+                order.push(value);
+            } else if !std::mem::replace(&mut seen[value.index()], true) {
+                stack.push((value, true));
+                stack.extend(
+                    self.values[value].op.operands().into_iter().rev().map(|operand| (operand, false)),
+                );
+            }
+        }
+        order
+    }
+
+    /// Every value that `body` needs, operands first.
+    pub fn used_by(&self, body: &[Statement]) -> Vec<Id<Value>> {
+        let mut roots = Vec::new();
+        walk(body, &mut |statement, _| roots.extend(statement.operands()));
+        self.closure(roots)
+    }
+}
+
+/// A set of loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LoopSet(u128);
+
+impl LoopSet {
+    /// How many loops a kernel may have as it is written. The rest of the bits are for the planner's.
+    pub const LIMIT: usize = 96;
+
+    /// The set of one loop.
+    pub fn of(over: Id<Loop>) -> Self {
+        Self(1 << over.index())
+    }
+
+    /// Whether `over` is a member.
+    pub fn contains(self, over: Id<Loop>) -> bool {
+        self.0 >> over.index() & 1 == 1
+    }
+
+    /// Whether there is no member.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The members of either set.
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// The members that are not in `other`.
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// The members, oldest first.
+    pub fn iter(self) -> impl Iterator<Item = Id<Loop>> + Clone {
+        let rest = std::iter::successors(Some(self.0), |bits| Some(bits & bits.wrapping_sub(1)));
+        rest.take_while(|&bits| bits != 0).map(|bits| Id::new(bits.trailing_zeros() as usize))
+    }
+}
+
+impl FromIterator<Id<Loop>> for LoopSet {
+    fn from_iter<I: IntoIterator<Item = Id<Loop>>>(loops: I) -> Self {
+        loops.into_iter().map(Self::of).fold(Self::default(), Self::union)
+    }
+}
+
+/// The loops that each value in use varies with. A coordinate also varies with whatever its range does.
+#[derive(Clone, Debug)]
+pub struct Dependencies(Vec<LoopSet>);
+
+impl Dependencies {
+    /// Analyses `kernel`.
+    pub fn new(kernel: &Kernel) -> Self {
+        let mut dependencies = Self(vec![LoopSet::default(); kernel.values.len()]);
+        dependencies.block(kernel, &kernel.body);
+        dependencies
+    }
+
+    /// The loops that `value` varies with.
+    pub fn of(&self, value: Id<Value>) -> LoopSet {
+        self.0[value.index()]
+    }
+
+    /// The loops that any of `values` varies with.
+    pub fn of_all(&self, values: impl IntoIterator<Item = Id<Value>>) -> LoopSet {
+        values.into_iter().map(|value| self.of(value)).fold(LoopSet::default(), LoopSet::union)
+    }
+
+    fn derive(&mut self, kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>> + Clone) -> LoopSet {
+        for value in kernel.closure(roots.clone()) {
+            self.0[value.index()] = self.of(value).union(self.of_all(kernel.values[value].op.operands()));
+        }
+        self.of_all(roots)
+    }
+
+    fn enter(&mut self, kernel: &Kernel, span: &Span) -> LoopSet {
+        let outer = match span.range {
+            Range::Chunk { chunk, .. } => LoopSet::of(chunk),
+            range => self.derive(kernel, range.bounds().into_iter().flatten()),
+        };
+        let own = &mut self.0[kernel.loops[span.over].coordinate.index()];
+        *own = own.union(outer).union(LoopSet::of(span.over));
+        *own
+    }
+
+    fn sequence(&mut self, kernel: &Kernel, sequence: &Sequence) -> LoopSet {
+        let steps = self.enter(kernel, &sequence.span);
+        self.block(kernel, &sequence.body);
+        self.derive(kernel, sequence.items.iter().copied()).union(steps)
+    }
+
+    fn define(&mut self, results: &[Id<Value>], loops: LoopSet) {
+        results.iter().for_each(|result| self.0[result.index()] = loops);
+    }
+
+    fn block(&mut self, kernel: &Kernel, body: &[Statement]) {
+        for statement in body {
+            match statement {
+                Statement::For { span, body } => {
+                    self.enter(kernel, span);
+                    self.block(kernel, body);
+                }
+                Statement::Reduce { parts, results, .. } => {
+                    let loops = parts
+                        .iter()
+                        .map(|part| self.sequence(kernel, part).without(LoopSet::of(part.span.over)));
+                    let loops = loops.fold(LoopSet::default(), LoopSet::union);
+                    self.define(results, loops);
+                }
+                Statement::Scan(scan) => {
+                    let start = self.derive(kernel, scan.start.iter().copied());
+                    let loops = self.sequence(kernel, &scan.sequence).union(start);
+                    self.define(&scan.results, loops);
+                    self.block(kernel, &scan.body);
+                }
+                _ => {
+                    let loops = self.derive(kernel, statement.operands());
+                    self.define(statement.results(), loops);
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,42 @@
+//! What a device offers, as far as it changes the generated code.
+
+/// The limits and features that code is generated for.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Target {
+    /// The most bytes in one storage binding.
+    pub binding_bytes: u64,
+    /// What a binding's start must be a multiple of.
+    pub binding_alignment: u64,
+    /// The most storage bindings in one dispatch.
+    pub bindings: u32,
+    /// The bytes of memory that a workgroup shares.
+    pub shared_bytes: u32,
+    /// The most threads in a workgroup.
+    pub threads: u32,
+    /// The most workgroups on one axis of a dispatch.
+    pub workgroups_per_axis: u32,
+    /// The least and the greatest subgroup size, if subgroup operations may be used.
+    pub subgroups: Option<(u32, u32)>,
+    /// Whether f32 has a native atomic add.
+    pub float_atomics: bool,
+    /// Whether f64 may be used.
+    pub f64: bool,
+    /// Whether the WGSL is for a browser, which wants a directive for subgroups that naga refuses.
+    pub browser: bool,
+}
+
+impl Target {
+    /// WebGPU's default limits, with no optional feature.
+    pub const PORTABLE: Self = Self {
+        binding_bytes: 128 << 20,
+        binding_alignment: 256,
+        bindings: 8,
+        shared_bytes: 16 << 10,
+        threads: 256,
+        workgroups_per_axis: 65_535,
+        subgroups: None,
+        float_atomics: false,
+        f64: false,
+        browser: false,
+    };
+}
