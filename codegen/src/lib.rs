@@ -7,6 +7,7 @@ pub mod call;
 pub mod dtype;
 pub mod ir;
 pub mod plan;
+pub mod reference;
 pub mod scalar;
 pub mod schedule;
 pub mod target;

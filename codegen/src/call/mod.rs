@@ -1,6 +1,14 @@
 //! A kernel together with the arguments of one launch.
 
+mod bind;
+mod error;
+mod signature;
+mod view;
+
 use cosize_layout::Layout;
+pub use error::CallError;
+pub use signature::{Argument, IndexArgument, Signature};
+pub use view::reach;
 
 use crate::arena::Id;
 use crate::dtype::Dtype;

@@ -1,0 +1,150 @@
+//! Doing something else with the launches of a closure than running them.
+
+use std::fmt;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use crate::device::{Batches, Drive};
+use crate::faults::Source;
+use crate::gpu::Shared;
+use crate::{Error, Gpu, Result, lock};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Purpose {
+    Explain,
+    Prepare,
+    Record,
+    Time,
+}
+
+/// What has come of a closure's launches so far.
+pub(crate) enum Capture {
+    Explain(Vec<String>),
+    Prepare,
+    Collect(Purpose, Batches),
+}
+
+impl Gpu {
+    /// What the launches of this handle are for, unless they simply run.
+    pub(crate) fn purpose(&self) -> Option<Purpose> {
+        Some(match lock(self.capture.as_ref()?).as_ref()? {
+            Capture::Explain(_) => Purpose::Explain,
+            Capture::Prepare => Purpose::Prepare,
+            Capture::Collect(purpose, _) => *purpose,
+        })
+    }
+
+    fn captured<T>(&self, capture: Capture, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Capture> {
+        let slot = Arc::new(Mutex::new(Some(capture)));
+        let result = launches(&Gpu { shared: self.shared.clone(), capture: Some(slot.clone()) });
+        // A clone of the handle that outlives the closure launches like any other.
+        let capture = lock(&slot).take().expect("only this function empties the slot");
+        result.map(|_| capture)
+    }
+
+    fn collected<T>(&self, purpose: Purpose, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Batches> {
+        match self.captured(Capture::Collect(purpose, Batches::captured()), launches)? {
+            Capture::Collect(_, batches) => Ok(batches),
+            _ => unreachable!("a capture keeps its kind"),
+        }
+    }
+
+    /// Explains each launch that the closure makes through the handle it is given, and runs none: the layouts,
+    /// addresses, vector widths, bank conflicts, checks and WGSL. The CPU executor explains the portable profile.
+    pub fn explain<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<String> {
+        match self.captured(Capture::Explain(Vec::new()), launches)? {
+            Capture::Explain(accounts) => Ok(accounts.join("\n")),
+            _ => unreachable!("a capture keeps its kind"),
+        }
+    }
+
+    /// Compiles the shaders of each launch that the closure makes, and runs none.
+    pub fn prepare<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<()> {
+        self.captured(Capture::Prepare, launches).map(drop)
+    }
+
+    /// Records the closure's launches into `encoder`. They run when you submit it, and never before.
+    ///
+    /// This never waits. Launches made earlier without `record` are handed to the queue, if they have not been,
+    /// so that they come first. If the closure fails, nothing is recorded.
+    pub fn record<T>(
+        &self,
+        encoder: &mut wgpu::CommandEncoder,
+        launches: impl FnOnce(&Gpu) -> Result<T>,
+    ) -> Result<Recorded> {
+        let device = self.adapter("record")?;
+        let sources = device.record(self.collected(Purpose::Record, launches)?, encoder)?;
+        Ok(Recorded { owner: self.shared.clone(), sources })
+    }
+
+    /// Runs the closure's launches once it has returned, waits for them, and gives the device's time for each
+    /// dispatch. The device needs the feature `TIMESTAMP_QUERY`.
+    pub fn time<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Timing> {
+        let device = self.adapter("time")?;
+        if !device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
+            return Err(Error::MissingFeature { feature: "TIMESTAMP_QUERY" });
+        }
+        let stamps = pollster::block_on(device.time(self.collected(Purpose::Time, launches)?))?;
+        let period = f64::from(device.queue.get_timestamp_period());
+        let between =
+            |start: u64, end: u64| Duration::from_secs_f64(end.saturating_sub(start) as f64 * period / 1e9);
+        let ends = stamps.first().zip(stamps.last());
+        Ok(Timing {
+            total: ends.map_or(Duration::ZERO, |((_, [start, _]), (_, [_, end]))| between(*start, *end)),
+            dispatches: stamps
+                .into_iter()
+                .map(|(label, [start, end])| (label, between(start, end)))
+                .collect(),
+        })
+    }
+}
+
+/// Launches that were recorded into an encoder. It can be dropped at any time.
+pub struct Recorded {
+    owner: Arc<Shared>,
+    sources: Vec<Source>,
+}
+
+impl Recorded {
+    /// Blocks until the launches have run, and gives the first index error among them.
+    /// Before the encoder is submitted it gives [`Error::NotSubmitted`].
+    pub fn wait(&self) -> Result<()> {
+        pollster::block_on(self.settle(Drive::Blocking))
+    }
+
+    /// [`Recorded::wait`] without blocking, under any executor.
+    pub async fn wait_async(&self) -> Result<()> {
+        self.settle(Drive::Background).await
+    }
+
+    async fn settle(&self, drive: Drive) -> Result<()> {
+        let device = self.owner.device.as_ref().expect("only a device records");
+        match device.settle(&self.sources, drive).await? {
+            true => Ok(()),
+            false => Err(Error::NotSubmitted),
+        }
+    }
+}
+
+impl fmt::Debug for Recorded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Recorded").finish_non_exhaustive()
+    }
+}
+
+/// How long launches took, by the device's own clock.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Timing {
+    /// The label and the time of each dispatch, in order.
+    pub dispatches: Vec<(String, Duration)>,
+    /// From the start of the first dispatch to the end of the last.
+    pub total: Duration,
+}
+
+impl fmt::Display for Timing {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.dispatches.iter().try_for_each(|(label, time)| writeln!(f, "{time:>12.3?}  {label}"))?;
+        write!(f, "{:>12.3?}  in all", self.total)
+    }
+}

@@ -1,0 +1,160 @@
+//! Launches that wait to be encoded together.
+
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use cosize_codegen::call::BadIndex;
+use cosize_codegen::plan::Word;
+use smallvec::SmallVec;
+
+use super::{Device, Lease};
+use crate::faults::{Mask, Outcome, Source};
+use crate::launch::{Arguments, Prepared};
+use crate::storage::Storage;
+use crate::{Error, Result};
+
+/// More dispatches share the cost of a submission, and make the first of them wait longer.
+const DISPATCHES: usize = 256;
+/// The launches of a batch that can report a bad index.
+pub(super) const REPORTERS: usize = Mask::BITS as usize;
+/// The uniforms of a dispatch start on a multiple of this many words, which suits every device.
+const UNIFORM_ALIGNMENT: usize = 64;
+/// The uniforms of a batch's last dispatch start before this word.
+pub(super) const UNIFORM_STARTS: usize = DISPATCHES * UNIFORM_ALIGNMENT;
+
+/// One dispatch.
+pub(super) struct Step {
+    pub launch: Arc<Prepared>,
+    /// Its position in the launch's plan.
+    pub dispatch: usize,
+    pub bind_group: wgpu::BindGroup,
+    /// The first word of its uniforms.
+    pub uniforms: usize,
+}
+
+/// What one compute pass holds.
+pub(super) struct Batch {
+    pub steps: Vec<Step>,
+    pub uniforms: Vec<u32>,
+    pub receipt: Receipt,
+}
+
+/// What is kept of a batch until it has run.
+pub(super) struct Receipt {
+    pub outcome: Arc<Outcome>,
+    /// By place in the status buffer.
+    pub reporters: Vec<Arc<Prepared>>,
+    /// Pooled memory of a captured batch. Nothing else may use it, since nobody knows when the batch will run.
+    held: (Vec<Lease>, Vec<Arc<Storage>>),
+}
+
+impl Receipt {
+    /// Reads the status words that the batch left.
+    pub fn resolve(&self, status: &[u32]) {
+        let launches = status.as_chunks().0.iter().zip(&self.reporters).enumerate();
+        let reports = launches.filter_map(|(place, (words, launch))| {
+            BadIndex::decode(*words).map(|bad| (1 << place, launch.index_error(bad)))
+        });
+        self.outcome.reports.set(reports.collect());
+    }
+}
+
+impl Drop for Receipt {
+    fn drop(&mut self) {
+        if self.outcome.reports.get().is_none() {
+            self.outcome.abandoned.store(true, Ordering::Release);
+            self.outcome.reports.set(Vec::new());
+        }
+    }
+}
+
+impl Batch {
+    fn new(captured: bool) -> Self {
+        let outcome = Arc::new(Outcome { captured, ..Outcome::default() });
+        let receipt = Receipt { outcome, reporters: Vec::new(), held: Default::default() };
+        Self { steps: Vec::with_capacity(DISPATCHES), uniforms: Vec::new(), receipt }
+    }
+
+    fn is_full(&self) -> bool {
+        self.steps.len() == DISPATCHES
+            || self.receipt.reporters.len() == REPORTERS
+            || self.uniforms.len() > UNIFORM_STARTS - UNIFORM_ALIGNMENT
+    }
+
+    /// Where `words` start. A dispatch shares the uniforms of the one before it if it can.
+    fn add_uniforms(&mut self, words: &[u32]) -> usize {
+        if let Some(last) = self.steps.last()
+            && self.uniforms[last.uniforms..] == *words
+        {
+            return last.uniforms;
+        }
+        let start = self.uniforms.len().next_multiple_of(UNIFORM_ALIGNMENT);
+        self.uniforms.resize(start, 0);
+        self.uniforms.extend_from_slice(words);
+        start
+    }
+}
+
+/// Batches in order. All but the last are full.
+#[derive(Default)]
+pub(crate) struct Batches {
+    pub(super) list: Vec<Batch>,
+    captured: bool,
+}
+
+impl Batches {
+    /// For launches that somebody else will submit.
+    pub fn captured() -> Self {
+        Self { list: Vec::new(), captured: true }
+    }
+
+    fn open(&mut self) -> &mut Batch {
+        if self.list.last().is_none_or(Batch::is_full) {
+            self.list.push(Batch::new(self.captured));
+        }
+        self.list.last_mut().expect("there is a batch now")
+    }
+
+    /// Adds all of a launch, or on an error none of it.
+    pub fn push(&mut self, device: &Device, launch: &Arc<Prepared>, arguments: &Arguments) -> Result<()> {
+        let plan = &launch.plan;
+        let scratch = plan.scratch.iter().map(|bytes| device.lease(bytes.0)).collect::<Result<Vec<_>>>()?;
+        let buffers = arguments.storages.iter().map(|storage| storage.allocation().ok_or(Error::NotComputed));
+        let mut buffers = buffers.collect::<Result<SmallVec<[_; 8]>>>()?;
+        buffers.extend(scratch.iter().map(|lease| &**lease));
+        let bind_groups = plan.dispatches.iter().zip(&launch.pipelines);
+        let bind_groups =
+            bind_groups.map(|(dispatch, pipeline)| device.bind_group(dispatch, pipeline, &buffers));
+        let bind_groups = bind_groups.collect::<Result<SmallVec<[_; 4]>>>()?;
+        drop(buffers);
+
+        let mut sources = SmallVec::<[Source; 4]>::new();
+        for (position, (dispatch, bind_group)) in plan.dispatches.iter().zip(bind_groups).enumerate() {
+            let batch = self.open();
+            let (mut status, mut launches) = (0, 0);
+            if dispatch.shader.reports {
+                let place = batch.receipt.reporters.len();
+                batch.receipt.reporters.push(launch.clone());
+                (status, launches) = (place * BadIndex::WORDS, 1 << place);
+            }
+            let words = dispatch.uniforms.iter().map(|word| match *word {
+                Word::Known(word) => word,
+                Word::Scalar(param, half) => (arguments.scalars[param.index()] >> (32 * half)) as u32,
+                Word::Status => status as u32,
+            });
+            let uniforms = batch.add_uniforms(&words.collect::<SmallVec<[u32; UNIFORM_ALIGNMENT]>>());
+            batch.steps.push(Step { launch: launch.clone(), dispatch: position, bind_group, uniforms });
+            sources.push(Source { outcome: batch.receipt.outcome.clone(), launches });
+        }
+        arguments.pass_faults(launch, &sources);
+        if let Some(batch) = self.list.last_mut().filter(|_| self.captured) {
+            batch.receipt.held.0.extend(scratch);
+            batch
+                .receipt
+                .held
+                .1
+                .extend(arguments.storages.iter().copied().filter(|storage| storage.is_pooled()).cloned());
+        }
+        Ok(())
+    }
+}

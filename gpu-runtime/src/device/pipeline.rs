@@ -1,0 +1,111 @@
+//! Compiling shaders.
+
+use std::num::NonZeroUsize;
+use std::sync::Mutex;
+
+use cosize_codegen::plan::Shader;
+use lru::LruCache;
+use wgpu::BufferBindingType;
+
+use super::Device;
+use crate::{Result, lock};
+
+/// More saves compiling again, and takes driver memory.
+const REMEMBERED_PIPELINES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
+#[derive(Clone)]
+pub(crate) struct Pipeline {
+    pub raw: wgpu::ComputePipeline,
+    /// Of group 0.
+    pub layout: wgpu::BindGroupLayout,
+}
+
+pub(super) struct Pipelines {
+    by_shader: Mutex<LruCache<u64, Pipeline>>,
+    injected_checks: bool,
+}
+
+impl Pipelines {
+    pub fn new(injected_checks: bool) -> Self {
+        Self { by_shader: Mutex::new(LruCache::new(REMEMBERED_PIPELINES)), injected_checks }
+    }
+}
+
+fn layout(
+    device: &wgpu::Device,
+    types: impl IntoIterator<Item = BufferBindingType>,
+) -> wgpu::BindGroupLayout {
+    let entries = (0..).zip(types).map(|(binding, ty)| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty,
+            has_dynamic_offset: ty == BufferBindingType::Uniform,
+            min_binding_size: None,
+        },
+        count: None,
+    });
+    let entries: Vec<_> = entries.collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: Some("cosize"),
+        entries: &entries,
+    })
+}
+
+/// Group 0: the tensors.
+pub(super) fn storage_layout(device: &wgpu::Device, writable: &[bool]) -> wgpu::BindGroupLayout {
+    layout(device, writable.iter().map(|writable| BufferBindingType::Storage { read_only: !writable }))
+}
+
+/// Group 1: the uniforms and the status words.
+pub(super) fn frame_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
+    layout(device, [BufferBindingType::Uniform, BufferBindingType::Storage { read_only: false }])
+}
+
+impl Device {
+    pub fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
+        if let Some(pipeline) = lock(&self.pipelines.by_shader).get(&shader.id) {
+            return Ok(pipeline.clone());
+        }
+        let _span = tracing::debug_span!("compile", shader = shader.label).entered();
+        let pipeline = self.guarded(format_args!("compiling {}", shader.label), || self.compile(shader))?;
+        lock(&self.pipelines.by_shader).put(shader.id, pipeline.clone());
+        Ok(pipeline)
+    }
+
+    fn compile(&self, shader: &Shader) -> Pipeline {
+        let label = Some(shader.label.as_str());
+        let source = wgpu::ShaderModuleDescriptor {
+            label,
+            source: wgpu::ShaderSource::Wgsl(shader.wgsl.as_str().into()),
+        };
+        let checks = wgpu::ShaderRuntimeChecks::all(self.pipelines.injected_checks);
+        #[allow(unsafe_code)]
+        // SAFETY: without its checks, wgpu needs a shader whose accesses are in bounds, whose loops end, and which
+        // never divides an integer by zero or overflows in dividing. Every `Shader` comes from the planner, which
+        // takes only a checked kernel and a `Call`. A `Call` proves that each view lies in its buffer. The planner
+        // masks every coordinate and tests every index from data against the extents of those views, bounds each
+        // loop by an extent, and guards each division. A plan is run only on arguments with the signature that it
+        // was made for, with its own ranges and uniforms.
+        let module = unsafe { self.raw.create_shader_module_trusted(source, checks) };
+        let layout = storage_layout(&self.raw, &shader.writable);
+        let groups = self.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+            label,
+            bind_group_layouts: &[Some(&layout), Some(&frame_layout(&self.raw))],
+            immediate_size: 0,
+        });
+        let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+            label,
+            layout: Some(&groups),
+            module: &module,
+            entry_point: Some("main"),
+            // Generated code writes shared memory before it reads it.
+            compilation_options: wgpu::PipelineCompilationOptions {
+                constants: &[],
+                zero_initialize_workgroup_memory: false,
+            },
+            cache: None,
+        });
+        Pipeline { raw, layout }
+    }
+}

@@ -1,0 +1,125 @@
+//! The handle that everything runs through.
+
+use std::fmt;
+use std::num::NonZeroUsize;
+use std::sync::{Arc, Mutex};
+
+use cosize_codegen::plan::Planner;
+use cosize_codegen::target::Target;
+use lru::LruCache;
+
+use crate::capture::Capture;
+use crate::device::{Device, Drive};
+use crate::launch::{Key, Prepared};
+use crate::options::{self, HOW_TO_GET_A_DRIVER};
+use crate::{Error, Options, Result};
+
+/// How many different launches are remembered. Each holds a copy of its kernel.
+const REMEMBERED_LAUNCHES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+
+/// A device that runs kernels: a wgpu adapter, or the CPU executor. Clones share it, across threads too.
+///
+/// Launches return at once and run in order. They are submitted in batches: when a batch is full, when a tensor
+/// is read back, and on [`Gpu::submit`].
+#[derive(Clone)]
+pub struct Gpu {
+    pub(crate) shared: Arc<Shared>,
+    /// Where launches go instead, while a closure of `record`, `explain`, `prepare` or `time` runs.
+    pub(crate) capture: Option<Arc<Mutex<Option<Capture>>>>,
+}
+
+pub(crate) struct Shared {
+    pub planner: Planner,
+    pub launches: Mutex<LruCache<Key, Arc<Prepared>>>,
+    /// None for the CPU executor.
+    pub device: Option<Device>,
+}
+
+impl Gpu {
+    /// Opens the best adapter, or the one that `WGPU_ADAPTER_NAME`, `WGPU_BACKEND` and `WGPU_POWER_PREF` choose.
+    ///
+    /// Where there is none it gives the CPU executor, and says so on standard error.
+    pub fn new() -> Result<Self> {
+        Self::with_options(Options::default())
+    }
+
+    /// Like [`Gpu::new`], with options.
+    pub fn with_options(options: Options) -> Result<Self> {
+        match pollster::block_on(options.open())? {
+            Some((device, queue)) => {
+                let device = Device::new(device, queue, options.injected_checks);
+                device.watch_for_loss();
+                Ok(Self::on(Some(device)))
+            }
+            None if options.require_adapter => Err(Error::NoAdapter { reason: HOW_TO_GET_A_DRIVER.into() }),
+            None => {
+                eprintln!(
+                    "cosize: no GPU adapter, so kernels run on the slow CPU executor; {HOW_TO_GET_A_DRIVER}"
+                );
+                Ok(Self::cpu())
+            }
+        }
+    }
+
+    /// The CPU executor. It gives every kernel its meaning, on one thread, and is not meant to be fast.
+    pub fn cpu() -> Self {
+        Self::on(None)
+    }
+
+    /// Runs on a device that you opened, with only the features and limits that you gave it.
+    pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
+        Self::on(Some(Device::new(device, queue, false)))
+    }
+
+    fn on(device: Option<Device>) -> Self {
+        let target = match &device {
+            Some(device) => options::target(&device.raw),
+            None => Target { f64: true, ..Target::PORTABLE },
+        };
+        let launches = Mutex::new(LruCache::new(REMEMBERED_LAUNCHES));
+        Self { shared: Arc::new(Shared { planner: Planner::new(target), launches, device }), capture: None }
+    }
+
+    /// The wgpu device, unless this is the CPU executor.
+    pub fn device(&self) -> Option<&wgpu::Device> {
+        self.shared.device.as_ref().map(|device| &device.raw)
+    }
+
+    /// The wgpu queue, unless this is the CPU executor.
+    pub fn queue(&self) -> Option<&wgpu::Queue> {
+        self.shared.device.as_ref().map(|device| &device.queue)
+    }
+
+    /// Submits the launches so far. Call it before you give the queue work of your own on the same buffers.
+    pub fn submit(&self) -> Result<()> {
+        self.shared.device.as_ref().map_or(Ok(()), Device::submit)
+    }
+
+    /// Submits the launches so far, and blocks until they have run. Index errors come from reading tensors back.
+    pub fn wait(&self) -> Result<()> {
+        self.submit()?;
+        self.shared.device.as_ref().map_or(Ok(()), |device| pollster::block_on(device.idle(Drive::Blocking)))
+    }
+
+    /// The device, for something that the CPU executor cannot do.
+    pub(crate) fn adapter(&self, operation: &str) -> Result<&Device> {
+        let reason = || format!("`{operation}` needs one, but this is the CPU executor");
+        self.shared.device.as_ref().ok_or_else(|| Error::NoAdapter { reason: reason() })
+    }
+}
+
+/// Names the adapter and its backend.
+impl fmt::Display for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.device().map(wgpu::Device::adapter_info) {
+            Some(info) => write!(f, "{} ({:?})", info.name, info.backend),
+            None => f.write_str("CPU executor"),
+        }
+    }
+}
+
+impl fmt::Debug for Gpu {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Gpu({self})")
+    }
+}

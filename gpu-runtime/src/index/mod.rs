@@ -1,0 +1,92 @@
+//! Arguments that hold positions: plain indices, and those of which something has been proved.
+
+mod groups;
+mod validated;
+
+use std::borrow::Cow;
+use std::fmt;
+
+use cosize_codegen::ir::{IndexPolicy, OutOfRange};
+pub use groups::Groups;
+pub use validated::{Distinct, Segments};
+
+use crate::tensor::AnyTensor;
+use crate::{IndexElement, Tensor};
+
+/// Positions on an axis, with what to do about bad ones.
+///
+/// Whatever takes indices takes a `&Tensor` of `i32`, `u32` or `i64`, a [`&Groups`](Groups), a
+/// [`&Distinct`](Distinct), or this. By default `-n..0` counts from the end, and any other index outside `0..n`
+/// is an error. The positions of `Groups` and `Distinct` were settled when they were made, so no policy changes them.
+///
+/// ```
+/// use cosize::{Gpu, Indices, OutOfRange, Tensor};
+/// let ids = Tensor::from_slice(&Gpu::cpu(), &[4, 0, -1], &[3])?;
+/// let padded = Indices::from(&ids).non_negative(true).out_of_range(OutOfRange::Skip);
+/// # Ok::<(), cosize::Error>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Indices<'a> {
+    pub(crate) tensor: Cow<'a, AnyTensor>,
+    pub(crate) policy: IndexPolicy,
+    /// The extent that the positions were settled against.
+    pub(crate) target: Option<u32>,
+    pub(crate) distinct: bool,
+    pub(crate) groups: Option<&'a Groups>,
+}
+
+impl<'a> Indices<'a> {
+    /// Positions that are each below `target`, or absent.
+    pub(crate) fn settled(positions: &'a Tensor<u32>, target: u32) -> Self {
+        let policy = IndexPolicy { non_negative: true, out_of_range: OutOfRange::Skip };
+        Self { policy, target: Some(target), ..positions.into() }
+    }
+
+    /// Makes every negative index out of range, as when -1 means padding.
+    pub fn non_negative(self, non_negative: bool) -> Self {
+        let policy = IndexPolicy { non_negative, ..self.policy };
+        self.with_policy(policy)
+    }
+
+    /// Chooses what an index that is out of range does.
+    pub fn out_of_range(self, out_of_range: OutOfRange) -> Self {
+        let policy = IndexPolicy { out_of_range, ..self.policy };
+        self.with_policy(policy)
+    }
+
+    fn with_policy(self, policy: IndexPolicy) -> Self {
+        if self.target.is_some() { self } else { Self { policy, ..self } }
+    }
+}
+
+impl<'a, I: IndexElement> From<&'a Tensor<I>> for Indices<'a> {
+    fn from(tensor: &'a Tensor<I>) -> Self {
+        let tensor = Cow::Borrowed(&tensor.any);
+        Self { tensor, policy: IndexPolicy::default(), target: None, distinct: false, groups: None }
+    }
+}
+
+impl<'a> From<&'a Distinct> for Indices<'a> {
+    fn from(distinct: &'a Distinct) -> Self {
+        Self { distinct: true, ..Self::settled(&distinct.positions, distinct.target) }
+    }
+}
+
+impl<'a> From<&'a Groups> for Indices<'a> {
+    fn from(groups: &'a Groups) -> Self {
+        Self { groups: Some(groups), ..Self::settled(groups.keys(), groups.touched().target) }
+    }
+}
+
+impl<'a> From<&'a Indices<'_>> for Indices<'a> {
+    fn from(indices: &'a Indices<'_>) -> Self {
+        Self { tensor: Cow::Borrowed(&indices.tensor), ..*indices }
+    }
+}
+
+impl fmt::Debug for Indices<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Indices<{}>({}, {:?})", self.tensor.dtype, self.tensor.layout, self.policy)
+    }
+}

@@ -1,0 +1,151 @@
+//! From a kernel and its arguments to work on a device.
+
+mod arguments;
+
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
+
+use cosize_codegen::call::{BadIndex, Call, Signature};
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::Kernel;
+use cosize_codegen::plan::{Plan, PlanError};
+use cosize_codegen::reference;
+
+pub use self::arguments::Arg;
+pub(crate) use self::arguments::Arguments;
+use crate::capture::Capture;
+use crate::device::Pipeline;
+use crate::error::invalid;
+use crate::faults::Source;
+use crate::storage::Memory;
+use crate::{Error, Gpu, Result, lock};
+
+/// A definition's number, and the arguments.
+pub(crate) type Key = (u64, Signature);
+
+/// A kernel, as `#[kernel]` hands it over.
+pub struct Definition {
+    /// None for the grouping kernel, which is not written in the language.
+    bytes: Option<&'static [u8]>,
+    decoded: OnceLock<Result<(u64, Kernel)>>,
+}
+
+/// All that is kept of a launch, so that the next one like it only has to be enqueued.
+pub(crate) struct Prepared {
+    pub call: Call,
+    /// By parameter: whether what it held before makes no difference.
+    pub overwritten: Vec<bool>,
+    /// Empty on the CPU executor.
+    pub plan: Plan,
+    /// By dispatch.
+    pub pipelines: Vec<Pipeline>,
+}
+
+impl Prepared {
+    /// The error for an index that this launch reported.
+    pub fn index_error(&self, bad: BadIndex) -> Error {
+        let kernel = self.call.kernel();
+        Error::IndexOutOfRange {
+            kernel: kernel.name.clone(),
+            argument: kernel.params[bad.param].name.clone(),
+            index: bad.index,
+            extent: self.call.extent(bad.axis),
+        }
+    }
+}
+
+pub(crate) static GROUP_BY: Definition = Definition { bytes: None, decoded: OnceLock::new() };
+
+impl Definition {
+    /// The kernel with this serialised form. It is decoded and checked at its first launch.
+    pub const fn new(bytes: &'static [u8]) -> Self {
+        Self { bytes: Some(bytes), decoded: OnceLock::new() }
+    }
+
+    fn decoded(&self) -> Result<&(u64, Kernel)> {
+        static COUNT: AtomicU64 = AtomicU64::new(0);
+        let decoded = self.decoded.get_or_init(|| {
+            let kernel = self.bytes.map_or_else(|| Ok(Kernel::group_by()), decode)?;
+            Ok((COUNT.fetch_add(1, Ordering::Relaxed), kernel))
+        });
+        decoded.as_ref().map_err(Clone::clone)
+    }
+
+    /// Runs the kernel with these type arguments, and one argument for each parameter.
+    pub fn launch(&self, gpu: &Gpu, types: &[Dtype], args: &[Arg<'_>]) -> Result<()> {
+        let (id, kernel) = self.decoded()?;
+        let _span = tracing::trace_span!("launch", kernel = kernel.name).entered();
+        let (signature, arguments) = Arguments::new(gpu, kernel, types, args)?;
+        let key = (*id, signature);
+        let mut capture = gpu.capture.as_deref().map(lock);
+        match (capture.as_deref_mut().and_then(Option::as_mut), &gpu.shared.device) {
+            (Some(Capture::Explain(text)), _) => {
+                let account = gpu.shared.planner.explain(&bind(kernel, &key.1)?);
+                text.push(account.map_err(|reason| plan_error(kernel, reason))?);
+                Ok(())
+            }
+            (Some(Capture::Prepare), _) => prepare(gpu, kernel, key).map(drop),
+            (Some(Capture::Collect(_, batches)), Some(device)) => {
+                batches.push(device, &prepare(gpu, kernel, key)?, &arguments)
+            }
+            (_, Some(device)) => device.launch(&prepare(gpu, kernel, key)?, &arguments),
+            (_, None) => run_on_host(&*prepare(gpu, kernel, key)?, &arguments),
+        }
+    }
+
+    /// An account of how the launch would run.
+    pub fn explain(&self, gpu: &Gpu, types: &[Dtype], args: &[Arg<'_>]) -> Result<String> {
+        gpu.explain(|gpu| self.launch(gpu, types, args))
+    }
+}
+
+fn decode(bytes: &[u8]) -> Result<Kernel> {
+    let kernel =
+        Kernel::from_bytes(bytes).ok_or_else(|| invalid!("launch", "the kernel's definition is damaged"))?;
+    Ok(kernel)
+}
+
+fn bind(kernel: &Kernel, signature: &Signature) -> Result<Call> {
+    Call::new(kernel, signature)
+        .map_err(|reason| Error::Call { kernel: kernel.name.clone(), reason: reason.into() })
+}
+
+fn plan_error(kernel: &Kernel, reason: PlanError) -> Error {
+    Error::Plan { kernel: kernel.name.clone(), reason }
+}
+
+fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
+    if let Some(prepared) = lock(&gpu.shared.launches).get(&key) {
+        return Ok(prepared.clone());
+    }
+    let _span = tracing::debug_span!("plan", kernel = kernel.name).entered();
+    let call = bind(kernel, &key.1)?;
+    let overwritten = kernel.params.ids().map(|param| call.overwrites(param)).collect();
+    let mut prepared = Prepared { call, overwritten, plan: Plan::default(), pipelines: Vec::new() };
+    if let Some(device) = &gpu.shared.device {
+        prepared.plan =
+            gpu.shared.planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
+        let pipelines = prepared.plan.dispatches.iter().map(|dispatch| device.pipeline(&dispatch.shader));
+        prepared.pipelines = pipelines.collect::<Result<_>>()?;
+    }
+    let prepared = Arc::new(prepared);
+    lock(&gpu.shared.launches).put(key, prepared.clone());
+    Ok(prepared)
+}
+
+fn run_on_host(prepared: &Prepared, arguments: &Arguments) -> Result<()> {
+    // Every thread takes the locks in the same order.
+    let mut storages: Vec<_> = arguments.storages.iter().enumerate().collect();
+    storages.sort_by_key(|(_, storage)| Arc::as_ptr(storage));
+    let mut guards = Vec::new();
+    for (position, storage) in storages {
+        let Memory::Host(bytes) = &storage.memory else { return Err(Error::NotComputed) };
+        guards.push((position, lock(bytes)));
+    }
+    guards.sort_by_key(|(position, _)| *position);
+    let mut buffers: Vec<&mut [u8]> = guards.iter_mut().map(|(_, bytes)| &mut bytes[..]).collect();
+    let bad_index = reference::run(&prepared.call, &arguments.scalars, &mut buffers);
+    arguments
+        .pass_faults(prepared, bad_index.map(|bad| Source::failed(prepared.index_error(bad))).as_slice());
+    Ok(())
+}

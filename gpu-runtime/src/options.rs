@@ -1,0 +1,117 @@
+//! Choosing an adapter, and what to ask of it.
+
+use cosize_codegen::target::Target;
+use wgpu::Features;
+
+use crate::error::require;
+use crate::{Error, Result};
+
+pub(crate) const HOW_TO_GET_A_DRIVER: &str = "install your GPU's Vulkan, Metal or DirectX 12 driver, or a software \
+    one (on Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1)";
+
+/// The smallest binding limit that can be asked for.
+const LEAST_BINDING_LIMIT: u64 = 1 << 10;
+
+/// How [`Gpu::with_options`](crate::Gpu::with_options) opens a device. Everything is off by default.
+#[derive(Clone, Debug, Default)]
+#[must_use]
+pub struct Options {
+    pub(crate) require_adapter: bool,
+    portable: bool,
+    no_subgroups: bool,
+    binding_limit: Option<u64>,
+    pub(crate) injected_checks: bool,
+}
+
+impl Options {
+    /// Fails where there is no adapter, and does not fall back on the CPU executor.
+    pub fn require_adapter(self, require_adapter: bool) -> Self {
+        Self { require_adapter, ..self }
+    }
+
+    /// Keeps to WebGPU's default limits, and uses no optional feature but f64.
+    pub fn portable(self, portable: bool) -> Self {
+        Self { portable, ..self }
+    }
+
+    /// Uses no subgroup operations.
+    pub fn no_subgroups(self, no_subgroups: bool) -> Self {
+        Self { no_subgroups, ..self }
+    }
+
+    /// Lowers the size of one storage binding, to test what large tensors do with small ones. At least 1,024.
+    pub fn binding_limit(self, bytes: u64) -> Self {
+        Self { binding_limit: Some(bytes), ..self }
+    }
+
+    /// Keeps the bounds, loop and division checks that wgpu adds to shaders, which generated code does not need.
+    pub fn injected_checks(self, injected_checks: bool) -> Self {
+        Self { injected_checks, ..self }
+    }
+
+    /// Opens the adapter that wgpu's environment variables choose, if there is any.
+    pub(crate) async fn open(&self) -> Result<Option<(wgpu::Device, wgpu::Queue)>> {
+        let limit = self.binding_limit.unwrap_or(u64::MAX);
+        require!(
+            limit >= LEAST_BINDING_LIMIT,
+            "binding_limit",
+            "{limit} is below {LEAST_BINDING_LIMIT} bytes"
+        );
+        let Some(adapter) = adapter().await? else { return Ok(None) };
+
+        let mut features = Features::SHADER_F64;
+        if !self.portable {
+            features |= Features::SHADER_FLOAT32_ATOMIC | Features::TIMESTAMP_QUERY;
+            features.set(Features::SUBGROUP, !self.no_subgroups);
+        }
+        let mut limits = if self.portable { wgpu::Limits::defaults() } else { adapter.limits() };
+        limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.min(limit & !15);
+        let descriptor = wgpu::DeviceDescriptor {
+            label: Some("cosize"),
+            required_features: features & adapter.features(),
+            required_limits: limits,
+            ..Default::default()
+        };
+        let doing = || format!("opening {}", adapter.get_info().name);
+        let opened = adapter.request_device(&descriptor).await;
+        opened.map(Some).map_err(|error| Error::Wgpu { doing: doing(), message: error.to_string() })
+    }
+}
+
+async fn adapter() -> Result<Option<wgpu::Adapter>> {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let Ok(wanted) = std::env::var("WGPU_ADAPTER_NAME") else {
+        let power_preference =
+            wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
+        let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
+        return Ok(instance.request_adapter(&options).await.ok());
+    };
+    // wgpu's own helper for this variable panics when nothing matches.
+    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let names: Vec<String> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
+    match names.iter().position(|name| name.to_lowercase().contains(&wanted.trim().to_lowercase())) {
+        Some(position) => Ok(Some(adapters.swap_remove(position))),
+        None => Err(Error::NoAdapter {
+            reason: format!("WGPU_ADAPTER_NAME is {wanted:?}, but the adapters are {names:?}"),
+        }),
+    }
+}
+
+/// What generated code may use of `device`: only what the device was given.
+pub(crate) fn target(device: &wgpu::Device) -> Target {
+    let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
+    Target {
+        binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+        binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
+        bindings: limits.max_storage_buffers_per_shader_stage,
+        shared_bytes: limits.max_compute_workgroup_storage_size,
+        threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
+        workgroups_per_axis: limits.max_compute_workgroups_per_dimension,
+        subgroups: features
+            .contains(Features::SUBGROUP)
+            .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
+        f64: features.contains(Features::SHADER_F64),
+        browser: info.backend == wgpu::Backend::BrowserWebGpu,
+    }
+}

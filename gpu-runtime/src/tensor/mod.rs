@@ -1,0 +1,129 @@
+//! Typed views of shared memory.
+
+mod any;
+mod display;
+mod read;
+mod view;
+
+use std::marker::PhantomData;
+
+pub(crate) use any::{AnyTensor, row_major};
+use cosize_layout::Layout;
+
+use crate::device::Drive;
+use crate::error::require;
+use crate::storage::{Storage, host_zeros};
+use crate::{Element, Error, Gpu, Result};
+
+/// Elements on a [`Gpu`]: shared memory, an offset into it, and a [`Layout`] with one mode for each axis.
+///
+/// A clone, and every view such as [`Tensor::transpose`], shares the memory: nothing is ever copied unasked.
+/// Offsets and strides count elements. Host data is in row-major order, with the last axis fastest.
+/// Within a nested mode, the first leaf is fastest.
+///
+/// ```
+/// use cosize::{Gpu, Tensor};
+/// let gpu = Gpu::new()?;
+/// let x = Tensor::from_slice(&gpu, &[1, 2, 3, 4, 5, 6], &[2, 3])?;
+/// assert_eq!(x.flip(1)?.transpose().to_vec()?, [3, 6, 2, 5, 1, 4]);
+/// # Ok::<(), cosize::Error>(())
+/// ```
+#[derive(Clone)]
+pub struct Tensor<T> {
+    pub(crate) any: AnyTensor,
+    element: PhantomData<T>,
+}
+
+impl<T: Element> Tensor<T> {
+    pub(crate) fn typed(any: AnyTensor) -> Self {
+        debug_assert_eq!(any.dtype, T::DTYPE);
+        Self { any, element: PhantomData }
+    }
+
+    /// A row-major tensor of this shape that holds a copy of `data`.
+    pub fn from_slice(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
+        AnyTensor::from_bytes(gpu, T::DTYPE, bytemuck::cast_slice(data), shape).map(Self::typed)
+    }
+
+    /// A row-major tensor of zeros.
+    pub fn zeros(gpu: &Gpu, shape: &[usize]) -> Result<Self> {
+        AnyTensor::dense(T::DTYPE, shape, |length| Storage::fresh(gpu, length, &[])).map(Self::typed)
+    }
+
+    /// A row-major tensor from the pool, with any contents.
+    pub(crate) fn temporary(gpu: &Gpu, shape: &[usize]) -> Result<Self> {
+        AnyTensor::dense(T::DTYPE, shape, |length| Storage::temporary(gpu, length)).map(Self::typed)
+    }
+
+    /// A view of your own buffer, whose coordinate zero is element `offset`. The buffer needs the usage `STORAGE`.
+    ///
+    /// Call [`Gpu::submit`] between a launch and work of your own on the buffer.
+    pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer, offset: usize, layout: Layout) -> Result<Self> {
+        AnyTensor::new("wrap", Storage::wrap(gpu, buffer)?, T::DTYPE, offset as i128, layout).map(Self::typed)
+    }
+
+    /// The buffer behind this view, for work of your own. Call [`Gpu::submit`] first.
+    ///
+    /// The CPU executor has none, and that of a [`Segments`](crate::Segments), [`Distinct`](crate::Distinct)
+    /// or [`Groups`](crate::Groups) is not handed out.
+    pub fn buffer(&self) -> Result<&wgpu::Buffer> {
+        let storage = &self.any.storage;
+        if storage.is_frozen() {
+            return Err(Error::ReadOnly { what: "the buffer".into() });
+        }
+        storage.gpu().adapter("buffer")?;
+        storage.allocation().map(|allocation| &allocation.buffer).ok_or(Error::NotComputed)
+    }
+
+    /// The extent of each axis.
+    pub fn shape(&self) -> Vec<usize> {
+        self.any.shape().to_vec()
+    }
+
+    /// The number of axes.
+    pub fn rank(&self) -> usize {
+        self.any.layout.rank()
+    }
+
+    /// The number of elements.
+    pub fn len(&self) -> usize {
+        self.any.layout.size() as usize
+    }
+
+    /// Whether an axis has extent 0.
+    pub fn is_empty(&self) -> bool {
+        self.any.layout.size() == 0
+    }
+
+    /// From coordinates to elements, counted from [`Tensor::offset`].
+    pub fn layout(&self) -> &Layout {
+        &self.any.layout
+    }
+
+    /// The element of the buffer at coordinate zero.
+    pub fn offset(&self) -> usize {
+        self.any.offset as usize
+    }
+
+    /// Waits for the launches so far, and gives the elements in row-major order.
+    ///
+    /// It fails if a launch that they came from, however indirectly, met an index out of range.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        let mut stored = host_zeros(self.any.layout.size() as u64)?;
+        self.any.read_blocking(bytemuck::cast_slice_mut(&mut stored))?;
+        Ok(T::from_stored(stored))
+    }
+
+    /// [`Tensor::to_vec`] without blocking, under any executor.
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        let mut stored = host_zeros(self.any.layout.size() as u64)?;
+        self.any.read(bytemuck::cast_slice_mut(&mut stored), Drive::Background).await?;
+        Ok(T::from_stored(stored))
+    }
+
+    /// Reads back the only element.
+    pub fn item(&self) -> Result<T> {
+        require!(self.len() == 1, "item", "shape {:?} has {} elements, not one", self.shape(), self.len());
+        Ok(self.to_vec()?[0])
+    }
+}

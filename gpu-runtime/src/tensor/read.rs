@@ -1,0 +1,135 @@
+//! Reading a view back, in bounded pieces.
+
+use cosize_codegen::call::reach;
+use cosize_layout::{Layout, Leaf};
+
+use super::AnyTensor;
+use crate::device::{Device, Drive, PIECE_BYTES};
+use crate::faults::{Source, Sources};
+use crate::storage::{Memory, Storage};
+use crate::{Error, Result, lock};
+
+/// A view is packed on the device first if that moves this many bytes fewer. Packing costs a launch.
+const WORTH_PACKING: i64 = 256 << 10;
+
+/// A part of a view, and where its elements go in the row-major result.
+#[derive(Clone)]
+struct Piece {
+    /// Its leaves, fastest in the result first.
+    from: Vec<Leaf>,
+    offset: i64,
+    /// For each leaf, the stride in the result.
+    to: Vec<i64>,
+    start: i64,
+}
+
+impl Piece {
+    fn whole(tensor: &AnyTensor) -> Result<Self> {
+        let from = tensor.flat()?.leaves().to_vec();
+        let to = from
+            .iter()
+            .scan(1, |stride, leaf| Some(std::mem::replace(stride, *stride * leaf.extent)))
+            .collect();
+        Ok(Self { from, offset: tensor.offset, to, start: 0 })
+    }
+
+    /// Halves the leaf with the longest stride. The view has more than one element.
+    fn halves(mut self) -> [Self; 2] {
+        let moving = (0..self.from.len()).filter(|&leaf| self.from[leaf].extent > 1);
+        let longest = moving.max_by_key(|&leaf| self.from[leaf].stride.abs()).unwrap_or(0);
+        let Leaf { extent, stride } = self.from[longest];
+        let mut second = self.clone();
+        self.from[longest].extent = extent / 2;
+        second.from[longest].extent = extent - extent / 2;
+        second.offset += extent / 2 * stride;
+        second.start += extent / 2 * self.to[longest];
+        [self, second]
+    }
+
+    /// Copies the elements, of `size` bytes each, from `source`, which starts at element `first`.
+    fn copy(&self, size: usize, source: &[u8], first: i64, result: &mut [u8]) {
+        let is_run = self.from[0].stride == 1 && self.to[0] == 1;
+        let run = if is_run { self.from[0].extent as usize * size } else { size };
+        let (leaves, strides) = (&self.from[usize::from(is_run)..], &self.to[usize::from(is_run)..]);
+        let (mut from, mut to, mut digits) = (self.offset - first, self.start, vec![0; leaves.len()]);
+        'runs: loop {
+            result[to as usize * size..][..run].copy_from_slice(&source[from as usize * size..][..run]);
+            for ((digit, leaf), stride) in digits.iter_mut().zip(leaves).zip(strides) {
+                if *digit + 1 < leaf.extent {
+                    (*digit, from, to) = (*digit + 1, from + leaf.stride, to + stride);
+                    continue 'runs;
+                }
+                (*digit, from, to) = (0, from - *digit * leaf.stride, to - *digit * stride);
+            }
+            return;
+        }
+    }
+}
+
+impl AnyTensor {
+    pub fn read_blocking(&self, result: &mut [u8]) -> Result<()> {
+        pollster::block_on(self.read(result, Drive::Blocking))
+    }
+
+    /// Fills `result` with the elements in row-major order.
+    pub async fn read(&self, result: &mut [u8], drive: Drive) -> Result<()> {
+        if result.is_empty() {
+            return Ok(());
+        }
+        let mut sources = Sources::default();
+        self.add_sources(&mut sources);
+        match (&self.storage.memory, &self.storage.owner.device) {
+            (Memory::Host(bytes), _) => {
+                Piece::whole(self)?.copy(self.dtype.size() as usize, &lock(bytes), 0, result);
+                sources.0.iter().find_map(Source::error).cloned().map_or(Ok(()), Err)
+            }
+            (_, Some(device)) => {
+                self.download(device, result, drive).await?;
+                device.settle(&sources.0, drive).await.map(drop)
+            }
+            (_, None) => Err(Error::NotComputed),
+        }
+    }
+
+    async fn download(&self, device: &Device, result: &mut [u8], drive: Drive) -> Result<()> {
+        let size = i64::from(self.dtype.size());
+        let buffer = &self.storage.allocation().ok_or(Error::NotComputed)?.buffer;
+        let can_copy = buffer.usage().contains(wgpu::BufferUsages::COPY_SRC);
+        // Half a binding, so that the piece still fits one when its start is aligned.
+        let limit = PIECE_BYTES.min(self.storage.owner.planner.target().binding_bytes / 2) as i64 / size;
+        let mut pieces = vec![Piece::whole(self)?];
+        while let Some(mut piece) = pieces.pop() {
+            let layout = Layout::from_leaves(piece.from.iter().copied())?;
+            let packs = !can_copy || (layout.cosize() - layout.size()).saturating_mul(size) > WORTH_PACKING;
+            if layout.cosize() > limit || packs && layout.size() > limit {
+                pieces.extend(piece.halves());
+                continue;
+            }
+            let mut source = self.view(piece.offset - self.offset, Layout::from_modes([layout])?)?;
+            if packs {
+                source = source.packed()?;
+                let extents: Vec<i64> = piece.from.iter().map(|leaf| leaf.extent).collect();
+                (piece.from, piece.offset) = (Layout::column_major(&extents)?.leaves().to_vec(), 0);
+            }
+            device.flush()?;
+            let elements = reach(source.offset, &source.layout);
+            let bytes = (elements.start as i64 * size) as u64..(elements.end as i64 * size) as u64;
+            let buffer = &source.storage.allocation().ok_or(Error::NotComputed)?.buffer;
+            let take = |bytes: &[u8]| piece.copy(size as usize, bytes, elements.start as i64, result);
+            device.download(buffer, bytes, drive, take).await?;
+            if packs {
+                let mut sources = Sources::default();
+                source.add_sources(&mut sources);
+                device.settle(&sources.0, drive).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A row-major copy, from the pool.
+    pub fn packed(&self) -> Result<Self> {
+        let gpu = self.storage.gpu();
+        let packed = Self::dense(self.dtype, &self.shape(), |length| Storage::temporary(&gpu, length))?;
+        Ok(packed)
+    }
+}

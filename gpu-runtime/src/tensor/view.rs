@@ -1,0 +1,183 @@
+//! Views: other layouts of the same memory.
+
+use std::ops::{Bound, Range, RangeBounds};
+
+use cosize_layout::{Layout, Leaf};
+
+use super::{AnyTensor, Tensor, row_major};
+use crate::error::{invalid, require};
+use crate::{Element, Result};
+
+impl<T: Element> Tensor<T> {
+    /// Any view of the same buffer. Its coordinate zero is `offset` elements after this tensor's.
+    pub fn with_layout(&self, offset: i64, layout: Layout) -> Result<Self> {
+        self.any.view(offset, layout).map(Self::typed)
+    }
+
+    /// The axes in another order: axis `i` of the result is axis `axes[i]`.
+    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+        self.any.permute(axes).map(Self::typed)
+    }
+
+    /// The axes in reverse order.
+    pub fn transpose(&self) -> Self {
+        let axes: Vec<usize> = (0..self.rank()).rev().collect();
+        self.permute(&axes).expect("a reversal is a permutation")
+    }
+
+    /// A range of positions on one axis.
+    pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+        self.any.slice(axis, (range.start_bound().cloned(), range.end_bound().cloned())).map(Self::typed)
+    }
+
+    /// Every `step`th position on one axis, from the first.
+    pub fn step(&self, axis: usize, step: usize) -> Result<Self> {
+        self.any.step(axis, step).map(Self::typed)
+    }
+
+    /// One axis backwards.
+    pub fn flip(&self, axis: usize) -> Result<Self> {
+        self.any.flip(axis).map(Self::typed)
+    }
+
+    /// One position on an axis, which is dropped.
+    pub fn select(&self, axis: usize, position: usize) -> Result<Self> {
+        self.any.select(axis, position).map(Self::typed)
+    }
+
+    /// Repeats axes of extent 1, and adds leading axes, as NumPy does.
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        self.any.broadcast(shape).map(Self::typed)
+    }
+
+    /// The same elements in the same row-major order, with another shape.
+    ///
+    /// Axes always merge, into a nested mode if need be. An axis splits only where the algebra finds a layout.
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        self.any.reshape(shape).map(Self::typed)
+    }
+}
+
+impl AnyTensor {
+    /// Puts `mode`, or nothing, in the place of an axis.
+    fn replace(&self, axis: usize, shift: i64, mode: Option<Layout>) -> Result<Self> {
+        self.with_modes(
+            shift,
+            self.layout.modes().take(axis).chain(mode).chain(self.layout.modes().skip(axis + 1)),
+        )
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Result<Self> {
+        let rank = self.layout.rank();
+        require!(
+            axes.len() == rank && (0..rank).all(|axis| axes.contains(&axis)),
+            "permute",
+            "{axes:?} is not a permutation of the {rank} axes of shape {:?}",
+            self.shape()
+        );
+        self.view(0, self.layout.select(axes)?)
+    }
+
+    pub fn slice(&self, axis: usize, (start, end): (Bound<usize>, Bound<usize>)) -> Result<Self> {
+        let extent = self.mode("slice", axis)?.size() as u128;
+        let start = match start {
+            Bound::Included(start) => start as u128,
+            Bound::Excluded(start) => start as u128 + 1,
+            Bound::Unbounded => 0,
+        };
+        let end = match end {
+            Bound::Included(end) => end as u128 + 1,
+            Bound::Excluded(end) => end as u128,
+            Bound::Unbounded => extent,
+        };
+        require!(
+            start <= end && end <= extent,
+            "slice",
+            "{start}..{end} is not inside axis {axis} of extent {extent}"
+        );
+        self.take("slice", axis, start as i64..end as i64, 1)
+    }
+
+    fn step(&self, axis: usize, step: usize) -> Result<Self> {
+        require!(step > 0, "step", "the step on axis {axis} is 0");
+        let extent = self.mode("step", axis)?.size();
+        self.take("step", axis, 0..extent, step.min(extent.max(1) as usize) as i64)
+    }
+
+    /// Every `step`th position of a range inside an axis.
+    fn take(&self, operation: &'static str, axis: usize, range: Range<i64>, step: i64) -> Result<Self> {
+        let mode = self.mode(operation, axis)?;
+        let count = ((range.end - range.start) as u64).div_ceil(step as u64) as i64;
+        if count == 0 {
+            return self.replace(axis, 0, Some(Layout::new(0, 0)?));
+        }
+        // If the walk composes together with the jump to its start, then the offsets of the two add up.
+        let taken = mode.compose(&Layout::new((count, 2), (step, range.start))?).map_err(|error| {
+            invalid!(
+                operation,
+                "positions {range:?} by {step} of the nested mode {mode} are no layout ({error})"
+            )
+        })?;
+        self.replace(axis, mode.at(range.start)?, Some(taken.mode(0)?))
+    }
+
+    pub fn flip(&self, axis: usize) -> Result<Self> {
+        let mode = self.mode("flip", axis)?;
+        let last = if mode.size() == 0 { 0 } else { mode.at(mode.size() - 1)? };
+        let backwards = mode.leaves().iter().map(|leaf| Leaf::new(leaf.extent, leaf.stride.wrapping_neg()));
+        self.replace(axis, last, Some(Layout::from_leaves(backwards)?))
+    }
+
+    pub fn select(&self, axis: usize, position: usize) -> Result<Self> {
+        let mode = self.mode("select", axis)?;
+        let extent = mode.size() as usize;
+        require!(
+            position < extent,
+            "select",
+            "position {position} is not inside axis {axis} of extent {extent}"
+        );
+        self.replace(axis, mode.at(position as i64)?, None)
+    }
+
+    pub fn broadcast(&self, shape: &[usize]) -> Result<Self> {
+        let own = self.shape();
+        let fits = own.iter().rev().zip(shape.iter().rev()).all(|(own, wanted)| own == wanted || *own == 1);
+        require!(
+            fits && own.len() <= shape.len(),
+            "broadcast",
+            "shape {own:?} does not broadcast to {shape:?}"
+        );
+        let kept = std::iter::repeat_n(None, shape.len() - own.len()).chain(self.layout.modes().map(Some));
+        let wanted = row_major(shape)?;
+        let modes = wanted.leaves().iter().zip(kept).map(|(leaf, mode)| match mode {
+            Some(mode) if mode.size() == leaf.extent => Ok(mode),
+            _ => Layout::from_leaves([Leaf::new(leaf.extent, 0)]),
+        });
+        self.with_modes(0, modes.collect::<Result<Vec<_>, _>>()?)
+    }
+
+    /// From the row-major index to the offset.
+    pub fn flat(&self) -> Result<Layout> {
+        let modes: Vec<Layout> = self.layout.modes().collect();
+        Ok(Layout::from_modes(modes.into_iter().rev())?.coalesce())
+    }
+
+    pub fn reshape(&self, shape: &[usize]) -> Result<Self> {
+        let wanted = row_major(shape)?;
+        require!(
+            wanted.size() == self.layout.size(),
+            "reshape",
+            "shape {:?} has {} elements, but {shape:?} has {}",
+            self.shape(),
+            self.layout.size(),
+            wanted.size()
+        );
+        if wanted.size() <= 1 {
+            return self.view(0, wanted);
+        }
+        let layout = self.flat()?.compose(&wanted).map_err(|error| {
+            invalid!("reshape", "{} has no view of shape {shape:?}, so copy it first ({error})", self.layout)
+        })?;
+        self.view(0, layout)
+    }
+}

@@ -1,0 +1,27 @@
+//! The devices that tests share. A test that needs an adapter fails where there is none.
+
+use std::sync::LazyLock;
+
+use cosize::{Gpu, Options};
+
+/// A device of its own on the adapter.
+pub fn open(options: Options) -> Gpu {
+    Gpu::with_options(options.require_adapter(true)).expect("the tests need an adapter")
+}
+
+/// The adapter, with all that it offers.
+pub fn adapter() -> Gpu {
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(Options::default()));
+    GPU.clone()
+}
+
+/// The adapter, within WebGPU's defaults.
+pub fn portable() -> Gpu {
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(Options::default().portable(true)));
+    GPU.clone()
+}
+
+/// The CPU executor, the adapter and the portable profile, in that order.
+pub fn executors() -> [Gpu; 3] {
+    [Gpu::cpu(), adapter(), portable()]
+}

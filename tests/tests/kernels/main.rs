@@ -1,0 +1,1 @@
+//! Kernels, ops and the runtime, on an adapter and on the CPU executor. One binary, because each costs a link.
