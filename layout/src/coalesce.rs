@@ -53,7 +53,7 @@ impl Layout {
         match profile.into() {
             Nested::One(_) => Ok(self.coalesce()),
             Nested::Tuple(parts) if parts.len() <= self.rank() => {
-                let mut parts = parts.into_iter();
+                let mut parts = parts.iter();
                 Layout::try_from_modes(self.modes().map(|mode| match parts.next() {
                     Some(part) => mode.coalesce_by(part),
                     None => Ok(mode),

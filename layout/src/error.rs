@@ -120,6 +120,61 @@ pub enum LayoutError {
         /// The first index that is in no tile.
         index: i64,
     },
+    /// No left inverse was found.
+    #[error("found no left inverse of {layout}: {reason}")]
+    NoLeftInverse {
+        /// The layout.
+        layout: Box<Layout>,
+        /// The modes at fault.
+        reason: String,
+    },
+    /// A layout does not consist of whole elements of another width.
+    #[error("cannot recast {layout} by a factor of {factor}: {reason}")]
+    Recast {
+        /// The layout.
+        layout: Box<Layout>,
+        /// How many narrow elements make a wide one.
+        factor: i64,
+        /// The mode at fault.
+        reason: String,
+    },
+    /// The values of one access are not one aligned vector.
+    #[error(
+        "thread {thread} cannot access {vector} values at once from value {value}: \
+         their offsets are not consecutive from a multiple of {vector}"
+    )]
+    NotAVector {
+        /// The thread.
+        thread: i64,
+        /// The first value of the access.
+        value: i64,
+        /// The number of values in one access.
+        vector: i64,
+    },
+    /// The axes of a coordinate layout have shapes with no common refinement.
+    #[error("the axes of a coordinate layout need one shape, but no shape refines both {first} and {second}")]
+    NoCommonShape {
+        /// The shape of one axis.
+        first: IntTuple,
+        /// The shape of another.
+        second: IntTuple,
+    },
+    /// Text is not an expression.
+    #[error("syntax: {message}")]
+    Syntax {
+        /// What was expected, and what was found.
+        message: String,
+    },
+    /// A function in an expression was given the wrong kind of value.
+    #[error("expected {expected}, found {found}")]
+    WrongOperand {
+        /// Which operand, from 0.
+        position: usize,
+        /// What the function takes there.
+        expected: &'static str,
+        /// The value and its kind.
+        found: String,
+    },
     /// A divide, a product or a by-mode composition failed. [`LayoutError::root_cause`] looks inside.
     #[error(transparent)]
     Tiling(Box<TilingError>),
@@ -134,6 +189,14 @@ impl LayoutError {
             Self::Tiling(tiling) => tiling.cause.root_cause(),
             _ => self,
         }
+    }
+
+    /// The same error, seen from the layout of which the operand was this mode.
+    pub(crate) fn in_mode(mut self, mode: usize) -> Self {
+        if let Self::Tiling(tiling) = &mut self {
+            tiling.mode.insert(0, mode);
+        }
+        self
     }
 
     pub(crate) fn overflow(what: impl ToString) -> Self {

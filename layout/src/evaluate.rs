@@ -100,7 +100,7 @@ impl Layout {
     }
 
     /// Calls `each` with every value of `tuple` and the mode that it stands for.
-    pub(crate) fn visit<T>(
+    pub(crate) fn visit<T: Clone>(
         &self,
         tuple: &Nested<T>,
         role: &'static str,
@@ -112,7 +112,7 @@ impl Layout {
         match tuple {
             Nested::One(value) => each(self, value),
             Nested::Tuple(parts) if parts.len() == self.rank() => {
-                self.modes().zip(parts).try_for_each(|(mode, part)| mode.visit(part, role, each))
+                self.modes().zip(parts.iter()).try_for_each(|(mode, part)| mode.visit(part, role, each))
             }
             Nested::Tuple(_) => Err(LayoutError::incompatible(role, tuple, self.shape())),
         }

@@ -2,7 +2,6 @@
 
 use alloc::boxed::Box;
 use alloc::format;
-use alloc::vec::Vec;
 use core::fmt;
 
 use smallvec::SmallVec;
@@ -130,6 +129,13 @@ impl Layout {
         Self { leaves: Storage::Static(leaves), nesting: Storage::Static(nesting), size, cosize }
     }
 
+    /// What the macros expand a layout with run-time numbers to.
+    pub(crate) fn from_parts(nesting: &[u8], leaves: Leaves) -> Result<Self> {
+        let found = outline(nesting);
+        assert!(found.whole && found.leaves == leaves.len(), "the nesting code does not fit the leaves");
+        Builder { nesting: SmallVec::from_slice(nesting), leaves }.finish()
+    }
+
     /// The nesting code that [`Layout::from_static`] takes.
     #[doc(hidden)]
     pub fn nesting(&self) -> &[u8] {
@@ -227,7 +233,7 @@ impl Layout {
         if self.is_leaf() {
             Nested::One(self.leaves[0])
         } else {
-            Nested::Tuple(self.modes().map(|mode| mode.tree()).collect::<Vec<_>>())
+            Nested::Tuple(self.modes().map(|mode| mode.tree()).collect())
         }
     }
 

@@ -1,5 +1,6 @@
 //! Tilers, and how an operation is spread over the modes that a tiler names.
 
+use alloc::borrow::Cow;
 use alloc::boxed::Box;
 use alloc::vec::Vec;
 use core::fmt;
@@ -15,7 +16,7 @@ pub enum Tiler {
     /// One layout, applied to the left operand as a whole.
     Layout(Layout),
     /// `<a,b>`: a tiler for each of the first modes. Later modes stay as they are.
-    ByMode(Vec<Tiler>),
+    ByMode(Cow<'static, [Tiler]>),
     /// `_`: the mode stays as it is.
     Keep,
 }
@@ -31,7 +32,7 @@ impl Tiler {
         match shape.into() {
             Nested::One(extent) => Layout::new(extent, 1).map(Self::Layout),
             Nested::Tuple(modes) => {
-                modes.into_iter().map(Self::from_shape).collect::<Result<_>>().map(Self::ByMode)
+                modes.iter().map(Self::from_shape).collect::<Result<_>>().map(Self::ByMode)
             }
         }
     }
@@ -59,7 +60,7 @@ impl fmt::Display for Tiler {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Layout(layout) => layout.fmt(f),
-            Self::ByMode(tilers) => write_list(f, ["<", ">"], tilers),
+            Self::ByMode(tilers) => write_list(f, ["<", ">"], tilers.iter()),
             Self::Keep => f.write_str("_"),
         }
     }
@@ -85,31 +86,25 @@ impl Operation {
         }
     }
 
+    pub(crate) fn failed(self, layout: &Layout, tile: &Layout, cause: LayoutError) -> LayoutError {
+        let (layout, tile) = (layout.clone(), tile.clone());
+        LayoutError::Tiling(Box::new(TilingError { operation: self, mode: Vec::new(), layout, tile, cause }))
+    }
+
     /// Applies the operation to each mode that the tiler names, and keeps the modes in their places.
     pub(crate) fn logical(self, layout: &Layout, tiler: &Tiler) -> Result<Layout> {
         match tiler {
             Tiler::Keep => Ok(layout.clone()),
-            Tiler::Layout(tile) => self.on_layouts(layout, tile, MAX_ENUMERATION).map_err(|cause| {
-                let (layout, tile) = (layout.clone(), tile.clone());
-                LayoutError::Tiling(Box::new(TilingError {
-                    operation: self,
-                    mode: Vec::new(),
-                    layout,
-                    tile,
-                    cause,
-                }))
-            }),
+            Tiler::Layout(tile) => self
+                .on_layouts(layout, tile, MAX_ENUMERATION)
+                .map_err(|cause| self.failed(layout, tile, cause)),
             Tiler::ByMode(tilers) if tilers.len() > layout.rank() => {
                 Err(LayoutError::incompatible("tiler", tiler, layout.shape()))
             }
             Tiler::ByMode(tilers) => {
                 Layout::try_from_modes(layout.modes().enumerate().map(|(position, mode)| {
-                    self.logical(&mode, tilers.get(position).unwrap_or(&Tiler::Keep)).map_err(|mut error| {
-                        if let LayoutError::Tiling(tiling) = &mut error {
-                            tiling.mode.insert(0, position);
-                        }
-                        error
-                    })
+                    self.logical(&mode, tilers.get(position).unwrap_or(&Tiler::Keep))
+                        .map_err(|error| error.in_mode(position))
                 }))
             }
         }
@@ -174,7 +169,7 @@ impl Layout {
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TilingError {
-    operation: Operation,
+    pub(crate) operation: Operation,
     /// The path to the mode at fault. It is empty when the tiler is one layout.
     pub mode: Vec<usize>,
     /// That mode of the left operand.

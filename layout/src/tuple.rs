@@ -1,15 +1,16 @@
 //! Nested tuples: shapes, strides, coordinates, profiles and slices.
 
+use alloc::borrow::Cow;
 use alloc::vec::Vec;
 use core::fmt;
 
-/// A value, or a tuple of such trees.
+/// A value, or a tuple of such trees. Tuples are borrowed only so that a `const` can hold one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum Nested<T> {
+pub enum Nested<T: Clone + 'static> {
     /// A bare value, such as `4`.
     One(T),
     /// A tuple, such as `(4,(2,3))`. `(4)` is a tuple of one mode and differs from `4`.
-    Tuple(Vec<Nested<T>>),
+    Tuple(Cow<'static, [Nested<T>]>),
 }
 
 /// A shape, a stride, a coordinate or a profile. Integers, arrays and Rust tuples convert to it.
@@ -28,7 +29,7 @@ pub type IntTuple = Nested<i64>;
 /// ```
 pub type Slice = Nested<Option<i64>>;
 
-impl<T> Nested<T> {
+impl<T: Clone> Nested<T> {
     /// The values, from left to right.
     pub fn values(&self) -> Vec<&T> {
         match self {
@@ -46,7 +47,7 @@ impl<T> Nested<T> {
     }
 
     /// The same nesting around other values, made from left to right.
-    pub fn map<U>(&self, convert: &mut impl FnMut(&T) -> U) -> Nested<U> {
+    pub fn map<U: Clone>(&self, convert: &mut impl FnMut(&T) -> U) -> Nested<U> {
         match self {
             Self::One(value) => Nested::One(convert(value)),
             Self::Tuple(modes) => Nested::Tuple(modes.iter().map(|mode| mode.map(convert)).collect()),
@@ -54,11 +55,11 @@ impl<T> Nested<T> {
     }
 
     /// Whether both have the same nesting.
-    pub fn is_congruent<U>(&self, other: &Nested<U>) -> bool {
+    pub fn is_congruent<U: Clone>(&self, other: &Nested<U>) -> bool {
         match (self, other) {
             (Self::One(_), Nested::One(_)) => true,
             (Self::Tuple(ours), Nested::Tuple(theirs)) => {
-                ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(a, b)| a.is_congruent(b))
+                ours.len() == theirs.len() && ours.iter().zip(theirs.iter()).all(|(a, b)| a.is_congruent(b))
             }
             _ => false,
         }
@@ -82,7 +83,7 @@ impl fmt::Display for IntTuple {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::One(value) => write!(f, "{value}"),
-            Self::Tuple(modes) => write_list(f, ["(", ")"], modes),
+            Self::Tuple(modes) => write_list(f, ["(", ")"], modes.iter()),
         }
     }
 }
@@ -92,7 +93,7 @@ impl fmt::Display for Slice {
         match self {
             Self::One(Some(value)) => write!(f, "{value}"),
             Self::One(None) => f.write_str("_"),
-            Self::Tuple(modes) => write_list(f, ["(", ")"], modes),
+            Self::Tuple(modes) => write_list(f, ["(", ")"], modes.iter()),
         }
     }
 }
@@ -121,19 +122,19 @@ impl<T: Clone> From<&Nested<T>> for Nested<T> {
     }
 }
 
-impl<T, M: Into<Nested<T>>> FromIterator<M> for Nested<T> {
+impl<T: Clone, M: Into<Nested<T>>> FromIterator<M> for Nested<T> {
     fn from_iter<I: IntoIterator<Item = M>>(modes: I) -> Self {
         Self::Tuple(modes.into_iter().map(Into::into).collect())
     }
 }
 
-impl<T, M: Into<Nested<T>>, const N: usize> From<[M; N]> for Nested<T> {
+impl<T: Clone, M: Into<Nested<T>>, const N: usize> From<[M; N]> for Nested<T> {
     fn from(modes: [M; N]) -> Self {
         modes.into_iter().collect()
     }
 }
 
-impl<T, M: Into<Nested<T>> + Clone> From<&[M]> for Nested<T> {
+impl<T: Clone, M: Into<Nested<T>> + Clone> From<&[M]> for Nested<T> {
     fn from(modes: &[M]) -> Self {
         modes.iter().cloned().collect()
     }
@@ -141,9 +142,9 @@ impl<T, M: Into<Nested<T>> + Clone> From<&[M]> for Nested<T> {
 
 macro_rules! from_rust_tuples {
     ($(($($mode:ident $position:tt),+))+) => {$(
-        impl<T, $($mode: Into<Nested<T>>),+> From<($($mode,)+)> for Nested<T> {
+        impl<T: Clone, $($mode: Into<Nested<T>>),+> From<($($mode,)+)> for Nested<T> {
             fn from(modes: ($($mode,)+)) -> Self {
-                Self::Tuple(alloc::vec![$(modes.$position.into()),+])
+                Self::Tuple(alloc::vec![$(modes.$position.into()),+].into())
             }
         }
     )+};

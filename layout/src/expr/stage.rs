@@ -1,0 +1,158 @@
+//! Evaluation, as far as the known values allow, and which operand an error is blamed on.
+
+use alloc::format;
+use alloc::vec::Vec;
+
+use super::lex::syntax_error;
+use super::{Expr, ExprError, Function, Kind, Node, Step, Value, partial};
+use crate::tiler::Operation;
+use crate::{Layout, LayoutError, Nested};
+
+/// An expression with everything worked out that does not depend on a run-time value.
+#[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would hide the value from patterns")]
+pub enum Staged {
+    /// A value that is known now.
+    Known(Value),
+    /// The run-time value with this number, and whether it must be an integer.
+    Input(usize, bool),
+    /// A call that must wait for run time.
+    Call(&'static Function, Vec<Staged>),
+}
+
+impl Staged {
+    /// The value, if it is known.
+    pub fn known(self) -> Option<Value> {
+        if let Self::Known(value) = self { Some(value) } else { None }
+    }
+
+    /// The kind of the value. A run-time operand that need not be an integer is taken for a layout.
+    pub fn kind(&self) -> Kind {
+        match self {
+            Self::Known(value) => value.kind(),
+            Self::Input(_, true) => Kind::Int,
+            Self::Input(_, false) => Kind::Layout,
+            Self::Call(function, operands) => {
+                function.kind(&operands.iter().map(Self::kind).collect::<Vec<_>>())
+            }
+        }
+    }
+
+    /// The nesting and the numbers of `shape:stride`, if this is written so.
+    pub fn as_literal(&self) -> Option<(Layout, Vec<[Staged; 2]>)> {
+        partial::literal(self)
+    }
+}
+
+type Observer<'a> = &'a mut dyn FnMut(Step<'_>);
+
+impl Expr {
+    /// Evaluates all that can be, and reports errors that hold whatever the run-time values are, provided that no
+    /// run-time extent is 0. `$n` in the text is `inputs[n]`. A shape stays a shape.
+    #[doc(hidden)]
+    pub fn stage(&self, inputs: &[Staged]) -> Result<Staged, ExprError> {
+        self.stage_node(inputs, &mut |_| {})
+    }
+
+    /// Turns the value of an expression that is only a shape into its column-major layout.
+    #[doc(hidden)]
+    pub fn complete(&self, staged: Staged) -> Result<Staged, ExprError> {
+        let is_shape = match &self.node {
+            Node::Int(_) => true,
+            Node::Call(function, _) if function.name() != "()" => false,
+            _ => staged.kind() == Kind::Tuple,
+        };
+        match Function::find("column_major") {
+            Some(function) if is_shape => self.apply(function, alloc::vec![staged], &mut |_| {}),
+            _ => Ok(staged),
+        }
+    }
+
+    pub(super) fn stage_node(&self, inputs: &[Staged], observe: Observer) -> Result<Staged, ExprError> {
+        match &self.node {
+            Node::Int(value) => Ok(Staged::Known((*value).into())),
+            Node::Keep => Ok(Staged::Known(Value::Slice(Nested::One(None)))),
+            Node::Input(input) => inputs
+                .get(*input)
+                .cloned()
+                .ok_or_else(|| syntax_error(self.span.clone(), format!("`${input}` has no value here"))),
+            Node::Call(function, operands) => {
+                let staged = operands.iter().map(|operand| operand.stage_node(inputs, observe));
+                let staged = staged.collect::<Result<_, _>>()?;
+                self.apply(function, staged, observe)
+            }
+        }
+    }
+
+    fn apply(
+        &self,
+        function: &'static Function,
+        operands: Vec<Staged>,
+        observe: Observer,
+    ) -> Result<Staged, ExprError> {
+        let blame = |error| self.at_fault(&error).error(error);
+        if !operands.iter().all(|operand| matches!(operand, Staged::Known(_))) {
+            partial::check(function, &operands).map_err(blame)?;
+            return Ok(Staged::Call(function, operands));
+        }
+
+        let values: Vec<Value> = operands.into_iter().filter_map(Staged::known).collect();
+        let result = function.call(&values);
+        if !function.is_operator() {
+            observe(Step { function, operands: &values, result: result.as_ref() });
+        }
+        result.map(Staged::Known).map_err(blame)
+    }
+
+    /// The part of this call that an error is about.
+    fn at_fault(&self, error: &LayoutError) -> &Expr {
+        let Node::Call(function, operands) = &self.node else { return self };
+        let position = match error {
+            LayoutError::NegativeExtent { extent } => return self.find_number(*extent).unwrap_or(self),
+            LayoutError::InvalidArgument { value, .. } => {
+                return operands.iter().rev().find_map(|operand| operand.find_number(*value)).unwrap_or(self);
+            }
+            LayoutError::Tiling(tiling) => {
+                let in_block = tiling.operation == Operation::Product
+                    && matches!(tiling.cause, LayoutError::NoComplement { .. });
+                return if in_block { &operands[0] } else { operands[1].mode(&tiling.mode) };
+            }
+            LayoutError::Overflow { .. } | LayoutError::Limit { .. } => return self,
+            LayoutError::WrongOperand { position, .. } => *position,
+            LayoutError::NoSuchOffset { layout, .. } if function.name() == "thread_value" => {
+                return operands
+                    .iter()
+                    .find(|operand| operand.evaluate() == Ok(Value::Layout(*layout.clone())))
+                    .unwrap_or(self);
+            }
+            LayoutError::NoComplement { .. }
+            | LayoutError::NoLeftInverse { .. }
+            | LayoutError::Recast { .. }
+            | LayoutError::NotAVector { .. } => 0,
+            LayoutError::Composition(_)
+            | LayoutError::Undecided { .. }
+            | LayoutError::Incompatible { role: "tiler", .. } => 1,
+            _ => operands.len().saturating_sub(1),
+        };
+        operands.get(position).unwrap_or(self)
+    }
+
+    /// The first place where this number is written.
+    fn find_number(&self, number: i64) -> Option<&Expr> {
+        match &self.node {
+            Node::Int(value) if *value == number => Some(self),
+            Node::Call(_, operands) => operands.iter().find_map(|operand| operand.find_number(number)),
+            _ => None,
+        }
+    }
+
+    /// Follows a path into a tiler, as far as it is written out.
+    fn mode(&self, path: &[usize]) -> &Expr {
+        match (&self.node, path) {
+            (Node::Call(function, modes), [first, rest @ ..]) if matches!(function.name(), "<>" | "()") => {
+                modes.get(*first).map_or(self, |mode| mode.mode(rest))
+            }
+            _ => self,
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The same memory, counted in wider or narrower elements.
+
+use alloc::format;
+use alloc::string::String;
+
+use num_integer::Integer;
+
+use crate::{Layout, LayoutError, Leaf, Result};
+
+fn check_positive(what: &'static str, value: i64) -> Result<()> {
+    if value > 0 { Ok(()) } else { Err(LayoutError::invalid(what, value, "at least 1")) }
+}
+
+/// The factors to go down by and then up by, between two element widths.
+pub(crate) fn recast_factors(from: i64, to: i64) -> Result<(i64, i64)> {
+    check_positive("an element's width", from.min(to))?;
+    Ok((from / from.gcd(&to), to / from.gcd(&to)))
+}
+
+impl Layout {
+    /// The layout of elements `factor` times as wide. It is an error unless the layout consists of whole wide
+    /// elements. Along a negative stride, offset 0 is the last part of its wide element.
+    ///
+    /// Law: offset `w` of the result stands for the offsets `w * factor..(w + 1) * factor` of `self`.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let floats = Layout::new((5, 12), (20, 1))?;
+    /// assert_eq!(floats.upcast(4)?.to_string(), "(5,3):(5,1)");
+    /// assert_eq!(floats.upcast(4)?.downcast(4)?, floats);
+    /// assert!(floats.upcast(8).is_err());
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn upcast(&self, factor: i64) -> Result<Layout> {
+        check_positive("the factor", factor)?;
+        let mut inside = crate::layout::Leaves::new();
+        let wide = self.map_leaves(|_, leaf| {
+            let Leaf { extent, stride } = leaf;
+            if stride % factor == 0 {
+                return Ok(Leaf::new(extent, stride / factor));
+            }
+            if extent <= 1 {
+                return Ok(Leaf::new(extent, stride.signum()));
+            }
+            let taken = extent.min(factor / stride.abs());
+            if factor % stride != 0 || extent % taken != 0 {
+                return Err(self.cannot_recast(factor, format!("mode {leaf} would split a wide element")));
+            }
+            inside.push(Leaf::new(taken, stride));
+            Ok(Leaf::new(extent / taken, stride.signum()))
+        })?;
+        let inside = Layout::from_leaves(inside)?;
+        if self.size() > 0 && !(inside.size() == factor && inside.is_contiguous()) {
+            return Err(
+                self.cannot_recast(factor, format!("inside a wide element it has {inside}, not {factor}:1"))
+            );
+        }
+        Ok(wide)
+    }
+
+    /// The layout of elements `factor` times as narrow. The first leaf of stride 1 or -1 takes the new elements.
+    ///
+    /// Law: offset `w` of `self` stands for the offsets `w * factor..(w + 1) * factor` of the result.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let vectors = Layout::new((5, 3), (5, 1))?;
+    /// assert_eq!(vectors.downcast(4)?.to_string(), "(5,12):(20,1)");
+    /// assert_eq!(vectors.downcast(4)?.upcast(4)?, vectors);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn downcast(&self, factor: i64) -> Result<Layout> {
+        check_positive("the factor", factor)?;
+        let unit = self.leaves().iter().enumerate().filter(|(_, leaf)| leaf.stride.unsigned_abs() == 1);
+        let unit = unit.min_by_key(|(_, leaf)| leaf.extent == 1).map(|(position, _)| position);
+        if unit.is_none() && factor > 1 {
+            return Err(
+                self.cannot_recast(factor, "no mode has stride 1; concatenate `1:1` to give it one".into())
+            );
+        }
+        let scale = |value: i64| {
+            value.checked_mul(factor).ok_or_else(|| LayoutError::overflow(format_args!("{value} * {factor}")))
+        };
+        self.map_leaves(|position, Leaf { extent, stride }| {
+            Ok(if unit == Some(position) {
+                Leaf::new(scale(extent)?, stride)
+            } else {
+                Leaf::new(extent, scale(stride)?)
+            })
+        })
+    }
+
+    /// The layout of the same memory when the width of an element changes `from` one value `to` another, both in
+    /// the same unit.
+    ///
+    /// Law: it is a downcast to the greatest common width, then an upcast.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let pixels = Layout::new((4, 5), (1, 8))?;
+    /// assert_eq!(pixels.recast(24, 32)?.to_string(), "(3,5):(1,6)");
+    /// assert_eq!(pixels.recast(24, 32)?, pixels.downcast(3)?.upcast(4)?);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn recast(&self, from: i64, to: i64) -> Result<Layout> {
+        let (down, up) = recast_factors(from, to)?;
+        self.downcast(down)?.upcast(up)
+    }
+
+    fn cannot_recast(&self, factor: i64, reason: String) -> LayoutError {
+        LayoutError::Recast { layout: self.clone().into(), factor, reason }
+    }
+}

@@ -1,0 +1,210 @@
+//! Swizzles, and layouts that end in one.
+
+use core::fmt;
+
+use crate::limits::MAX_ENUMERATION;
+use crate::recast::recast_factors;
+use crate::{IntTuple, Layout, LayoutError, OffsetLayout, Result};
+
+/// CuTe's `Swizzle<bits, base, shift>`: one field of an offset's bits is XORed into another.
+///
+/// ```text
+///              <-- shift -->
+///   offset   ..YYY.........ZZZ....      each field is `bits` wide,
+///   result   ..YYY.........AAA....      the lowest `base` bits stay, and AAA = ZZZ ^ YYY
+/// ```
+///
+/// With a negative shift the lower field is XORed into the higher.
+///
+/// Law: a swizzle is its own inverse.
+///
+/// ```
+/// # use cosize_layout::Swizzle;
+/// let swizzle = Swizzle::new(2, 1, 3)?;
+/// assert_eq!(swizzle.apply(0b11_0_01_1), 0b11_0_10_1);
+/// assert!((0..200).all(|offset| swizzle.apply(swizzle.apply(offset)) == offset));
+/// # Ok::<(), cosize_layout::LayoutError>(())
+/// ```
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Swizzle {
+    bits: u32,
+    base: u32,
+    shift: i32,
+}
+
+impl Swizzle {
+    /// The swizzle that changes nothing.
+    pub const IDENTITY: Self = Self { bits: 0, base: 0, shift: 0 };
+
+    /// A swizzle whose two fields do not overlap and lie below the sign bit.
+    pub fn new(bits: i64, base: i64, shift: i64) -> Result<Self> {
+        if bits.min(base) < 0 {
+            return Err(LayoutError::invalid("a swizzle's bits or base", bits.min(base), "at least 0"));
+        }
+        let top = bits.saturating_add(base).saturating_add(shift.saturating_abs());
+        if top > 63 {
+            return Err(LayoutError::invalid("a swizzle's bits + base + |shift|", top, "at most 63"));
+        }
+        if shift.abs() < bits {
+            let expected = "at least its bits in size, or the two fields overlap";
+            return Err(LayoutError::invalid("a swizzle's shift", shift, expected));
+        }
+        Ok(Self::from_static(bits as u32, base as u32, shift as i32))
+    }
+
+    /// What the macros expand a static swizzle to. It runs at build time, where its panic is a build error.
+    #[doc(hidden)]
+    pub const fn from_static(bits: u32, base: u32, shift: i32) -> Self {
+        assert!(
+            shift.unsigned_abs() >= bits && bits as u64 + base as u64 + shift.unsigned_abs() as u64 <= 63
+        );
+        Self { bits, base, shift }
+    }
+
+    /// The width of each field.
+    pub const fn bits(self) -> u32 {
+        self.bits
+    }
+
+    /// How many low bits stay as they are.
+    pub const fn base(self) -> u32 {
+        self.base
+    }
+
+    /// How far the field that is read lies above the field that changes.
+    pub const fn shift(self) -> i32 {
+        self.shift
+    }
+
+    /// The swizzled offset.
+    pub const fn apply(self, offset: i64) -> i64 {
+        let low_field = (((1_u64 << self.bits) - 1) << self.base) as i64;
+        if self.shift >= 0 {
+            offset ^ ((offset >> self.shift) & low_field)
+        } else {
+            offset ^ ((offset & low_field) << -self.shift)
+        }
+    }
+}
+
+impl fmt::Display for Swizzle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Sw<{},{},{}>", self.bits, self.base, self.shift)
+    }
+}
+
+/// `swizzle o offset o layout`: the function `i -> swizzle(offset + layout(i))`. A layout or a slice converts to
+/// it, with [`Swizzle::IDENTITY`].
+///
+/// Law: composing, dividing or slicing it does so to its layout, under the same swizzle.
+///
+/// ```
+/// # use cosize_layout::{Layout, Swizzle, SwizzledLayout};
+/// let stage = SwizzledLayout::new(Swizzle::new(3, 0, 3)?, Layout::row_major(&[8, 8])?);
+/// let row = stage.map(|layout| layout.slice((5, ..)))?;
+/// assert_eq!(row.to_string(), "Sw<3,0,3> o 40 o (8):(1)");
+/// assert_eq!(row.at(3)?, stage.at_coord((5, 3))?);
+/// # Ok::<(), cosize_layout::LayoutError>(())
+/// ```
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct SwizzledLayout {
+    /// Applied last.
+    pub swizzle: Swizzle,
+    /// Added before the swizzle.
+    pub offset: i64,
+    /// Applied first.
+    pub layout: Layout,
+}
+
+impl SwizzledLayout {
+    /// `swizzle` after a layout or a slice.
+    pub fn new(swizzle: Swizzle, layout: impl Into<OffsetLayout>) -> Self {
+        let OffsetLayout { offset, layout } = layout.into();
+        Self { swizzle, offset, layout }
+    }
+
+    /// The swizzled offset of an index.
+    pub fn at(&self, index: i64) -> Result<i64> {
+        self.finish(self.layout.at(index)?)
+    }
+
+    /// The swizzled offset of a coordinate.
+    pub fn at_coord(&self, coord: impl Into<IntTuple>) -> Result<i64> {
+        self.finish(self.layout.at_coord(coord)?)
+    }
+
+    /// Applies an operation to the layout, under the same swizzle. The offset of a slice is added to this one.
+    pub fn map<L: Into<OffsetLayout>>(&self, operation: impl FnOnce(&Layout) -> Result<L>) -> Result<Self> {
+        Ok(Self::new(self.swizzle, self.unswizzled().map(operation)?))
+    }
+
+    /// The length of the range of swizzled offsets, which can exceed the layout's own. Unless the swizzle only
+    /// permutes that range, the offsets are enumerated.
+    pub fn cosize(&self) -> Result<i64> {
+        let Self { swizzle, offset, layout } = self;
+        let block = 1_i128 << (swizzle.base + swizzle.bits + swizzle.shift.min(0).unsigned_abs());
+        let whole_blocks = [*offset, layout.size()].iter().all(|&value| i128::from(value) % block == 0);
+        if swizzle.bits == 0 || (whole_blocks && layout.right_inverse().size() == layout.size()) {
+            return Ok(layout.cosize());
+        }
+        if layout.size() > MAX_ENUMERATION {
+            return Err(LayoutError::limit("the size of a swizzled layout to enumerate", MAX_ENUMERATION));
+        }
+        let (mut lowest, mut highest) = (i64::MAX, i64::MIN);
+        for index in 0..layout.size() {
+            let offset = self.at(index)?;
+            (lowest, highest) = (lowest.min(offset), highest.max(offset));
+        }
+        let cosize = (i128::from(highest) - i128::from(lowest) + 1).max(0);
+        cosize.try_into().map_err(|_| LayoutError::overflow(format_args!("the cosize of {self}")))
+    }
+
+    /// [`Layout::recast`], with the swizzle moved to the same bits of the address. The ratio of the widths must be
+    /// a power of two, and the swizzle must not split a wide element.
+    pub fn recast(&self, from: i64, to: i64) -> Result<Self> {
+        let (down, up) = recast_factors(from, to)?;
+        let layout = self.layout.recast(from, to)?;
+        let offset = self.offset.checked_mul(down).filter(|offset| offset % up == 0);
+        let offset = offset.ok_or(LayoutError::invalid(
+            "the offset",
+            self.offset,
+            "a whole number of new elements",
+        ))?;
+        let Swizzle { bits, base, shift } = self.swizzle;
+        if bits == 0 {
+            return Ok(Self { swizzle: self.swizzle, offset, layout });
+        }
+        if down.count_ones() != 1 || up.count_ones() != 1 || up.ilog2() > base {
+            let expected = "the old width times a power of two, of at most the swizzle's base";
+            return Err(LayoutError::invalid("the new width", to, expected));
+        }
+        let swizzle = Swizzle::new(bits.into(), (base + down.ilog2() - up.ilog2()).into(), shift.into())?;
+        Ok(Self { swizzle, offset, layout })
+    }
+
+    pub(crate) fn unswizzled(&self) -> OffsetLayout {
+        OffsetLayout { offset: self.offset, layout: self.layout.clone() }
+    }
+
+    fn finish(&self, offset: i64) -> Result<i64> {
+        crate::slice::add_offsets(self.offset, offset).map(|offset| self.swizzle.apply(offset))
+    }
+}
+
+impl<L: Into<OffsetLayout>> From<L> for SwizzledLayout {
+    fn from(layout: L) -> Self {
+        Self::new(Swizzle::IDENTITY, layout)
+    }
+}
+
+impl From<&SwizzledLayout> for SwizzledLayout {
+    fn from(layout: &Self) -> Self {
+        layout.clone()
+    }
+}
+
+impl fmt::Display for SwizzledLayout {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} o {} o {}", self.swizzle, self.offset, self.layout)
+    }
+}

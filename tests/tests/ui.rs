@@ -1,0 +1,8 @@
+//! What must build, and the exact errors of what must not. `TRYBUILD=overwrite` rewrites the expected errors.
+
+#[test]
+fn ui() {
+    let cases = trybuild::TestCases::new();
+    cases.pass("tests/ui/pass/*.rs");
+    cases.compile_fail("tests/ui/fail/*.rs");
+}

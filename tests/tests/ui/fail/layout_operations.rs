@@ -1,0 +1,19 @@
+use cosize::layout;
+
+fn main() {
+    layout!(logical_divide(8 : 1, (2, 2) : (1, 3)));
+    layout!(zipped_divide((8, (3, 5)) : (1, (9, 40)), <2, 2>));
+    layout!(tiled_divide((8, 6), <2, 2, 2>));
+    layout!(complement((4, 3) : (1, 2), 24));
+    layout!(logical_product((4, 3) : (1, 2), 2 : 1));
+    layout!(left_inverse((4, 3) : (1, 2)));
+    layout!(upcast((6, 5) : (1, 8), 4));
+    layout!(downcast(4 : 2, 2));
+    layout!(eval((4, 8), (1, 2, 3)));
+    layout!(slice((4, 8), (4, _)));
+    layout!(mode((4, 8), 2));
+    layout!(locate(4 : 2, 3));
+    layout!(swizzle(3, 0, 2));
+    layout!(bank_conflicts((32, 4) : (1, 32), 4, 4));
+    layout!(coalesce(ArithTuple(0, 0) o (6, 0) : (1@0, 1@1), (1, 1, 1)));
+}

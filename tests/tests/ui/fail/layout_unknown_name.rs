@@ -1,0 +1,7 @@
+cosize::layouts! {
+    TILE = coalesce(MISSING);
+}
+
+fn main() {
+    let _ = TILE;
+}
