@@ -81,6 +81,7 @@ impl LayoutExpr {
         }
     }
 
+<<<<<<< Updated upstream
     fn located(&self, error: &ExprError) -> syn::Error {
         let has_run_time = self.source.inputs.iter().any(|input| matches!(input, Input::RunTime(..)));
         let shows_values =
@@ -91,6 +92,18 @@ impl LayoutExpr {
             &error.span,
             format_args!("{error}{}", if has_run_time && shows_values { note } else { "" }),
         )
+=======
+    /// The first name in it whose own definition has failed.
+    pub(super) fn failed_name(&self, imports: &Imports) -> Option<&Path> {
+        self.names().find(|path| imports.get(path).is_some_and(Definition::has_failed))
+    }
+
+    fn located(&self, error: &ExprError) -> syn::Error {
+        let shows_samples = error.is_sampled && !matches!(error.error, LayoutError::NegativeExtent { .. });
+        let note =
+            if shows_samples { " (run-time extents are shown as 1, and run-time strides as 0)" } else { "" };
+        self.source.error(&error.span, format_args!("{error}{note}"))
+>>>>>>> Stashed changes
     }
 }
 

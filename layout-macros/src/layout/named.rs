@@ -1,7 +1,12 @@
 //! `layouts!`: named values, each a `const` and a definition that other macros can read.
 
+<<<<<<< Updated upstream
 use cosize_layout::expr::{Staged, Value};
 use cosize_layout::{Layout, Nested};
+=======
+use cosize_layout::Nested;
+use cosize_layout::expr::{Staged, Value};
+>>>>>>> Stashed changes
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
@@ -54,6 +59,7 @@ impl Named {
         Ok(expr)
     }
 
+<<<<<<< Updated upstream
     /// The value that other macros see, and the value of the `const`. They differ for a bare shape.
     fn evaluate(&self, imports: &Imports) -> syn::Result<Option<[Value; 2]>> {
         let expr = self.parse_expression()?;
@@ -90,6 +96,48 @@ impl Named {
             #export
         };
         (items, definition)
+=======
+    /// The items, and the definition that they export.
+    fn expand(&self, imports: &Imports) -> (TokenStream, Definition) {
+        let Self { attributes, visibility, name, .. } = self;
+        let (constant, definition) =
+            self.evaluate(imports).unwrap_or_else(|error| self.stub(&error.into_compile_error()));
+        let export = import::export(visibility, name, &definition);
+        (quote!(#(#attributes)* #[allow(dead_code)] #constant #export), definition)
+    }
+
+    fn evaluate(&self, imports: &Imports) -> syn::Result<(TokenStream, Definition)> {
+        let (Self { visibility, name, .. }, expr) = (self, self.parse_expression()?);
+        let Some(value) = expr.evaluate::<Value>(imports)? else {
+            return Ok(self.stub(&expr.failed_name(imports).to_token_stream()));
+        };
+        let definition =
+            Definition::new("layout", name, value.to_string().to_token_stream(), Imports::default());
+        // Other macros see a bare shape as it is, but its constant is a layout.
+        let constant = match value {
+            Value::Tuple(Nested::Tuple(_)) => {
+                expr.complete(Staged::Known(value.clone()))?.known().unwrap_or(value)
+            }
+            _ => value,
+        };
+        let ((rust_type, initializer), summary) =
+            (Emitter::new().constant(&constant), format!("`{constant}`"));
+        Ok((
+            quote!(#[doc = ""] #[doc = #summary] #visibility const #name: #rust_type = #initializer;),
+            definition,
+        ))
+    }
+
+    /// A constant whose type is an error, so that the compiler says nothing about its uses.
+    fn stub(&self, error_type: &TokenStream) -> (TokenStream, Definition) {
+        let Self { visibility, name, .. } = self;
+        let items = quote! {
+            #visibility const #name: #name = loop {};
+            #[allow(non_camel_case_types, dead_code)]
+            #visibility type #name = #error_type;
+        };
+        (items, Definition::failed(name))
+>>>>>>> Stashed changes
     }
 }
 

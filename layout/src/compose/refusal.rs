@@ -99,7 +99,8 @@ impl CompositionError {
                 let more = if walk.extent > OFFSETS_SHOWN { ", ..." } else { "" };
                 write!(
                     f,
-                    "{more}, where a run of {run} ends at index {index} (offset {}), and {run} does not divide {extent}",
+                    "{more}; the break at index {index} (offset {}) needs a mode of extent {run}, \
+                     which does not divide the {extent} left",
                     outer.at(position)
                 )
             }

@@ -46,6 +46,18 @@ pub struct ExprError {
     pub span: Range<usize>,
     /// What is wrong there.
     pub error: LayoutError,
+<<<<<<< Updated upstream
+=======
+    /// Whether the error shows made-up numbers in the place of run-time ones.
+    #[doc(hidden)]
+    pub is_sampled: bool,
+}
+
+impl ExprError {
+    fn new(span: Range<usize>, error: LayoutError) -> Self {
+        Self { span, error, is_sampled: false }
+    }
+>>>>>>> Stashed changes
 }
 
 /// A parsed expression.
@@ -96,7 +108,11 @@ impl Expr {
     }
 
     fn error(&self, error: LayoutError) -> ExprError {
+<<<<<<< Updated upstream
         ExprError { span: self.span.clone(), error }
+=======
+        ExprError::new(self.span.clone(), error)
+>>>>>>> Stashed changes
     }
 }
 
