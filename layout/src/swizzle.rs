@@ -4,11 +4,7 @@ use core::fmt;
 
 use crate::limits::MAX_ENUMERATION;
 use crate::recast::recast_factors;
-<<<<<<< Updated upstream
-use crate::{IntTuple, Layout, LayoutError, OffsetLayout, Result};
-=======
 use crate::{IntTuple, Layout, LayoutError, OffsetLayout, OneToOne, Result};
->>>>>>> Stashed changes
 
 /// CuTe's `Swizzle<bits, base, shift>`: one field of an offset's bits is XORed into another.
 ///
@@ -163,8 +159,6 @@ impl SwizzledLayout {
         cosize.try_into().map_err(|_| LayoutError::overflow(format_args!("the cosize of {self}")))
     }
 
-<<<<<<< Updated upstream
-=======
     /// [`Layout::one_to_one`], with the swizzled offset of a collision. A swizzle neither makes nor removes one.
     pub fn one_to_one(&self) -> OneToOne {
         let mut answer = self.layout.one_to_one();
@@ -180,7 +174,6 @@ impl SwizzledLayout {
             && (self.layout.is_contiguous() || self.layout.one_to_one() == OneToOne::Proved))
     }
 
->>>>>>> Stashed changes
     /// [`Layout::recast`], with the swizzle moved to the same bits of the address. The ratio of the widths must be
     /// a power of two, and the swizzle must not split a wide element.
     pub fn recast(&self, from: i64, to: i64) -> Result<Self> {

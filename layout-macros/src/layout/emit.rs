@@ -3,12 +3,8 @@
 use cosize_layout::expr::{Kind, Staged, Value};
 use cosize_layout::{Layout, Leaf, Nested, OffsetLayout, OneToOne, Swizzle, SwizzledLayout, Tiler};
 use proc_macro2::{Literal, TokenStream};
-<<<<<<< Updated upstream
-use quote::{ToTokens, quote};
-=======
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
->>>>>>> Stashed changes
 
 use super::LayoutExpr;
 use crate::import::crate_path;
@@ -161,13 +157,8 @@ impl Emitter {
                 quote!(::core::result::Result::Ok(#constant))
             }
             Staged::Input(input, _) => {
-<<<<<<< Updated upstream
-                let value = source.run_time_value(*input);
-                quote!(#algebra::expr::runtime::Integer::to_i64(&(#value)))
-=======
                 let value = borrowed_input(source, *input);
                 quote!(#algebra::expr::runtime::Integer::to_i64(#value))
->>>>>>> Stashed changes
             }
             Staged::Call(..) => self.expression(staged, source),
         }
@@ -183,13 +174,8 @@ impl Emitter {
             }
             Staged::Known(_) | Staged::Input(_, true) => self.number(staged, source),
             Staged::Input(input, false) => {
-<<<<<<< Updated upstream
-                let value = source.run_time_value(*input);
-                return quote!(#algebra::expr::runtime::Operand::to_value(&(#value)));
-=======
                 let value = borrowed_input(source, *input);
                 return quote!(#algebra::expr::runtime::Operand::to_value(#value));
->>>>>>> Stashed changes
             }
             Staged::Call(..) if let Some(literal) = self.literal(staged, source) => literal,
             Staged::Call(function, operands) => {
@@ -201,12 +187,9 @@ impl Emitter {
         quote!(#algebra::expr::runtime::value(#typed))
     }
 }
-<<<<<<< Updated upstream
-=======
 
 /// A reference to a run-time value, placed so that a type error points at the user's tokens.
 fn borrowed_input(source: &LayoutExpr, input: usize) -> TokenStream {
     let value = source.run_time_value(input);
     quote_spanned!(proc_macro2::Span::call_site().located_at(value.span())=> &(#value))
 }
->>>>>>> Stashed changes

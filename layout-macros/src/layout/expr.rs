@@ -81,18 +81,6 @@ impl LayoutExpr {
         }
     }
 
-<<<<<<< Updated upstream
-    fn located(&self, error: &ExprError) -> syn::Error {
-        let has_run_time = self.source.inputs.iter().any(|input| matches!(input, Input::RunTime(..)));
-        let shows_values =
-            !matches!(error.error, LayoutError::NegativeExtent { .. } | LayoutError::InvalidArgument { .. });
-        let note =
-            " (whatever the run-time values are; any extent among them is shown as 1, and any stride as 0)";
-        self.source.error(
-            &error.span,
-            format_args!("{error}{}", if has_run_time && shows_values { note } else { "" }),
-        )
-=======
     /// The first name in it whose own definition has failed.
     pub(super) fn failed_name(&self, imports: &Imports) -> Option<&Path> {
         self.names().find(|path| imports.get(path).is_some_and(Definition::has_failed))
@@ -103,7 +91,6 @@ impl LayoutExpr {
         let note =
             if shows_samples { " (run-time extents are shown as 1, and run-time strides as 0)" } else { "" };
         self.source.error(&error.span, format_args!("{error}{note}"))
->>>>>>> Stashed changes
     }
 }
 

@@ -9,10 +9,7 @@ mod named;
 mod source;
 
 use proc_macro2::TokenStream;
-<<<<<<< Updated upstream
-=======
 use quote::ToTokens;
->>>>>>> Stashed changes
 
 pub(crate) use expr::LayoutExpr;
 pub(crate) use named::{define, layouts};
@@ -37,12 +34,7 @@ fn expand(expr: &LayoutExpr, imports: &Imports) -> syn::Result<TokenStream> {
     let emitter = emit::Emitter::new();
     Ok(match expr.stage(imports)? {
         Some(staged) => emitter.expression(&expr.complete(staged)?, expr),
-<<<<<<< Updated upstream
-        // A name has failed, and its error stops the build. This has every type, so it adds no other.
-        None => quote::quote!(::core::option::Option::None.unwrap()),
-=======
         // That name's constant has the type of an error, about which the compiler says nothing more.
         None => expr.failed_name(imports).to_token_stream(),
->>>>>>> Stashed changes
     })
 }

@@ -1,12 +1,7 @@
 //! `layouts!`: named values, each a `const` and a definition that other macros can read.
 
-<<<<<<< Updated upstream
-use cosize_layout::expr::{Staged, Value};
-use cosize_layout::{Layout, Nested};
-=======
 use cosize_layout::Nested;
 use cosize_layout::expr::{Staged, Value};
->>>>>>> Stashed changes
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::parse::{Parse, ParseStream};
@@ -59,44 +54,6 @@ impl Named {
         Ok(expr)
     }
 
-<<<<<<< Updated upstream
-    /// The value that other macros see, and the value of the `const`. They differ for a bare shape.
-    fn evaluate(&self, imports: &Imports) -> syn::Result<Option<[Value; 2]>> {
-        let expr = self.parse_expression()?;
-        let Some(value) = expr.evaluate::<Value>(imports)? else { return Ok(None) };
-        let constant = match value {
-            Value::Tuple(Nested::One(_)) => Some(value.clone()),
-            _ => expr.complete(Staged::Known(value.clone()))?.known(),
-        };
-        Ok(constant.map(|constant| [value, constant]))
-    }
-
-    /// The items, and the definition that they export. After an error both are stubs, so that it stays the only one.
-    fn expand(&self, imports: &Imports) -> (TokenStream, Definition) {
-        let Self { attributes, visibility, name, .. } = self;
-        let (definition, constant, error) = match self.evaluate(imports) {
-            Ok(Some([value, constant])) => {
-                let printed = value.to_string().to_token_stream();
-                (Definition::new("layout", name, printed, Imports::default()), constant, None)
-            }
-            failure => {
-                let stub = Layout::from_leaves([]).expect("1:0 is a layout");
-                (Definition::failed(name), stub.into(), failure.err().map(syn::Error::into_compile_error))
-            }
-        };
-        let (rust_type, initializer) = Emitter::new().constant(&constant);
-        let (export, summary) = (import::export(visibility, name, &definition), format!("`{constant}`"));
-        let items = quote! {
-            #error
-            #(#attributes)*
-            #[doc = ""]
-            #[doc = #summary]
-            #[allow(dead_code)]
-            #visibility const #name: #rust_type = #initializer;
-            #export
-        };
-        (items, definition)
-=======
     /// The items, and the definition that they export.
     fn expand(&self, imports: &Imports) -> (TokenStream, Definition) {
         let Self { attributes, visibility, name, .. } = self;
@@ -137,7 +94,6 @@ impl Named {
             #visibility type #name = #error_type;
         };
         (items, Definition::failed(name))
->>>>>>> Stashed changes
     }
 }
 

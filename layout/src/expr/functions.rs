@@ -9,13 +9,8 @@ use Body::{Cut, Gives, Repeat, Reshape, Varies};
 use super::operands::{Operands, mode_number};
 use super::{Kind, Value, syntax};
 use crate::{
-<<<<<<< Updated upstream
-    CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, OneToOne, Result, Slice, Swizzle,
-    SwizzledLayout, Tiler,
-=======
     CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Swizzle, SwizzledLayout,
     Tiler,
->>>>>>> Stashed changes
 };
 
 /// A function of the expression language.
@@ -156,16 +151,10 @@ static FUNCTIONS: &[Function] = &[
     function("max_common_vector(a, b)", "how many elements can move as one vector",
         Gives(Kind::Int, |o| Ok(o.layout(0)?.max_common_vector(&o.get(1)?).into()))),
 
-<<<<<<< Updated upstream
-    function("one_to_one(layout)", "proved, or two coordinates that collide, or unknown", Gives(Kind::OneToOne, one_to_one)),
-    function("is_contiguous(layout)", "whether the offsets fill a range, each once",
-        Gives(Kind::Bool, |o| Ok(o.get::<OffsetLayout>(0)?.layout.is_contiguous().into()))),
-=======
     function("one_to_one(layout)", "proved, or two coordinates that collide, or unknown", 
         Gives(Kind::OneToOne, |o| Ok(o.get::<SwizzledLayout>(0)?.one_to_one().into()))),
     function("is_contiguous(layout)", "whether the offsets fill a range, each once",
         Gives(Kind::Bool, |o| give(o.get::<SwizzledLayout>(0)?.is_contiguous()))),
->>>>>>> Stashed changes
     function("transactions(layout, element_bytes?, vector?, lanes?)", "the most 32-byte sectors in a subgroup's access",
         Gives(Kind::Int, |o| Ok(o.access(1)?.transactions(o.get::<SwizzledLayout>(0)?)?.worst.into()))),
     function("bank_conflicts(layout, element_bytes?, vector?, lanes?)", "the ways of the worst conflict; 1 is none",
@@ -382,18 +371,6 @@ fn recast(operands: &Operands, from: i64, to: i64) -> Result<Value> {
     })
 }
 
-<<<<<<< Updated upstream
-fn one_to_one(operands: &Operands) -> Result<Value> {
-    let swizzled: SwizzledLayout = operands.get(0)?;
-    let mut answer = swizzled.layout.one_to_one();
-    if let OneToOne::Collision { first, offset, .. } = &mut answer {
-        *offset = swizzled.at_coord(&*first)?;
-    }
-    Ok(answer.into())
-}
-
-=======
->>>>>>> Stashed changes
 fn find_swizzle(operands: &Operands) -> Result<Value> {
     let patterns = match &operands.0[0] {
         Value::Tiler(Tiler::ByMode(tilers)) => tilers

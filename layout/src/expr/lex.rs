@@ -19,11 +19,7 @@ pub(super) enum Token<'a> {
 }
 
 pub(super) fn syntax_error(span: Range<usize>, message: String) -> ExprError {
-<<<<<<< Updated upstream
-    ExprError { span, error: LayoutError::Syntax { message } }
-=======
     ExprError::new(span, LayoutError::Syntax { message })
->>>>>>> Stashed changes
 }
 
 /// A short piece of the text, safe to print on one line.
@@ -53,11 +49,7 @@ fn number(text: &str, span: &Range<usize>) -> Result<u64, ExprError> {
     let parsed = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |hex| u64::from_str_radix(hex, 16));
     parsed.map_err(|error| match error.kind() {
         core::num::IntErrorKind::PosOverflow => {
-<<<<<<< Updated upstream
-            ExprError { span: span.clone(), error: LayoutError::overflow(quoted(text)) }
-=======
             ExprError::new(span.clone(), LayoutError::overflow(quoted(text)))
->>>>>>> Stashed changes
         }
         _ => syntax_error(span.clone(), format!("{} is not a whole number", quoted(text))),
     })

@@ -46,8 +46,6 @@ pub struct ExprError {
     pub span: Range<usize>,
     /// What is wrong there.
     pub error: LayoutError,
-<<<<<<< Updated upstream
-=======
     /// Whether the error shows made-up numbers in the place of run-time ones.
     #[doc(hidden)]
     pub is_sampled: bool,
@@ -57,7 +55,6 @@ impl ExprError {
     fn new(span: Range<usize>, error: LayoutError) -> Self {
         Self { span, error, is_sampled: false }
     }
->>>>>>> Stashed changes
 }
 
 /// A parsed expression.
@@ -108,11 +105,7 @@ impl Expr {
     }
 
     fn error(&self, error: LayoutError) -> ExprError {
-<<<<<<< Updated upstream
-        ExprError { span: self.span.clone(), error }
-=======
         ExprError::new(self.span.clone(), error)
->>>>>>> Stashed changes
     }
 }
 

@@ -28,11 +28,7 @@ type Parsed = Result<Expr, ExprError>;
 pub(super) fn parse(text: &str) -> Parsed {
     if text.len() > MAX_TEXT {
         let error = LayoutError::limit("the length of the text in bytes", MAX_TEXT as i64);
-<<<<<<< Updated upstream
-        return Err(ExprError { span: 0..0, error });
-=======
         return Err(ExprError::new(0..0, error));
->>>>>>> Stashed changes
     }
     let mut parser = Parser { text, tokens: lex(text)?, next: 0, depth: 0 };
     let expr = parser.expression()?;
@@ -53,11 +49,7 @@ struct Parser<'a> {
 }
 
 fn too_deep(span: Range<usize>) -> ExprError {
-<<<<<<< Updated upstream
-    ExprError { span, error: LayoutError::TOO_DEEP }
-=======
     ExprError::new(span, LayoutError::TOO_DEEP)
->>>>>>> Stashed changes
 }
 
 fn call(name: &str, operands: Vec<Expr>, span: Range<usize>) -> Parsed {
@@ -68,11 +60,7 @@ fn call(name: &str, operands: Vec<Expr>, span: Range<usize>) -> Parsed {
     }
     match function.check_arity(operands.len()) {
         Ok(()) => Ok(Expr { node: Node::Call(function, operands), span, height }),
-<<<<<<< Updated upstream
-        Err(error) => Err(ExprError { span, error }),
-=======
         Err(error) => Err(ExprError::new(span, error)),
->>>>>>> Stashed changes
     }
 }
 
@@ -171,11 +159,7 @@ impl<'a> Parser<'a> {
         let (value, span) = (sign * i128::from(size), self.since(start));
         match value.try_into() {
             Ok(value) => Ok(Expr { node: Node::Int(value), span, height: 0 }),
-<<<<<<< Updated upstream
-            Err(_) => Err(ExprError { span, error: LayoutError::overflow(value) }),
-=======
             Err(_) => Err(ExprError::new(span, LayoutError::overflow(value))),
->>>>>>> Stashed changes
         }
     }
 

@@ -10,14 +10,10 @@ use crate::{Layout, LayoutError, Nested};
 
 /// An expression with everything worked out that does not depend on a run-time value.
 #[derive(Clone, Debug)]
-<<<<<<< Updated upstream
-#[expect(clippy::large_enum_variant, reason = "few exist at once, and a box would hide the value from patterns")]
-=======
 #[expect(
     clippy::large_enum_variant,
     reason = "few exist at once, and a box would hide the value from patterns"
 )]
->>>>>>> Stashed changes
 pub enum Staged {
     /// A value that is known now.
     Known(Value),
@@ -99,12 +95,8 @@ impl Expr {
     ) -> Result<Staged, ExprError> {
         let blame = |error| self.at_fault(&error).error(error);
         if !operands.iter().all(|operand| matches!(operand, Staged::Known(_))) {
-<<<<<<< Updated upstream
-            partial::check(function, &operands).map_err(blame)?;
-=======
             partial::check(function, &operands)
                 .map_err(|error| ExprError { is_sampled: true, ..blame(error) })?;
->>>>>>> Stashed changes
             return Ok(Staged::Call(function, operands));
         }
 
@@ -137,10 +129,7 @@ impl Expr {
                     .find(|operand| operand.evaluate() == Ok(Value::Layout(*layout.clone())))
                     .unwrap_or(self);
             }
-<<<<<<< Updated upstream
-=======
             LayoutError::NoComplement { .. } if function.name().ends_with("_divide") => 1,
->>>>>>> Stashed changes
             LayoutError::NoComplement { .. }
             | LayoutError::NoLeftInverse { .. }
             | LayoutError::Recast { .. }

@@ -15,10 +15,6 @@ fn main() {
     layout!(locate(4 : 2, 3));
     layout!(swizzle(3, 0, 2));
     layout!(bank_conflicts((32, 4) : (1, 32), 4, 4));
-<<<<<<< Updated upstream
-    layout!(coalesce(ArithTuple(0, 0) o (6, 0) : (1@0, 1@1), (1, 1, 1)));
-=======
     layout!(coalesce((4, 8), (1, 1, 1)));
     layout!(compose((2, 3, 3, 2) : (1@0, 2@0, 1@1, 3@1), 6 : 7));
->>>>>>> Stashed changes
 }
