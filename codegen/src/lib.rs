@@ -4,6 +4,7 @@
 
 pub mod arena;
 pub mod call;
+pub mod check;
 pub mod dtype;
 pub mod ir;
 pub mod plan;

@@ -26,7 +26,7 @@ pub use cosize_layout as layout;
 pub use cosize_layout::Layout;
 #[doc(hidden)]
 pub use cosize_macros::__resume;
-pub use cosize_macros::{layout, layouts};
+pub use cosize_macros::{device, kernel, layout, layouts, monoid};
 pub use element::{Bits, Element, Float, IndexElement, Integer, Number};
 pub use error::{Error, Result};
 pub use gpu::Gpu;

@@ -1,13 +1,19 @@
 //! The macros of cosize. Use them through the `cosize` crate.
 
 mod import;
+mod kernel;
 mod layout;
 
 use proc_macro::TokenStream;
 
 /// What a macro goes on with once the definitions of its names are gathered.
-const CONTINUATIONS: &[(&str, import::Continuation)] =
-    &[("layout", layout::layout_with), ("layouts", layout::define)];
+const CONTINUATIONS: &[(&str, import::Continuation)] = &[
+    ("layout", layout::layout_with),
+    ("layouts", layout::define),
+    ("kernel", kernel::kernel),
+    ("device", kernel::device),
+    ("monoid", kernel::monoid),
+];
 
 /// A layout in CuTe's notation, or any expression of the algebra, checked at build time.
 ///
@@ -28,6 +34,33 @@ pub fn layout(input: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn layouts(input: TokenStream) -> TokenStream {
     layout::layouts(input.into()).into()
+}
+
+/// Turns a function in the kernel language into a module with `launch`, `record` and `explain`.
+///
+/// `#[kernel(tile(r = 8, c = 128), threads = LAYOUT)]` gives the schedule, which is otherwise chosen at launch.
+/// `#[kernel(portable)]` makes anything past WebGPU's default limits a build error. `docs/language.md` is the
+/// reference.
+#[proc_macro_attribute]
+pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(kernel::kernel(kernel::payload(options.into(), item.into()), &Default::default()))
+}
+
+/// Makes a function, a struct or a constant usable in kernels, in any module or crate that can `use` it.
+///
+/// A struct stays an ordinary Rust item. So does a function or a constant that is also ordinary Rust.
+#[proc_macro_attribute]
+pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(kernel::device(kernel::payload(options.into(), item.into()), &Default::default()))
+}
+
+/// Makes an associative function of two values a monoid for `reduce`, `scan` and `.merge`.
+///
+/// Write `#[monoid(identity = ..)]`, or `#[monoid(commutative, identity = ..)]` if the operands may swap. The function
+/// is also a [`macro@device`] function.
+#[proc_macro_attribute]
+pub fn monoid(options: TokenStream, item: TokenStream) -> TokenStream {
+    finish(kernel::monoid(kernel::payload(options.into(), item.into()), &Default::default()))
 }
 
 #[doc(hidden)]

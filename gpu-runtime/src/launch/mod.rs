@@ -102,6 +102,8 @@ impl Definition {
 fn decode(bytes: &[u8]) -> Result<Kernel> {
     let kernel =
         Kernel::from_bytes(bytes).ok_or_else(|| invalid!("launch", "the kernel's definition is damaged"))?;
+    cosize_codegen::check::check(&kernel)
+        .map_err(|errors| invalid!("launch", "the kernel `{}` is invalid: {}", kernel.name, errors[0]))?;
     Ok(kernel)
 }
 

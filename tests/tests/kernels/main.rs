@@ -1,1 +1,3 @@
 //! Kernels, ops and the runtime, on an adapter and on the CPU executor. One binary, because each costs a link.
+
+mod language;

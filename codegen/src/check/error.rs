@@ -1,0 +1,99 @@
+//! Why a kernel is refused.
+
+use cosize_layout::{Layout, OneToOne};
+
+use crate::ir::Location;
+use crate::schedule::ScheduleError;
+
+/// A broken rule, and where in the source it is broken.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{problem}")]
+#[allow(missing_docs)]
+pub struct CheckError {
+    pub problem: Box<Problem>,
+    pub location: Location,
+}
+
+/// A broken rule.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs)]
+pub enum Problem {
+    #[error("the kernel's IR is malformed: {0}")]
+    Malformed(&'static str),
+    #[error("{count} {what} are more than the limit of {limit}")]
+    TooMany { what: &'static str, count: usize, limit: usize },
+    #[error(
+        "no argument gives the extent of `{axis}`; use it in a tensor's shape, or add a parameter `Extent<{axis}>`"
+    )]
+    UnboundAxis { axis: String },
+    #[error("`{tensor}` is an input, so it cannot be written; declare it as `Out` or `InOut`")]
+    WritesInput { tensor: String },
+    #[error("`{tensor}` is `Out`, so its old contents cannot be read; declare it as `InOut`")]
+    ReadsOutput { tensor: String },
+    #[error(
+        "the indices on axis `{axis}` of `{tensor}` may repeat, so this assignment would race; write \
+         `{tensor}[..].merge(sum, value)`, with `last` for assignment, or take the indices as `Distinct<{axis}>`"
+    )]
+    IndicesMayRepeat { tensor: String, axis: String },
+    #[error(
+        "every step of the loop over `{step}` would assign to the same element of `{tensor}`; subscript it \
+         with `{step}`, move the assignment out of that loop, or write `{tensor}[..].merge(sum, value)`"
+    )]
+    LoopNotNamed { tensor: String, step: String },
+    #[error(
+        "this access to `{tensor}` may reach an element that another step writes (line {line}); use the same \
+         subscripts, with the same loop variable names, or a separate tensor"
+    )]
+    Conflict { tensor: String, line: u32 },
+    #[error("a merge combines with the old contents of `{tensor}`; declare it as `InOut`")]
+    MergeNeedsInOut { tensor: String },
+    #[error(
+        "`{tensor}` is merged into (line {line}), so this kernel cannot also read it or assign to it; \
+         use a separate tensor or a second kernel"
+    )]
+    MergedElsewhere { tensor: String, line: u32 },
+    #[error("the targets of one merge must be different tensors with the same shape and subscripts")]
+    MergeTargetsDiffer,
+    #[error(
+        "`{monoid}` is not declared `commutative`, so its updates must keep their order; write `.merge(..)`"
+    )]
+    UnorderedNeedsCommutative { monoid: String },
+    #[error("`last` has no identity, so it is for `.merge` only; reduce the coordinate with `max` instead")]
+    LastOutsideMerge,
+    #[error("the closure of a `reduce` or `scan` cannot write; move this into a `for` loop")]
+    WriteInSequence,
+    #[error("`#[restage]` must be directly inside a `for` loop over `grid(..)` or a segment")]
+    RestageOutsideFor,
+    #[error("only assignments and merges may follow `#[restage]` in its block; move this before it")]
+    LoopAfterRestage,
+    #[error(
+        "this uses the result of a reduction or scan from before `#[restage]`; \
+         restage that result too, as in `let (x, total) = (.., total);`"
+    )]
+    ResultAcrossRestage,
+    #[error("`#[restage]` needs the layout that it starts from; write `#[kernel(tile(..), threads = ..)]`")]
+    RestageNeedsSchedule,
+    #[error(
+        "`to` has {to} threads, but the kernel's `threads` has {threads}; a restage keeps the number of threads"
+    )]
+    RestageChangesThreads { threads: u64, to: u64 },
+    #[error("`via` has {size} elements, but the tile has {tile}")]
+    StagingSize { size: i64, tile: u64 },
+    #[error("`via` has the negative offset {offset}, which is outside shared memory")]
+    StagingBelowZero { offset: i64 },
+    #[error("the bit fields of the swizzle in `via` must lie apart, within a 32-bit offset")]
+    SwizzleTooWide,
+    #[error("{what} must be one-to-one, and {layout} is {found}")]
+    NotOneToOne { what: &'static str, layout: Layout, found: OneToOne },
+    #[error("{layout} has {modes} modes, but `{tensor}` has {rank} axes; give one mode for each axis")]
+    InnerRank { tensor: String, layout: Layout, modes: usize, rank: usize },
+    #[error(transparent)]
+    Schedule(ScheduleError),
+}
+
+impl Problem {
+    /// This problem, found at `location`.
+    pub fn at(self, location: Location) -> CheckError {
+        CheckError { problem: Box::new(self), location }
+    }
+}

@@ -1,0 +1,166 @@
+//! Sizes and handles: after this pass, indexing the IR cannot panic and walking it ends.
+
+use super::{CheckError, MAX_PARAMS, MAX_RANK, MAX_STATEMENTS, MAX_VALUES, Problem, require};
+use crate::arena::{Arena, Id};
+use crate::ir::*;
+
+type Checked = Result<(), CheckError>;
+
+const DANGLING: &str = "a handle is out of range";
+
+pub(super) fn check(kernel: &Kernel) -> Checked {
+    let whole = Location::default();
+    within("parameters", kernel.params.len(), MAX_PARAMS, whole)?;
+    within("axes", kernel.axes.len(), MAX_PARAMS * MAX_RANK, whole)?;
+    within("loops", kernel.loops.len(), LoopSet::LIMIT, whole)?;
+    within("values", kernel.values.len(), MAX_VALUES, whole)?;
+    within("monoids", kernel.monoids.len(), MAX_STATEMENTS, whole)?;
+    let admitted = kernel.generics.iter().all(|(_, generic)| generic.bound.admits(generic.dtype));
+    require(admitted, whole, "a type does not meet its parameter's bound")?;
+
+    kernel.params.iter().try_for_each(|(_, param)| parameter(kernel, param))?;
+    for (id, over) in kernel.loops.iter() {
+        let exists = has(&kernel.axes, [over.axis])
+            && has(&kernel.dims, [over.dim])
+            && has(&kernel.values, [over.coordinate]);
+        require(exists, over.location, DANGLING)?;
+        let own = kernel.values[over.coordinate].op == Op::Coordinate(id);
+        require(own, over.location, "a loop's coordinate is not its own")?;
+    }
+    kernel.values.ids().try_for_each(|id| value(kernel, id))?;
+    for (_, monoid) in kernel.monoids.iter() {
+        let tuples = [&monoid.identity, &monoid.left, &monoid.right, &monoid.combined];
+        require(has(&kernel.values, tuples.into_iter().flatten().copied()), whole, DANGLING)?;
+    }
+    if let Some(Schedule { tile, location, .. }) = &kernel.schedule {
+        require(has(&kernel.dims, tile.iter().map(|(dim, _)| *dim)), *location, DANGLING)?;
+    }
+    let mut walk = Walk { kernel, entered: LoopSet::default(), statements: 0 };
+    walk.block(&kernel.body)?;
+    within("loops and writes", walk.statements, MAX_STATEMENTS, whole)
+}
+
+fn within(what: &'static str, count: usize, limit: usize, location: Location) -> Checked {
+    if count <= limit { Ok(()) } else { Err(Problem::TooMany { what, count, limit }.at(location)) }
+}
+
+fn has<T>(arena: &Arena<T>, ids: impl IntoIterator<Item = Id<T>>) -> bool {
+    ids.into_iter().all(|id| id.index() < arena.len())
+}
+
+fn has_type(kernel: &Kernel, ty: Type) -> bool {
+    match ty {
+        Type::Concrete(_) => true,
+        Type::Generic(generic) | Type::Accumulator(generic) => has(&kernel.generics, [generic]),
+    }
+}
+
+fn parameter(kernel: &Kernel, param: &Param) -> Checked {
+    within("axes", param.shape.len(), MAX_RANK, param.location)?;
+    let (axes, rank) = match param.role {
+        Role::Scalar => (vec![], Some(0)),
+        Role::Extent(axis) => (vec![axis], Some(0)),
+        Role::In | Role::Out | Role::InOut => (vec![], None),
+        Role::Index { into, .. } => (vec![into], None),
+        Role::Segments { count, items } => (vec![count, items], Some(1)),
+    };
+    let exists = has(&kernel.axes, axes.into_iter().chain(param.shape.iter().copied()));
+    require(exists && has_type(kernel, param.ty), param.location, DANGLING)?;
+    let shaped = rank.is_none_or(|rank| rank == param.shape.len() && param.inner.is_none());
+    require(shaped, param.location, "a parameter's shape does not suit its role")
+}
+
+fn access(kernel: &Kernel, access: &Access, location: Location) -> Checked {
+    require(has(&kernel.params, [access.param]), location, DANGLING)?;
+    let param = &kernel.params[access.param];
+    let is_tensor = !matches!(param.role, Role::Scalar | Role::Extent(_));
+    let fits = is_tensor && param.shape.len() == access.subscripts.len();
+    require(fits, location, "an access does not have one subscript for each axis of a tensor")
+}
+
+fn value(kernel: &Kernel, id: Id<Value>) -> Checked {
+    let Value { ref op, ty, location, .. } = kernel.values[id];
+    require(op.operands().iter().all(|&operand| operand < id), location, "a value comes before its operand")?;
+    let exists = match *op {
+        Op::Argument(param) | Op::SegmentOf { offsets: param, .. } => has(&kernel.params, [param]),
+        Op::Extent(axis) => has(&kernel.axes, [axis]),
+        Op::Coordinate(over) => has(&kernel.loops, [over]) && kernel.loops[over].coordinate == id,
+        Op::Load(ref load) => access(kernel, load, location).map(|()| true)?,
+        _ => true,
+    };
+    require(exists && has_type(kernel, ty), location, DANGLING)
+}
+
+struct Walk<'a> {
+    kernel: &'a Kernel,
+    entered: LoopSet,
+    statements: usize,
+}
+
+impl Walk<'_> {
+    fn block(&mut self, body: &[Statement]) -> Checked {
+        self.statements += body.len();
+        body.iter().try_for_each(|statement| self.statement(statement))
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Checked {
+        let (kernel, whole) = (self.kernel, Location::default());
+        let values = statement.operands().into_iter().chain(statement.results().iter().copied());
+        require(has(&kernel.values, values), whole, DANGLING)?;
+        statement.written().iter().try_for_each(|written| access(kernel, written, whole))?;
+        let (monoid, span) = match statement {
+            Statement::For { span, .. } => (None, Some(span)),
+            Statement::Reduce { monoid, parts, .. } => {
+                require(parts.len() == 1, whole, "a reduction does not have one part")?;
+                (Some(*monoid), Some(&parts[0].span))
+            }
+            Statement::Scan(scan) => {
+                require(scan.sequence.span.range == Range::Whole, whole, "a scan is over part of an axis")?;
+                (Some(scan.monoid), Some(&scan.sequence.span))
+            }
+            Statement::Merge(merge) => (Some(merge.monoid), None),
+            Statement::Store { .. } | Statement::Restage(_) => (None, None),
+            Statement::Group => return require(false, whole, "a grouping is part of another kernel"),
+        };
+        require(has(&kernel.monoids, monoid), whole, DANGLING)?;
+        if let Some(span) = span {
+            self.enter(span)?;
+            let may_reverse = matches!(statement, Statement::Scan(_));
+            require(may_reverse || !kernel.loops[span.over].reversed, whole, "only a scan may be reversed")?;
+        }
+        statement.blocks().into_iter().try_for_each(|(_, block)| self.block(block))
+    }
+
+    /// Each loop runs in one place, which also bounds the depth of this walk.
+    fn enter(&mut self, span: &Span) -> Checked {
+        let kernel = self.kernel;
+        require(has(&kernel.loops, [span.over]), Location::default(), DANGLING)?;
+        let location = kernel.loops[span.over].location;
+        require(!self.entered.contains(span.over), location, "two statements run one loop")?;
+        self.entered = self.entered.union(LoopSet::of(span.over));
+        match span.range {
+            Range::Whole => Ok(()),
+            Range::Segment { offsets, segment, start, end } => {
+                require(has(&kernel.params, [offsets]) && has(&kernel.loops, [segment]), location, DANGLING)?;
+                let role =
+                    Role::Segments { count: kernel.loops[segment].axis, items: kernel.loops[span.over].axis };
+                let first = kernel.loops[segment].coordinate;
+                let is_one = |value: Id<Value>| kernel.values[value].op == Op::Literal(1.into());
+                let is_next = |value: Id<Value>| matches!(kernel.values[value].op, Op::Binary(crate::scalar::Binary::Add, a, b) if a == first && is_one(b));
+                let position = |bound: Id<Value>| match &kernel.values[bound].op {
+                    Op::Load(load) if load.param == offsets && load.guard.is_none() => {
+                        load.subscripts.first().map(|subscript| subscript.value)
+                    }
+                    _ => None,
+                };
+                let is_run = position(start) == Some(first) && position(end).is_some_and(is_next);
+                require(
+                    kernel.params[offsets].role == role && is_run,
+                    location,
+                    "a range is not a run of its segments",
+                )
+            }
+            _ => require(false, location, "a range is one that only the planner makes"),
+        }
+    }
+}

@@ -1,0 +1,266 @@
+//! The elements of tensors, and the runs of segments.
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::ir::{Access, Axis, Bound, Kernel, Loop, Op, Param, Role, Statement, Subscript};
+use cosize_codegen::scalar::Binary;
+use proc_macro2::Span;
+use syn::spanned::Spanned;
+use syn::{Expr, ExprIndex, ExprMethodCall, Member};
+
+use super::{Binding, Evaluator};
+use crate::kernel::graph::Node;
+use crate::kernel::infer::{Need, Ty};
+use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::syntax::{self, bare};
+use crate::kernel::tree::{Shape, Tree};
+
+pub(super) const RUNS: &str = "a segment is for `for k in bags[b]` and `reduce(sum, bags[b], ..)`, and has `.len()`, `.start` and `.end`";
+
+/// Segments, and one of them.
+pub(super) type Run = (Id<Param>, Node);
+
+/// A store that has been evaluated.
+pub(super) struct Stored {
+    access: Access,
+    value: Node,
+    inside: Option<Id<Loop>>,
+}
+
+/// The axis that `op` is a position on: it is a coordinate, an index or a segment.
+pub fn axis_of(kernel: &Kernel, op: &Op) -> Option<Id<Axis>> {
+    match *op {
+        Op::Coordinate(over) => Some(kernel.loops[over].axis),
+        Op::Load(Access { param, .. }) => match kernel.params[param].role {
+            Role::Index { into, .. } => Some(into),
+            _ => None,
+        },
+        Op::SegmentOf { offsets, .. } => segment_axes(kernel, offsets).map(|(count, _)| count),
+        _ => None,
+    }
+}
+
+/// The axis of the segments and that of their items, if `param` is `Segments`.
+pub(super) fn segment_axes(kernel: &Kernel, param: Id<Param>) -> Option<(Id<Axis>, Id<Axis>)> {
+    match kernel.params[param].role {
+        Role::Segments { count, items } => Some((count, items)),
+        _ => None,
+    }
+}
+
+impl Evaluator<'_> {
+    pub(super) fn axis_name(&self, axis: Id<Axis>) -> String {
+        self.graph.kernel.axes[axis].name.clone()
+    }
+
+    /// The access that `index` makes, if it subscripts a tensor.
+    pub(super) fn element(&mut self, index: &ExprIndex) -> Option<Outcome<(Access, Site)>> {
+        let param = match self.binding(&index.expr)? {
+            Binding::Tensor(param) => param,
+            Binding::Broken => return Some(self.expr(&index.index).and(Err(Reported))),
+            _ => return None,
+        };
+        let site = Site(index.expr.span(), index.bracket_token.span.close());
+        if segment_axes(&self.graph.kernel, param).is_some() {
+            return Some(self.fail(site, RUNS));
+        }
+        let guard = self.guards.last().copied();
+        Some(
+            self.subscripts(param, &index.index)
+                .map(|subscripts| (Access { param, subscripts, guard }, site)),
+        )
+    }
+
+    fn subscripts(&mut self, param: Id<Param>, written: &Expr) -> Outcome<Vec<Subscript>> {
+        let positions = match self.expr(written)? {
+            Tree::Group(Shape::Tuple, parts) => parts.to_vec(),
+            single => vec![single],
+        };
+        let Param { name, shape, .. } = self.graph.kernel.params[param].clone();
+        if positions.len() != shape.len() {
+            let axes: Vec<_> = shape.iter().map(|&axis| self.axis_name(axis)).collect();
+            let (axes, given) = (axes.join(", "), positions.len());
+            return self.fail(
+                written,
+                format!(
+                    "`{name}` has the shape ({axes}), so it takes {} subscripts, not {given}",
+                    shape.len()
+                ),
+            );
+        }
+        let sites = syntax::members(written);
+        all(positions.iter().zip(shape).enumerate().map(|(at, (position, axis))| {
+            let site = sites.get(at).filter(|_| sites.len() == positions.len()).unwrap_or(&written);
+            let position = self.as_scalar(position, site)?;
+            self.subscript(&name, axis, position, site)
+        }))
+    }
+
+    fn subscript(&mut self, tensor: &str, axis: Id<Axis>, value: Node, site: &Expr) -> Outcome<Subscript> {
+        if let Some(own) = axis_of(&self.graph.kernel, self.graph.op(value)) {
+            if own == axis {
+                return Ok(Subscript { value, reports: false });
+            }
+            let (own, axis) = (self.axis_name(own), self.axis_name(axis));
+            let name = syntax::as_ident(site).map_or("..".into(), ToString::to_string);
+            let message = format!(
+                "this is a position on `{own}`, but that axis of `{tensor}` is `{axis}`; \
+                 if it is meant, write `{name} as u32`, which is checked when the kernel runs"
+            );
+            return self.fail(site, message);
+        }
+        self.need(self.graph.ty(value), Need::Meets(Bound::Integer), "a subscript", site)?;
+        let Some(constant) = self.graph.constant(value).and_then(|_| self.decide(value, site)) else {
+            return Ok(Subscript { value, reports: true });
+        };
+        let fixed = self.graph.kernel.axes[axis].fixed;
+        match u32::try_from(constant) {
+            Ok(at) if at < fixed.unwrap_or(u32::MAX) => {
+                Ok(Subscript { value: self.graph.literal(at), reports: fixed.is_none() })
+            }
+            _ => self.fail(
+                site,
+                format!("{constant} is out of range for the axis `{}` of `{tensor}`", self.axis_name(axis)),
+            ),
+        }
+    }
+
+    /// Whether two accesses under any guards name one element.
+    fn is_same_element(&self, a: &Access, b: &Access) -> bool {
+        let same = |(a, b): (&Subscript, &Subscript)| match (self.graph.op(a.value), self.graph.op(b.value)) {
+            _ if a.value == b.value => true,
+            (index @ Op::Load(a), Op::Load(b)) => {
+                axis_of(&self.graph.kernel, index).is_some() && self.is_same_element(a, b)
+            }
+            _ => false,
+        };
+        a.param == b.param && a.subscripts.iter().zip(&b.subscripts).all(same)
+    }
+
+    /// The element as the program has left it so far. The IR's loads see only what it held before the launch.
+    pub(super) fn load(&mut self, access: &Access, site: Site) -> Outcome<Node> {
+        self.at(site);
+        self.spend(self.stores.len() / 16)?;
+        let mut earlier = Vec::new();
+        for stored in self.stores.iter().filter(|stored| stored.access.param == access.param) {
+            if stored.inside.is_none_or(|over| self.loops.contains(&over)) {
+                let holds = stored.access.guard.filter(|guard| !self.guards.contains(guard));
+                earlier.extend(self.is_same_element(&stored.access, access).then_some((holds, stored.value)));
+            } else if !self.graph.kernel.are_apart(&stored.access, access) {
+                let name = &self.graph.kernel.params[access.param].name;
+                let message = format!(
+                    "an earlier loop has written `{name}`, and a kernel cannot read that back; \
+                     compute the value again, or read it in a second kernel"
+                );
+                return self.fail(site, message);
+            }
+        }
+        let certain = earlier.iter().rposition(|(holds, _)| holds.is_none());
+        let mut value = certain.map_or_else(|| self.original(access), |at| earlier[at].1);
+        for &(holds, stored) in &earlier[certain.unwrap_or(0)..] {
+            value = holds.map_or(value, |holds| self.graph.select(holds, stored, value));
+        }
+        Ok(if earlier.is_empty() { value } else { self.zero_out_of_range(access, value) })
+    }
+
+    fn original(&mut self, access: &Access) -> Node {
+        let param = &self.graph.kernel.params[access.param];
+        let ty = if matches!(param.role, Role::Index { .. }) { Ty::U32 } else { Ty::Known(param.ty) };
+        // The same load under fewer conditions serves as well.
+        let mut weaker = std::iter::once(None).chain(self.guards.iter().copied().map(Some));
+        let found =
+            weaker.find_map(|guard| self.graph.find(Op::Load(Access { guard, ..access.clone() }), ty));
+        found.unwrap_or_else(|| self.graph.node(Op::Load(access.clone()), ty))
+    }
+
+    /// A store that is out of range is skipped, so reading it back gives 0.
+    fn zero_out_of_range(&mut self, access: &Access, value: Node) -> Node {
+        let mut in_range = None;
+        for (at, subscript) in access.subscripts.iter().enumerate() {
+            let may_miss = subscript.reports || matches!(self.graph.op(subscript.value), Op::Load(_));
+            if may_miss && self.graph.ty(subscript.value) == Ty::U32 {
+                let extent =
+                    self.graph.node(Op::Extent(self.graph.kernel.params[access.param].shape[at]), Ty::U32);
+                let inside = self.graph.binary(Binary::Lt, subscript.value, extent);
+                in_range = Some(self.graph.and(in_range, inside));
+            }
+        }
+        let zero = self.graph.integer(0, self.graph.ty(value));
+        in_range.map_or(value, |in_range| self.graph.select(in_range, value, zero))
+    }
+
+    pub(super) fn store(&mut self, access: Access, site: Site, value: Node, source: &Expr) -> Outcome<()> {
+        self.expect(Ty::Known(self.graph.kernel.params[access.param].ty), value, source)?;
+        let location = self.at(site);
+        if self.graph.kernel.params[access.param].role.is_writable() {
+            self.stores.push(Stored { access: access.clone(), value, inside: self.loops.last().copied() });
+        }
+        self.block.push(Statement::Store { access, value, location });
+        Ok(())
+    }
+
+    /// The segment that `expr` names, if it is `bags[b]` or a name for that.
+    pub(super) fn run(&mut self, expr: &Expr) -> Option<Outcome<Run>> {
+        if let Some(Binding::Run { offsets, segment }) = self.binding(expr) {
+            return Some(Ok((offsets, segment)));
+        }
+        let Expr::Index(index) = bare(expr) else { return None };
+        let Binding::Tensor(offsets) = self.binding(&index.expr)? else { return None };
+        let (count, _) = segment_axes(&self.graph.kernel, offsets)?;
+        Some(self.scalar(&index.index).and_then(|segment| {
+            if axis_of(&self.graph.kernel, self.graph.op(segment)) == Some(count) {
+                return Ok((offsets, segment));
+            }
+            let count = self.axis_name(count);
+            self.fail(&index.index, format!("a segment is chosen by a coordinate from `grid({count})`, an `Index<{count}>` or `.of(k)`"))
+        }))
+    }
+
+    /// The first item of a segment and the one after its last. Both are 0 for an absent segment.
+    fn run_bounds(&mut self, (offsets, segment): Run, span: Span) -> [Node; 2] {
+        self.at(span);
+        let absent = !matches!(self.graph.op(segment), Op::Coordinate(_));
+        let guard = absent.then(|| {
+            let no_index = self.graph.literal(cosize_codegen::ir::NO_INDEX);
+            self.graph.binary(Binary::Ne, segment, no_index)
+        });
+        let one = self.graph.literal(1);
+        let next = self.graph.binary(Binary::Add, segment, one);
+        [segment, next]
+            .map(|at| self.graph.node(Op::Load(Access { guard, ..Access::quiet(offsets, [at]) }), Ty::U32))
+    }
+
+    pub(super) fn run_field(&mut self, run: Run, member: &Member) -> Outcome<Node> {
+        let [start, end] = self.run_bounds(run, member.span());
+        match member {
+            Member::Named(field) if field == "start" => Ok(start),
+            Member::Named(field) if field == "end" => Ok(end),
+            _ => self.fail(member, RUNS),
+        }
+    }
+
+    pub(super) fn run_method(&mut self, run: Run, call: &ExprMethodCall) -> Outcome<Node> {
+        let [start, end] = self.run_bounds(run, call.method.span());
+        match &*call.method.to_string() {
+            "len" if call.args.is_empty() => Ok(self.graph.binary(Binary::Sub, end, start)),
+            "is_empty" if call.args.is_empty() => Ok(self.graph.binary(Binary::Eq, end, start)),
+            _ => self.fail(&call.method, RUNS),
+        }
+    }
+
+    pub(super) fn tensor_method(&mut self, param: Id<Param>, call: &ExprMethodCall) -> Outcome<Node> {
+        if segment_axes(&self.graph.kernel, param).is_none() {
+            let message =
+                "a whole tensor has no methods; subscript it, and for an extent write the axis's name";
+            return self.fail(&call.method, message);
+        }
+        if call.method != "of" || call.args.len() != 1 {
+            return self.fail(
+                &call.method,
+                "the one method of segments is `.of(k)`, the segment that holds item `k`",
+            );
+        }
+        let item = self.typed(&call.args[0], Ty::U32)?;
+        self.at(call.method.span());
+        Ok(self.graph.node(Op::SegmentOf { offsets: param, item }, Ty::U32))
+    }
+}

@@ -1,0 +1,214 @@
+//! Blocks, `let` and conditions.
+
+use cosize_codegen::ir::{Op, Restage, Statement};
+use cosize_codegen::scalar::{Binary, Unary};
+use proc_macro2::Span;
+use syn::spanned::Spanned;
+use syn::{Attribute, BinOp, Block, Expr, ExprBinary, ExprIf, Local, Pat, Stmt};
+
+use super::expr::MACROS;
+use super::{Binding, Evaluator, Val};
+use crate::kernel::graph::Node;
+use crate::kernel::infer::Ty;
+use crate::kernel::options::RestageOptions;
+use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::syntax;
+use crate::kernel::tree::Tree;
+
+impl Evaluator<'_> {
+    pub fn block(&mut self, block: &Block) -> Outcome<Val> {
+        let last = block.stmts.len().saturating_sub(1);
+        let statements = block.stmts.iter().enumerate();
+        let mut values =
+            self.scoped(|this| all(statements.map(|(at, statement)| this.statement(statement, at == last))))?;
+        Ok(values.pop().unwrap_or_else(Tree::unit))
+    }
+
+    /// A block whose value nothing takes.
+    pub fn unit_block(&mut self, block: &Block) -> Outcome<()> {
+        let value = self.block(block)?;
+        self.discard(&value, &block.stmts.last())
+    }
+
+    fn discard(&mut self, value: &Val, site: &impl quote::ToTokens) -> Outcome<()> {
+        if value.is_unit() {
+            return Ok(());
+        }
+        let ty = self.describe_value(value);
+        self.fail(
+            site,
+            format!("this `{ty}` is not used; bind it with `let`, or assign it, as in `out[i] = ..`"),
+        )
+    }
+
+    fn statement(&mut self, statement: &Stmt, is_last: bool) -> Outcome<Val> {
+        match statement {
+            Stmt::Expr(expr, None) if is_last => return self.expr(expr),
+            Stmt::Expr(Expr::Verbatim(tokens), _) if tokens.is_empty() => {}
+            Stmt::Expr(expr, _) => {
+                let value = self.expr(expr)?;
+                self.discard(&value, expr)?
+            }
+            Stmt::Local(local) => self.local(local)?,
+            Stmt::Item(syn::Item::Const(item)) => {
+                let value = self.constant_item(item);
+                let binding = value.clone().map_or(Binding::Broken, Binding::Value);
+                self.declare(syntax::name(&item.ident), binding, false);
+                value?;
+            }
+            Stmt::Item(item) => {
+                return self.fail(item, "move this item outside, and mark a function or struct `#[device]`");
+            }
+            Stmt::Macro(call) => return self.fail(&call.mac.path, MACROS),
+        }
+        Ok(Tree::unit())
+    }
+
+    fn local(&mut self, local: &Local) -> Outcome<()> {
+        let value = match &local.init {
+            None => self.fail(local, "give this a value here, as in `let x = if c { a } else { b };`"),
+            Some(init) if init.diverge.is_some() => {
+                self.fail(local, "a kernel has no `let .. else`; write `if`")
+            }
+            Some(init) => {
+                if let (Pat::Ident(pattern), Some(run)) = (&local.pat, self.run(&init.expr)) {
+                    let binding =
+                        run.map_or(Binding::Broken, |(offsets, segment)| Binding::Run { offsets, segment });
+                    self.declare(syntax::name(&pattern.ident), binding, false);
+                    return run.map(drop);
+                }
+                self.expr(&init.expr)
+            }
+        };
+        let restages = local.attrs.iter().filter(|attribute| attribute.path().is_ident("restage"));
+        let value = restages.fold(value, |value, attribute| self.restage(attribute, value));
+        self.bind(&local.pat, value)
+    }
+
+    fn restage(&mut self, attribute: &Attribute, value: Outcome<Val>) -> Outcome<Val> {
+        let options: RestageOptions = self.parsed(attribute.parse_args())?;
+        let to = self.library.layout(&options.to, &mut self.report);
+        let via = options.via.map(|via| self.library.staging(&via, &mut self.report)).transpose();
+        let (value, to, via) = (value?, to?, via?);
+        if self.scope.uses.is_some() || value.leaves().is_empty() {
+            return self
+                .fail(attribute, "`#[restage]` is for a `let` that has a value, in the kernel itself");
+        }
+        let location = self.at(attribute);
+        let staged = value.map(&mut |node| self.graph.unique(Op::Result, self.graph.ty(node)));
+        self.block.push(Statement::Restage(Restage {
+            values: value.leaves(),
+            results: staged.leaves(),
+            to,
+            via,
+            location,
+        }));
+        Ok(staged)
+    }
+
+    pub(super) fn branch(&mut self, branch: &ExprIf) -> Outcome<Val> {
+        let condition = self.typed(&branch.cond, Ty::BOOL);
+        let span = branch.if_token.span;
+        let Some((else_token, otherwise)) = &branch.else_branch else {
+            let then = |this: &mut Self| match this.block(&branch.then_branch)? {
+                value if value.is_unit() => Ok(value),
+                _ => this.fail(span, "an `if` that has a value needs an `else`"),
+            };
+            return self.choose(condition, span, then, |_| Ok(Tree::unit()), span.into());
+        };
+        let site = Site(else_token.span, else_token.span);
+        self.choose(
+            condition,
+            span,
+            |this| this.block(&branch.then_branch),
+            |this| this.expr(otherwise),
+            site,
+        )
+    }
+
+    /// `&&` and `||`, whose right side is guarded by the left.
+    pub(super) fn short_circuit(&mut self, binary: &ExprBinary) -> Outcome<Node> {
+        let is_and = matches!(binary.op, BinOp::And(_));
+        let span = binary.op.span();
+        let left = self.typed(&binary.left, Ty::BOOL);
+        let mut right = None;
+        let evaluate = |this: &mut Self| {
+            right = Some(this.typed(&binary.right, Ty::BOOL)?);
+            Ok(Tree::unit())
+        };
+        let goes_on = left.map(|left| if is_and { left } else { self.graph.unary(Unary::Not, left) });
+        self.choose(goes_on, span, evaluate, |_| Ok(Tree::unit()), span.into())?;
+        let left = left?;
+        let Some(right) = right else { return Ok(left) };
+        self.at(span);
+        Ok(match self.decide(right, span) {
+            _ if self.graph.constant(left).is_some() => right,
+            Some(truth) if (truth != 0) == is_and => left,
+            Some(_) => right,
+            None => self.graph.binary(if is_and { Binary::And } else { Binary::Or }, left, right),
+        })
+    }
+
+    /// Runs both arms under their guards, and selects between their values and between what they assigned.
+    fn choose(
+        &mut self,
+        condition: Outcome<Node>,
+        span: Span,
+        then: impl FnOnce(&mut Self) -> Outcome<Val>,
+        otherwise: impl FnOnce(&mut Self) -> Outcome<Val>,
+        mismatch: Site,
+    ) -> Outcome<Val> {
+        let Ok(condition) = condition else {
+            let _ = (then(self), otherwise(self));
+            return Err(Reported);
+        };
+        if let Some(truth) = self.decide(condition, span) {
+            return if truth != 0 { then(self) } else { otherwise(self) };
+        }
+        let location = self.at(span);
+        let negated = self.graph.unary(Unary::Not, condition);
+        let mutable = self.scope.variables.iter().enumerate().filter(|(_, variable)| variable.mutable);
+        let mut assigned: Vec<_> = mutable.map(|(at, variable)| (at, variable.binding.clone())).collect();
+
+        let first = self.guarded(condition, then);
+        for (at, binding) in &mut assigned {
+            std::mem::swap(binding, &mut self.scope.variables[*at].binding);
+        }
+        let second = self.guarded(negated, otherwise);
+
+        self.graph.here = location;
+        for (at, binding) in assigned {
+            self.scope.variables[at].binding = match (binding, self.scope.variables[at].binding.clone()) {
+                (Binding::Value(then), Binding::Value(otherwise)) => {
+                    let merged = self.select(condition, &then, &otherwise)?;
+                    self.name(&merged, &self.scope.variables[at].name.clone());
+                    Binding::Value(merged)
+                }
+                _ => Binding::Broken,
+            };
+        }
+        let (first, second) = (first?, second?);
+        self.unify(&self.type_of(&first), &second, mismatch)?;
+        self.select(condition, &first, &second)
+    }
+
+    fn guarded<T>(&mut self, condition: Node, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let guard = self.graph.and(self.guards.last().copied(), condition);
+        self.guards.push(guard);
+        let result = inside(self);
+        self.guards.pop();
+        result
+    }
+
+    /// Chooses between two values of one type.
+    pub(super) fn select(&mut self, condition: Node, then: &Val, otherwise: &Val) -> Outcome<Val> {
+        if let (Tree::Group(_, a), Tree::Group(_, b)) = (then, otherwise)
+            && std::rc::Rc::ptr_eq(a, b)
+        {
+            return Ok(then.clone());
+        }
+        self.spend(then.size())?;
+        let pairs = then.leaves().into_iter().zip(otherwise.leaves());
+        Ok(then.refill(pairs.map(|(then, otherwise)| self.graph.select(condition, then, otherwise))))
+    }
+}

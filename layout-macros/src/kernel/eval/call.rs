@@ -1,0 +1,188 @@
+//! Calls, which are inlined.
+
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{Bound, Op, Type};
+use proc_macro2::Ident;
+use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, ReturnType};
+
+use super::{Evaluator, Hosting, Scope, Val};
+use crate::kernel::definition::Definition;
+use crate::kernel::infer::{Need, Ty};
+use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::syntax;
+use crate::kernel::tree::Tree;
+
+/// A value that is passed, and where it is written.
+pub type Argument = (Val, Site);
+
+impl Evaluator<'_> {
+    pub(super) fn arguments<'e>(
+        &mut self,
+        written: impl IntoIterator<Item = &'e Expr>,
+    ) -> Outcome<Vec<Argument>> {
+        all(written.into_iter().map(|expr| Ok((self.expr(expr)?, Site::of(expr)))))
+    }
+
+    pub(super) fn call(&mut self, call: &ExprCall) -> Outcome<Val> {
+        let Some(path) = syntax::as_path(&call.func).filter(|_| self.binding(&call.func).is_none()) else {
+            if let Some(super::Binding::Broken) = self.binding(&call.func) {
+                return Err(Reported);
+            }
+            return self.fail(
+                &call.func,
+                "only a `#[device]` function can be called; a tensor is subscripted, as in `x[(i, j)]`",
+            );
+        };
+        let names = syntax::segment_names(path);
+        let (last, owner) = names.split_last().expect("a path has a segment");
+        let function = &path.segments[owner.len()].ident;
+        match &**last {
+            "reduce" => return self.reduce(call),
+            "grid" => {
+                return self.fail(path, "a grid is for a loop, as in `for (m, n) in grid(M, N) { .. }`");
+            }
+            "scan" => {
+                return self.fail(
+                    path,
+                    "a scan is for a loop, as in `for (c, total) in scan(sum, C, |c| x[c]) { .. }`",
+                );
+            }
+            name if owner.is_empty() && syntax::RESERVED_CALLS.contains(&name) => {
+                return self.fail(path, "maths is written with methods, as in `a.max(b)` and `x.ln()`, and a sum with `reduce(sum, ..)`");
+            }
+            _ => {}
+        }
+        if let Some(ty) = self.scalar_named(owner, function.span().into()) {
+            let arguments = self.arguments(&call.args)?;
+            return self.associated_function(ty, function, arguments);
+        }
+        let (definition, arguments) = (self.definition(path), self.arguments(&call.args));
+        let (definition, arguments) = (definition?, arguments?);
+        match &definition.item {
+            Item::Fn(item) => {
+                self.not_constant();
+                self.expect_count(item.sig.inputs.len(), arguments.len(), function)?;
+                let scope = self.instantiate(&definition, path)?;
+                self.inside(scope, |this| this.run_function(item, arguments))
+            }
+            Item::Struct(item) if matches!(item.fields, syn::Fields::Unnamed(_)) => {
+                self.expect_count(item.fields.len(), arguments.len(), function)?;
+                let Tree::Group(shape, types) = self.struct_type(path)?.1 else {
+                    unreachable!("a struct is a group")
+                };
+                all(types.iter().zip(&arguments).map(|(ty, (value, site))| self.unify(ty, value, *site)))?;
+                Ok(Tree::Group(shape, arguments.into_iter().map(|(value, _)| value).collect()))
+            }
+            _ => self.fail(path, format!("`{}` is not a function", definition.name())),
+        }
+    }
+
+    pub(super) fn expect_count(&mut self, expected: usize, given: usize, name: &Ident) -> Outcome<()> {
+        let plural = if expected == 1 { "" } else { "s" };
+        if expected == given {
+            Ok(())
+        } else {
+            self.fail(name, format!("`{name}` takes {expected} argument{plural}, not {given}"))
+        }
+    }
+
+    /// `f32::from_bits(x)`, or a method called as `f32::max(a, b)`.
+    fn associated_function(&mut self, ty: Ty, name: &Ident, arguments: Vec<Argument>) -> Outcome<Val> {
+        let from_bits = name == "from_bits";
+        let (Some((first, site)), true) =
+            (arguments.first(), from_bits || !name.to_string().starts_with("from"))
+        else {
+            return self.fail(name, "convert with `as`, and write a constant as a literal or as `f32::MAX`");
+        };
+        let expected = if from_bits { self.bits_type(ty, name)? } else { ty };
+        self.unify(&Tree::Leaf(expected), first, *site)?;
+        let &Tree::Leaf(first) = first else { unreachable!("it has a scalar type") };
+        if !from_bits {
+            return self.scalar_method(name, first, &arguments[1..]).map(Tree::Leaf);
+        }
+        self.expect_count(1, arguments.len(), name)?;
+        self.at(name.span());
+        Ok(Tree::Leaf(self.graph.node(Op::Bitcast(first), ty)))
+    }
+
+    /// The unsigned type that holds the bits of the float `ty`.
+    pub(super) fn bits_type(&mut self, ty: Ty, name: &Ident) -> Outcome<Ty> {
+        match self.graph.types.force(ty) {
+            Type::Concrete(Dtype::F32) => Ok(Ty::U32),
+            Type::Concrete(Dtype::F16 | Dtype::Bf16) => Ok(Ty::of(Dtype::U16)),
+            _ => self.fail(name, format!("`{name}` is for f32, f16 and bf16; convert with `as` first")),
+        }
+    }
+
+    /// The scope of an imported item, with the type arguments that `path` gives or that will be inferred.
+    pub(super) fn instantiate(&mut self, definition: &Definition, path: &Path) -> Outcome<Scope> {
+        let name = &path.segments.last().expect("a path has a segment").ident;
+        let mut scope = self.generic_scope(definition.generics(), &syntax::arguments(path), name)?;
+        if definition.is_generic() {
+            self.restrict(Hosting::Nowhere);
+        }
+        scope.uses = Some(definition.uses.clone());
+        Ok(scope)
+    }
+
+    pub(super) fn generic_scope(
+        &mut self,
+        generics: &Generics,
+        given: &[&GenericArgument],
+        name: &Ident,
+    ) -> Outcome<Scope> {
+        let params = self.bounds(generics)?;
+        if !given.is_empty() && given.len() != params.len() {
+            return self
+                .fail(name, format!("`{name}` has {} type parameters, not {}", params.len(), given.len()));
+        }
+        let types = all(params.into_iter().enumerate().map(|(at, (param, bound))| {
+            let ty = match given.get(at) {
+                Some(argument) => self.type_argument(argument)?,
+                None => self.inferred(name.span().into()),
+            };
+            self.need(ty, Need::Meets(bound), format_args!("`{name}`"), name.span())?;
+            Ok(((syntax::name(param), ty), bound))
+        }))?;
+        let (types, bounds) = types.into_iter().unzip();
+        Ok(Scope { types, bounds, caller: Some(self.at(name.span())), ..Scope::default() })
+    }
+
+    pub(super) fn inside<T>(&mut self, scope: Scope, run: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.scope, scope);
+        let result = run(self);
+        self.scope = outer;
+        result
+    }
+
+    /// Runs `function` in the current scope, which is its own.
+    pub fn run_function(&mut self, function: &ItemFn, arguments: Vec<Argument>) -> Outcome<Val> {
+        let inputs = self.typed_inputs(function)?;
+        let types = all(inputs.iter().map(|input| self.ty(&input.ty)))?;
+        all(types.iter().zip(&arguments).map(|(ty, (value, site))| self.unify(ty, value, *site)))?;
+        // A type argument that misses its bound is reported at the call, and not again from the body.
+        let misses = |(&(_, ty), &bound): (&(String, Ty), &Bound)| matches!(self.graph.types.resolve(ty), Ty::Known(known) if !self.graph.kernel.meets(known, bound));
+        if self.scope.types.iter().zip(&self.scope.bounds).any(misses) {
+            return Err(Reported);
+        }
+        all(inputs.iter().zip(arguments).map(|(input, (value, _))| self.bind(&input.pat, Ok(value))))?;
+        let ReturnType::Type(_, output) = &function.sig.output else {
+            return self
+                .fail(&function.sig.ident, "a helper cannot write to tensors, so it must return a value");
+        };
+        let (expected, value) = (self.ty(output), self.block(&function.block));
+        let (expected, value) = (expected?, value?);
+        match function.block.stmts.last() {
+            Some(last) => self.unify(&expected, &value, last)?,
+            None => self.unify(&expected, &value, output)?,
+        }
+        Ok(value)
+    }
+
+    pub fn typed_inputs<'f>(&mut self, function: &'f ItemFn) -> Outcome<Vec<&'f syn::PatType>> {
+        all(function.sig.inputs.iter().map(|input| match input {
+            FnArg::Typed(input) => Ok(input),
+            FnArg::Receiver(_) => self.fail(input, "this cannot be a method; write a free function"),
+        }))
+    }
+}

@@ -1,0 +1,233 @@
+//! Methods: those that are one operation of the IR, and the way to the rest.
+
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{Bound, Op, Type};
+use cosize_codegen::scalar::{Binary, Unary};
+use proc_macro2::Ident;
+use syn::ExprMethodCall;
+
+use super::call::Argument;
+use super::{Binding, Evaluator, Hosting, Val, derived};
+use crate::kernel::graph::Node;
+use crate::kernel::infer::{Kind, Need, Ty};
+use crate::kernel::report::Outcome;
+use crate::kernel::tree::{Shape, Tree};
+
+const ANY: Need = Need::Meets(Bound::Element);
+const FLOAT: Need = Need::Meets(Bound::Float);
+const INTEGER: Need = Need::Meets(Bound::Integer);
+
+fn unary(name: &str) -> Option<(Unary, Need)> {
+    Some(match name {
+        "abs" => (Unary::Abs, Need::Signed),
+        "wrapping_abs" => (Unary::Abs, Need::Signed),
+        "wrapping_neg" => (Unary::Neg, INTEGER),
+        "is_nan" => (Unary::IsNan, ANY),
+        "count_ones" => (Unary::CountOnes, INTEGER),
+        "leading_zeros" => (Unary::LeadingZeros, INTEGER),
+        "trailing_zeros" => (Unary::TrailingZeros, INTEGER),
+        "floor" => (Unary::Floor, FLOAT),
+        "ceil" => (Unary::Ceil, FLOAT),
+        "trunc" => (Unary::Trunc, FLOAT),
+        "sqrt" => (Unary::Sqrt, FLOAT),
+        "exp" => (Unary::Exp, FLOAT),
+        "ln" => (Unary::Ln, FLOAT),
+        "tanh" => (Unary::Tanh, FLOAT),
+        "sin" => (Unary::Sin, FLOAT),
+        "cos" => (Unary::Cos, FLOAT),
+        _ => return None,
+    })
+}
+
+fn binary(name: &str) -> Option<(Binary, Need)> {
+    Some(match name {
+        "min" => (Binary::Min, ANY),
+        "max" => (Binary::Max, ANY),
+        "minimum" => (Binary::Minimum, ANY),
+        "maximum" => (Binary::Maximum, ANY),
+        "powf" => (Binary::Pow, FLOAT),
+        "wrapping_add" => (Binary::Add, INTEGER),
+        "wrapping_sub" => (Binary::Sub, INTEGER),
+        "wrapping_mul" => (Binary::Mul, INTEGER),
+        "wrapping_div" => (Binary::Div, INTEGER),
+        "wrapping_rem" => (Binary::Rem, INTEGER),
+        "wrapping_shl" => (Binary::Shl, INTEGER),
+        "wrapping_shr" => (Binary::Shr, INTEGER),
+        _ => return None,
+    })
+}
+
+impl Evaluator<'_> {
+    pub(super) fn method_call(&mut self, call: &ExprMethodCall) -> Outcome<Val> {
+        self.not_constant();
+        if let Some(turbofish) = &call.turbofish {
+            return self.fail(turbofish, "a kernel's methods take no type arguments; convert with `as`");
+        }
+        if call.method == "merge" || call.method == "merge_unordered" {
+            return self.merge(call).map(|()| Tree::unit());
+        }
+        if let Some(Binding::Tensor(param)) = self.binding(&call.receiver) {
+            return self.tensor_method(param, call).map(Tree::Leaf);
+        }
+        if let Some(run) = self.run(&call.receiver) {
+            return self.run_method(run?, call).map(Tree::Leaf);
+        }
+        let (receiver, arguments) = (self.expr(&call.receiver), self.arguments(&call.args));
+        match receiver? {
+            Tree::Leaf(receiver) => self.scalar_method(&call.method, receiver, &arguments?).map(Tree::Leaf),
+            Tree::Group(Shape::Array, parts) if call.method == "len" && call.args.is_empty() => {
+                self.restrict(Hosting::ConstantsOnly);
+                Ok(Tree::Leaf(self.graph.literal(parts.len() as u32)))
+            }
+            other => {
+                let (ty, name) = (self.describe_value(&other), &call.method);
+                self.fail(
+                    name,
+                    format!(
+                        "`{ty}` has no method `{name}` in a kernel; write a static loop or a `#[device] fn`"
+                    ),
+                )
+            }
+        }
+    }
+
+    pub(super) fn scalar_method(
+        &mut self,
+        ident: &Ident,
+        receiver: Node,
+        arguments: &[Argument],
+    ) -> Outcome<Node> {
+        let (name, span, ty) = (ident.to_string(), ident.span(), self.graph.ty(receiver));
+        let is_float = match ty {
+            Ty::Known(known) => self.graph.kernel.meets(known, Bound::Float),
+            Ty::Open(_) => self.graph.types.kind(ty) == Some(Kind::FloatLiteral),
+        };
+        let unstable = matches!(&*name, "minimum" | "maximum");
+        if unstable
+            || matches!(ty, Ty::Open(_))
+            || (name == "is_nan" && !is_float)
+            || (name == "wrapping_abs" && is_float)
+        {
+            self.restrict(Hosting::Nowhere);
+        }
+        let what = format!("`{name}`");
+        self.at(span);
+        if let Some((op, need)) = unary(&name) {
+            self.expect_count(0, arguments.len(), ident)?;
+            self.need(ty, need, what, span)?;
+            let result = self.graph.unary(op, receiver);
+            return Ok(if op.domain() == Bound::Integer {
+                self.graph.convert(result, Ty::U32)
+            } else {
+                result
+            });
+        }
+        if let Some((op, need)) = binary(&name) {
+            let other = self.only_argument(
+                ident,
+                arguments,
+                if op.domain() == Bound::Integer { Ty::U32 } else { ty },
+            )?;
+            self.need(ty, need, what, span)?;
+            return Ok(self.graph.binary(op, receiver, other));
+        }
+        match &*name {
+            "to_bits" => {
+                self.expect_count(0, arguments.len(), ident)?;
+                let bits = self.bits_type(ty, ident)?;
+                return Ok(self.graph.node(Op::Bitcast(receiver), bits));
+            }
+            "pow" | "powi" => {
+                let (need, exponent) =
+                    if name == "pow" { (INTEGER, Ty::U32) } else { (FLOAT, Ty::of(Dtype::I32)) };
+                let exponent = self.only_argument(ident, arguments, exponent)?;
+                self.need(ty, need, what, span)?;
+                if let Some(exponent) = self.decide(exponent, span) {
+                    return Ok(self.power(receiver, exponent, ident));
+                }
+            }
+            "div_ceil" | "is_power_of_two" => self.need(ty, Need::Unsigned, what, span)?,
+            "signum" => self.need(ty, Need::Signed, what, span)?,
+            "abs_diff" | "unsigned_abs" => return self.distance(ident, receiver, arguments),
+            _ => {}
+        }
+        self.derived_method(ident, is_float, receiver, arguments)
+    }
+
+    fn only_argument(&mut self, name: &Ident, arguments: &[Argument], ty: Ty) -> Outcome<Node> {
+        self.expect_count(1, arguments.len(), name)?;
+        let (value, site) = &arguments[0];
+        self.unify(&Tree::Leaf(ty), value, *site)?;
+        Ok(value.leaves()[0])
+    }
+
+    /// By repeated squaring, in the accumulator's type.
+    fn power(&mut self, base: Node, exponent: i128, name: &Ident) -> Node {
+        let ty = self.graph.ty(base);
+        let wide = self.accumulator(ty, name.span().into());
+        let mut square = self.graph.convert(base, wide);
+        let mut product = None;
+        for bit in 0..i128::BITS - exponent.abs().leading_zeros() {
+            if exponent.abs() >> bit & 1 == 1 {
+                product =
+                    Some(product.map_or(square, |product| self.graph.binary(Binary::Mul, product, square)));
+            }
+            square = self.graph.binary(Binary::Mul, square, square);
+        }
+        let one = self.graph.integer(1, wide);
+        let product = product.unwrap_or(one);
+        let result = if exponent < 0 { self.graph.binary(Binary::Div, one, product) } else { product };
+        self.graph.convert(result, ty)
+    }
+
+    /// `abs_diff` and `unsigned_abs`, whose results have the unsigned type of the same size.
+    fn distance(&mut self, name: &Ident, a: Node, arguments: &[Argument]) -> Outcome<Node> {
+        let ty = self.graph.ty(a);
+        let b = if name == "abs_diff" {
+            self.only_argument(name, arguments, ty)?
+        } else {
+            self.expect_count(0, arguments.len(), name)?;
+            self.need(ty, Need::Signed, format_args!("`{name}`"), name.span())?;
+            self.graph.integer(0, ty)
+        };
+        let unsigned = match self.graph.types.force(ty) {
+            Type::Concrete(dtype) if dtype.is_integer() => {
+                [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64][dtype.size().ilog2() as usize]
+            }
+            _ => {
+                return self.fail(
+                    name,
+                    format!("`{name}` is for integers that are not generic; write `a.max(b) - a.min(b)`"),
+                );
+            }
+        };
+        let [high, low] = [Binary::Max, Binary::Min].map(|op| self.graph.binary(op, a, b));
+        let difference = self.graph.binary(Binary::Sub, high, low);
+        Ok(self.graph.convert(difference, Ty::of(unsigned)))
+    }
+
+    fn derived_method(
+        &mut self,
+        name: &Ident,
+        is_float: bool,
+        receiver: Node,
+        arguments: &[Argument],
+    ) -> Outcome<Node> {
+        let Some(function) = derived::method(name, is_float) else {
+            let advice = match &*name.to_string() {
+                "into" | "to_f32" | "to_f64" | "cast" | "try_into" => "convert with `as`",
+                "clone" => "every value is copied",
+                _ => "write it as a `#[device] fn` from the methods that it has",
+            };
+            return self.fail(name, format!("the kernel language has no method `{name}`; {advice}"));
+        };
+        self.expect_count(function.sig.inputs.len() - 1, arguments.len(), name)?;
+        let arguments = [&[(Tree::Leaf(receiver), name.span().into())], arguments].concat();
+        let mut scope = self.generic_scope(&function.sig.generics, &[], name)?;
+        (scope.built_in, scope.uses) = (true, Some(Default::default()));
+        let hosting = self.hosting;
+        let result = self.inside(scope, |this| this.run_function(&function, arguments));
+        self.hosting = hosting;
+        Ok(result?.leaves()[0])
+    }
+}

@@ -1,0 +1,279 @@
+//! A type-checking partial evaluator from Rust syntax to tile IR.
+//!
+//! It runs the body once on symbolic scalars. Helpers are inlined, static loops unrolled, tuples, arrays and
+//! structs taken apart, and conditions turned into selects and guards.
+
+mod access;
+mod block;
+mod call;
+mod constants;
+mod derived;
+mod expr;
+mod loops;
+mod methods;
+mod monoid;
+mod pattern;
+mod place;
+mod types;
+
+use std::fmt::Display;
+use std::rc::Rc;
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::ir::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
+use cosize_codegen::scalar::Scalar;
+use proc_macro2::Span;
+
+use self::access::Stored;
+pub use self::access::axis_of;
+pub use self::monoid::BUILTINS;
+use self::types::Obligation;
+use super::definition::{Definition, Uses};
+use super::graph::{Graph, Node};
+use super::infer::Ty;
+use super::library::Library;
+use super::report::{Outcome, Report, Reported, Site};
+use super::tidy;
+use super::tree::{Shape, Tree};
+
+/// The most expressions and scalars that are evaluated for one item, with every loop unrolled and helper inlined.
+pub const MAX_STEPS: usize = 1 << 18;
+
+/// The most scalars and groups in one tuple, array or struct.
+pub const MAX_AGGREGATE: usize = 1024;
+
+/// The deepest nesting of expressions, through helpers too.
+pub const MAX_DEPTH: usize = 256;
+
+pub type Val = Tree<Node>;
+
+/// What a name stands for.
+#[derive(Clone)]
+pub enum Binding {
+    Value(Val),
+    Tensor(Id<Param>),
+    Axis(Id<Axis>),
+    /// `bags[b]`.
+    Run {
+        offsets: Id<Param>,
+        segment: Node,
+    },
+    /// Its definition had an error.
+    Broken,
+}
+
+#[derive(Clone)]
+struct Variable {
+    name: String,
+    binding: Binding,
+    mutable: bool,
+    /// How many run-time loops are around its declaration.
+    loops: usize,
+}
+
+/// The names that the code being evaluated can see.
+#[derive(Default)]
+struct Scope {
+    variables: Vec<Variable>,
+    types: Vec<(String, Ty)>,
+    /// For each of `types`, in an inlined item.
+    bounds: Vec<Bound>,
+    /// What an inlined item's paths mean. The item being expanded asks the library instead.
+    uses: Option<Rc<Uses>>,
+    /// The call in the item being expanded that led here.
+    caller: Option<Location>,
+    /// Whether this is the body of a built-in method, whose names are not the user's.
+    built_in: bool,
+}
+
+/// How far the code evaluated so far is also ordinary Rust with the same meaning.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hosting {
+    Anywhere,
+    /// It may mix `usize` and `u32`, which are one type in a kernel.
+    ConstantsOnly,
+    Nowhere,
+}
+
+pub struct Evaluator<'a> {
+    pub graph: Graph,
+    pub report: Report,
+    pub library: Library<'a>,
+    /// Whether nothing has been skipped for an error or a missing name.
+    pub is_complete: bool,
+    pub hosting: Hosting,
+    scope: Scope,
+    /// The statements of the innermost run-time loop so far.
+    block: Vec<Statement>,
+    /// The enclosing run-time loops.
+    loops: Vec<Id<Loop>>,
+    /// For each enclosing `if`, the condition under which it and all outside it hold.
+    guards: Vec<Node>,
+    stores: Vec<Stored>,
+    obligations: Vec<Obligation>,
+    /// Pairs of an open type and its accumulator.
+    accumulators: Vec<(Ty, Ty, Site)>,
+    /// The constants that chose a branch, an element or a bound.
+    decisions: Vec<(Node, i128, Site)>,
+    in_constant: bool,
+    steps: usize,
+    depth: usize,
+}
+
+impl<'a> Evaluator<'a> {
+    pub fn new(library: Library<'a>, name: Span) -> Self {
+        Self {
+            graph: Graph::default(),
+            report: Report::new(name),
+            library,
+            is_complete: true,
+            hosting: Hosting::Anywhere,
+            scope: Scope::default(),
+            block: Vec::new(),
+            loops: Vec::new(),
+            guards: Vec::new(),
+            stores: Vec::new(),
+            obligations: Vec::new(),
+            accumulators: Vec::new(),
+            decisions: Vec::new(),
+            in_constant: false,
+            steps: 0,
+            depth: 0,
+        }
+    }
+
+    /// Settles the remaining types. If `complete` is false, some code was skipped and its constraints are missing.
+    pub fn finish(mut self, complete: bool) -> (Kernel, Report, Library<'a>) {
+        self.settle_types(complete);
+        let mut kernel = self.graph.into_kernel();
+        kernel.body = self.block;
+        let constants = tidy::fold_constants(&mut kernel);
+        for (node, assumed, site) in self.decisions.into_iter().filter(|_| complete) {
+            if constants[node.index()].is_some_and(|exact| exact != Scalar::from_int(exact.dtype(), assumed))
+            {
+                let message =
+                    "this constant overflows the type that it is later given; give its literals a suffix";
+                self.report.error(site, message);
+            }
+        }
+        tidy::compact(&mut kernel);
+        (kernel, self.report, self.library)
+    }
+
+    pub fn fail<T>(&mut self, site: impl Into<Site>, message: impl Display) -> Outcome<T> {
+        Err(self.report.error(site, message))
+    }
+
+    pub fn parsed<T>(&mut self, result: syn::Result<T>) -> Outcome<T> {
+        result.map_err(|error| self.report.add(error))
+    }
+
+    pub fn declare(&mut self, name: String, binding: Binding, mutable: bool) {
+        self.scope.variables.push(Variable { name, binding, mutable, loops: self.loops.len() });
+    }
+
+    fn variable(&self, name: &str) -> Option<usize> {
+        self.scope.variables.iter().rposition(|variable| variable.name == name)
+    }
+
+    /// What `expr` names, if it is a single name in scope.
+    fn binding(&self, expr: &syn::Expr) -> Option<Binding> {
+        let variable = self.variable(&super::syntax::name(super::syntax::as_ident(expr)?))?;
+        Some(self.scope.variables[variable].binding.clone())
+    }
+
+    /// Runs `inside`, then forgets the names it declared.
+    fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
+        let declared = self.scope.variables.len();
+        let result = inside(self);
+        self.scope.variables.truncate(declared);
+        result
+    }
+
+    /// Says where the values made next come from.
+    pub fn at(&mut self, site: impl Into<Site>) -> Location {
+        self.graph.here = self.scope.caller.unwrap_or_else(|| self.report.locate(site));
+        self.graph.here
+    }
+
+    fn restrict(&mut self, hosting: Hosting) {
+        self.hosting = self.hosting.max(hosting);
+    }
+
+    /// Notes a construct that Rust does not evaluate in a `const`.
+    fn not_constant(&mut self) {
+        if self.in_constant {
+            self.restrict(Hosting::Nowhere);
+        }
+    }
+
+    fn spend(&mut self, steps: usize) -> Outcome<()> {
+        let had_room = self.steps <= MAX_STEPS;
+        self.steps = self.steps.saturating_add(steps);
+        match self.steps <= MAX_STEPS {
+            true => Ok(()),
+            false if had_room => self.fail(
+                self.report.site(Location::default()),
+                format!(
+                    "unrolling this takes more than {MAX_STEPS} steps; use `grid` or `reduce` for long loops"
+                ),
+            ),
+            false => Err(Reported),
+        }
+    }
+
+    /// Runs one level of recursion over the user's syntax.
+    fn deeper<T>(
+        &mut self,
+        site: &impl quote::ToTokens,
+        inside: impl FnOnce(&mut Self) -> Outcome<T>,
+    ) -> Outcome<T> {
+        self.spend(1)?;
+        if self.depth == MAX_DEPTH {
+            self.steps = usize::MAX;
+            return self.fail(
+                site,
+                format!("expressions and helpers nest more than {MAX_DEPTH} deep; split this with `let`"),
+            );
+        }
+        self.depth += 1;
+        let result = inside(self);
+        self.depth -= 1;
+        result
+    }
+
+    fn group<T: Copy>(&mut self, shape: Shape, parts: Vec<Tree<T>>, site: Span) -> Outcome<Tree<T>> {
+        let size = parts.iter().map(Tree::size).sum();
+        self.fits_aggregate(size, site)?;
+        Ok(Tree::Group(shape, parts.into()))
+    }
+
+    fn fits_aggregate(&mut self, size: usize, site: Span) -> Outcome<()> {
+        if size > MAX_AGGREGATE {
+            let message =
+                format!("this has {size} parts, and a value is limited to {MAX_AGGREGATE}; use a tensor");
+            return self.fail(site, message);
+        }
+        self.spend(size)
+    }
+
+    /// The value of an integer or bool that is known now, on which the shape of the IR is about to depend.
+    fn decide(&mut self, node: Node, site: impl Into<Site>) -> Option<i128> {
+        let value = self.graph.constant(node).filter(|constant| !constant.dtype().is_float())?.int();
+        self.decisions.push((node, value, site.into()));
+        Some(value)
+    }
+
+    /// The `#[device]` or `#[monoid]` item at `path`.
+    fn definition(&mut self, path: &syn::Path) -> Outcome<Rc<Definition>> {
+        match self.scope.uses.as_ref().map(|uses| uses.get(&super::syntax::path_name(path)).cloned()) {
+            Some(Some(definition)) => Ok(definition),
+            // Its own expansion fetched the names of the code that it reached.
+            Some(None) => self.fail(
+                path,
+                "this name is only reached for some arguments; use it outside the constant `if` too",
+            ),
+            None => self.library.definition(path, &mut self.report),
+        }
+    }
+}

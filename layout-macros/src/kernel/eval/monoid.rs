@@ -1,0 +1,264 @@
+//! Monoids, as reductions, scans and merges take them.
+
+use std::rc::Rc;
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{Access, Bound, Builtin, Merge, Monoid, Op, Statement};
+use syn::{Expr, ExprMethodCall, ItemFn, Path};
+
+use super::{Evaluator, Val};
+use crate::kernel::definition::Definition;
+use crate::kernel::graph::Node;
+use crate::kernel::infer::{Need, Ty};
+use crate::kernel::options::MonoidOptions;
+use crate::kernel::report::{Outcome, Reported, Site, all, listed};
+use crate::kernel::syntax::{self, bare};
+use crate::kernel::tree::Tree;
+
+pub const BUILTINS: [(&str, Builtin); 7] = [
+    ("sum", Builtin::Sum),
+    ("product", Builtin::Product),
+    ("min", Builtin::Min),
+    ("max", Builtin::Max),
+    ("and", Builtin::And),
+    ("or", Builtin::Or),
+    ("last", Builtin::Last),
+];
+
+pub(super) enum Named<'e> {
+    Builtin(Builtin, Site),
+    User(Rc<Definition>, &'e Path),
+}
+
+/// A reduction or scan that is being built.
+pub(super) struct Fold {
+    pub monoid: Id<Monoid>,
+    /// The fields so far, in the monoid's types.
+    pub running: Vec<Node>,
+    /// One item, whose type the total has.
+    item: Val,
+}
+
+impl Evaluator<'_> {
+    pub(super) fn named_monoid<'e>(&mut self, expr: &'e Expr) -> Outcome<Named<'e>> {
+        let builtins = || listed(BUILTINS.map(|(name, _)| name));
+        let Some(path) = syntax::as_path(expr) else {
+            return self.fail(expr, format!("expected a `#[monoid]` function, or one of {}", builtins()));
+        };
+        if let Some(&(_, builtin)) = BUILTINS.iter().find(|(name, _)| path.is_ident(name)) {
+            return Ok(Named::Builtin(builtin, expr.into()));
+        }
+        let definition = self.definition(path)?;
+        if definition.monoid.is_none() {
+            let message = format!(
+                "`{}` is not a monoid; mark it `#[monoid(identity = ..)]`, or use one of {}",
+                definition.name(),
+                builtins()
+            );
+            return self.fail(expr, message);
+        }
+        Ok(Named::User(definition, path))
+    }
+
+    /// The type that `builtin` combines values of `ty` in.
+    fn working_type(&mut self, builtin: Builtin, ty: Ty, site: Site) -> Outcome<Ty> {
+        match builtin {
+            Builtin::Sum | Builtin::Product => Ok(self.accumulator(ty, site)),
+            Builtin::And | Builtin::Or => {
+                self.need(ty, Need::Meets(Bound::Bits), "this monoid", site).map(|()| ty)
+            }
+            _ => Ok(ty),
+        }
+    }
+
+    /// `builtin`, on each field by itself.
+    fn builtin_monoid(&mut self, builtin: Builtin, types: &[Ty]) -> Id<Monoid> {
+        // Its values are made in the kernel; the monoids of single fields are only a step on the way.
+        let kept = std::mem::take(&mut self.graph.kernel.monoids);
+        let mut whole: Option<Monoid> = None;
+        for &ty in types {
+            let field = self.graph.kernel.builtin_monoid(builtin, Dtype::U32.into());
+            let field = self.graph.kernel.monoids[field].clone();
+            [field.identity[0], field.left[0], field.right[0], field.combined[0]]
+                .into_iter()
+                .for_each(|node| self.graph.set_type(node, ty));
+            match &mut whole {
+                None => whole = Some(field),
+                Some(whole) => {
+                    whole.builtin = None;
+                    whole.identity.extend(field.identity);
+                    whole.left.extend(field.left);
+                    whole.right.extend(field.right);
+                    whole.combined.extend(field.combined);
+                }
+            }
+        }
+        self.graph.kernel.monoids = kept;
+        self.graph.kernel.monoids.push(whole.expect("an item has a scalar"))
+    }
+
+    /// The monoid that a user's function makes for items like `item`.
+    fn user_monoid(
+        &mut self,
+        definition: &Definition,
+        path: &Path,
+        item: &Val,
+        site: &Expr,
+    ) -> Outcome<Id<Monoid>> {
+        let (syn::Item::Fn(function), Some(options)) = (&definition.item, &definition.monoid) else {
+            return Err(Reported);
+        };
+        let scope = self.instantiate(definition, path)?;
+        let monoid = self.inside(scope, |this| {
+            let ty = this.monoid_type(function)?;
+            this.unify(&ty, item, site)?;
+            this.evaluate_monoid(function, options, &ty)
+        })?;
+        Ok(self.graph.kernel.monoids.push(monoid))
+    }
+
+    pub fn monoid_type(&mut self, function: &ItemFn) -> Outcome<Tree<Ty>> {
+        match &function.sig.output {
+            syn::ReturnType::Type(_, ty) if function.sig.inputs.len() == 2 => self.ty(ty),
+            _ => self.fail(
+                &function.sig,
+                "a monoid takes two values of one type and returns that type, as in `fn(a: S, b: S) -> S`",
+            ),
+        }
+    }
+
+    pub fn evaluate_monoid(
+        &mut self,
+        function: &ItemFn,
+        options: &MonoidOptions,
+        ty: &Tree<Ty>,
+    ) -> Outcome<Monoid> {
+        // The identity stands in the attribute, so it does not decide whether the function is ordinary Rust.
+        let hosting = self.hosting;
+        let identity = self
+            .expr(&options.identity)
+            .and_then(|identity| self.unify(ty, &identity, &options.identity).map(|()| identity));
+        self.hosting = hosting;
+        let [left, right] = [(); 2].map(|()| ty.map(&mut |ty| self.graph.unique(Op::Operand, ty)));
+        let operands = [&left, &right]
+            .into_iter()
+            .zip(&function.sig.inputs)
+            .map(|(value, input)| (value.clone(), input.into()));
+        let combined = self.run_function(function, operands.collect());
+        Ok(Monoid {
+            name: syntax::name(&function.sig.ident),
+            builtin: None,
+            commutative: options.commutative,
+            identity: identity?.leaves(),
+            left: left.leaves(),
+            right: right.leaves(),
+            combined: combined?.leaves(),
+        })
+    }
+
+    fn fields(&mut self, item: &Val, site: &Expr) -> Outcome<Vec<Node>> {
+        match item.leaves() {
+            fields if fields.is_empty() => {
+                self.fail(site, "this has no value to combine; if it ends in `;`, leave that out")
+            }
+            fields => Ok(fields),
+        }
+    }
+
+    /// Starts to combine values like `item`.
+    pub(super) fn fold(&mut self, named: &Named, item: Val, site: &Expr) -> Outcome<Fold> {
+        let fields = self.fields(&item, site)?;
+        let (monoid, running) = match *named {
+            Named::User(ref definition, path) => (self.user_monoid(definition, path, &item, site)?, fields),
+            Named::Builtin(Builtin::Last, at) => {
+                return self.fail(at, cosize_codegen::check::Problem::LastOutsideMerge);
+            }
+            Named::Builtin(builtin, at) => {
+                let types =
+                    all(fields.iter().map(|&field| self.working_type(builtin, self.graph.ty(field), at)))?;
+                self.at(at);
+                let running =
+                    fields.iter().zip(&types).map(|(&field, &ty)| self.graph.convert(field, ty)).collect();
+                (self.builtin_monoid(builtin, &types), running)
+            }
+        };
+        Ok(Fold { monoid, running, item })
+    }
+
+    /// Gives the fields so far as the items of a loop, and carries on with that loop's results.
+    pub(super) fn restart(&mut self, fold: &mut Fold) -> Vec<Node> {
+        let results =
+            fold.running.iter().map(|&field| self.graph.unique(Op::Result, self.graph.ty(field))).collect();
+        std::mem::replace(&mut fold.running, results)
+    }
+
+    pub(super) fn total(&mut self, fold: &Fold) -> Val {
+        let fields = fold.running.iter().zip(fold.item.leaves());
+        fold.item.refill(fields.map(|(&field, item)| self.graph.convert(field, self.graph.ty(item))))
+    }
+
+    pub(super) fn merge(&mut self, call: &ExprMethodCall) -> Outcome<()> {
+        let [monoid, source] = call.args.iter().collect::<Vec<_>>()[..] else {
+            return self.fail(
+                &call.method,
+                format!("write `.{}(monoid, value)`, as in `out[to[e]].merge(sum, x[e])`", call.method),
+            );
+        };
+        let targets =
+            all(syntax::members(&call.receiver).into_iter().map(|target| self.merge_target(target)));
+        let (named, item) = (self.named_monoid(monoid), self.expr(source));
+        let (targets, named, item) = (targets?, named?, item?);
+        let fields = self.fields(&item, source)?;
+        if fields.len() != targets.len() {
+            let (ty, count) = (self.describe_value(&item), fields.len());
+            let message = format!(
+                "`{ty}` has {count} scalars, so it needs {count} targets, as in `(best[i], arg[i]).merge(..)`"
+            );
+            return self.fail(&call.receiver, message);
+        }
+        let location = self.at(Site(Site::of(&call.receiver).0, call.method.span()));
+        let unordered = call.method == "merge_unordered";
+        let merge =
+            |monoid, targets, items| Statement::Merge(Merge { monoid, targets, items, unordered, location });
+        match named {
+            Named::User(definition, path) => {
+                let monoid = self.user_monoid(&definition, path, &item, source)?;
+                all(targets
+                    .iter()
+                    .zip(&fields)
+                    .map(|(target, &field)| self.expect_update(target, field, true, source)))?;
+                self.block.push(merge(monoid, targets, fields));
+            }
+            Named::Builtin(builtin, at) => {
+                for (target, field) in targets.into_iter().zip(fields) {
+                    let ty =
+                        self.working_type(builtin, Ty::Known(self.graph.kernel.params[target.param].ty), at)?;
+                    let widens = matches!(builtin, Builtin::Sum | Builtin::Product);
+                    self.expect_update(&target, field, widens, source)?;
+                    let (item, monoid) = (self.graph.convert(field, ty), self.builtin_monoid(builtin, &[ty]));
+                    self.block.push(merge(monoid, vec![target], vec![item]));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn merge_target(&mut self, target: &Expr) -> Outcome<Access> {
+        if let Expr::Index(index) = bare(target)
+            && let Some(element) = self.element(index)
+        {
+            return element.map(|(access, _)| access);
+        }
+        self.fail(target, "a merge goes into a tensor's element, as in `out[to[e]].merge(sum, x[e])`")
+    }
+
+    /// An update has its target's type or, if it `may_widen`, that type's accumulator.
+    fn expect_update(&mut self, target: &Access, update: Node, may_widen: bool, site: &Expr) -> Outcome<()> {
+        let stored = self.graph.kernel.params[target.param].ty;
+        if may_widen && self.graph.ty(update) == Ty::Known(stored.accumulator()) {
+            return Ok(());
+        }
+        self.expect(Ty::Known(stored), update, site)
+    }
+}

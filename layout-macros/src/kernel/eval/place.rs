@@ -1,0 +1,237 @@
+//! Variables, their fields and their elements: reading them, and assigning to them.
+
+use cosize_codegen::ir::{Access, Bound, Op};
+use cosize_codegen::scalar::Binary;
+use syn::{Expr, ExprAssign, ExprIndex, Member};
+
+use super::expr::Operator;
+use super::{Binding, Evaluator, Hosting, Val};
+use crate::kernel::graph::Node;
+use crate::kernel::infer::{Need, Ty};
+use crate::kernel::report::{Outcome, Reported, Site, all, listed};
+use crate::kernel::syntax::{self, bare};
+use crate::kernel::tree::{Shape, Tree};
+
+enum Place {
+    /// Part of a variable, or of a value that has no name.
+    Part {
+        variable: Option<usize>,
+        steps: Vec<Step>,
+        value: Val,
+    },
+    Element(Access, Site),
+}
+
+#[derive(Clone, Copy)]
+enum Step {
+    Fixed(usize),
+    /// An array's element, chosen at run time.
+    Chosen(Node),
+}
+
+impl Evaluator<'_> {
+    pub(super) fn read_expr(&mut self, expr: &Expr) -> Outcome<Val> {
+        let place = self.place(expr)?;
+        let value = self.read(&place)?;
+        // A kernel copies every value, where Rust would move this one.
+        if value.any_shape(&|shape| matches!(shape, Shape::Struct(definition) if !definition.derives_copy()))
+        {
+            self.restrict(Hosting::Nowhere);
+        }
+        Ok(value)
+    }
+
+    fn read(&mut self, place: &Place) -> Outcome<Val> {
+        match place {
+            Place::Part { value, .. } => Ok(value.clone()),
+            Place::Element(access, site) => self.load(access, *site).map(Tree::Leaf),
+        }
+    }
+
+    fn place(&mut self, expr: &Expr) -> Outcome<Place> {
+        let unnamed = |value| Place::Part { variable: None, steps: Vec::new(), value };
+        self.deeper(expr, |this| match bare(expr) {
+            Expr::Path(path) => {
+                match syntax::as_ident(expr).and_then(|ident| this.variable(&syntax::name(ident))) {
+                    Some(variable) => this.variable_place(variable, expr),
+                    None => this.named_constant(path).map(unnamed),
+                }
+            }
+            Expr::Index(index) => match this.element(index) {
+                Some(element) => element.map(|(access, site)| Place::Element(access, site)),
+                None => this.array_element(index),
+            },
+            Expr::Field(field) => {
+                if let Some(run) = this.run(&field.base) {
+                    return this.run_field(run?, &field.member).map(|bound| unnamed(Tree::Leaf(bound)));
+                }
+                let (variable, mut steps, whole) = this.part(&field.base)?;
+                let position = this.field_position(&this.type_of(&whole), &field.member)?;
+                let Tree::Group(_, parts) = whole else { unreachable!("it has a field") };
+                steps.push(Step::Fixed(position));
+                Ok(Place::Part { variable, steps, value: parts[position].clone() })
+            }
+            other => this.expr(other).map(unnamed),
+        })
+    }
+
+    fn part(&mut self, expr: &Expr) -> Outcome<(Option<usize>, Vec<Step>, Val)> {
+        match self.place(expr)? {
+            Place::Part { variable, steps, value } => Ok((variable, steps, value)),
+            element => Ok((None, Vec::new(), self.read(&element)?)),
+        }
+    }
+
+    fn variable_place(&mut self, variable: usize, site: &Expr) -> Outcome<Place> {
+        let name = &self.scope.variables[variable].name;
+        let value = match &self.scope.variables[variable].binding {
+            Binding::Value(value) => value.clone(),
+            &Binding::Axis(axis) => Tree::Leaf(self.graph.node(Op::Extent(axis), Ty::U32)),
+            Binding::Tensor(_) => {
+                return self.fail(
+                    site,
+                    format!(
+                        "`{name}` is a whole tensor; name one element, as in `{name}[i]` or `{name}[(i, j)]`"
+                    ),
+                );
+            }
+            Binding::Run { .. } => return self.fail(site, super::access::RUNS),
+            Binding::Broken => return Err(Reported),
+        };
+        Ok(Place::Part { variable: Some(variable), steps: Vec::new(), value })
+    }
+
+    pub(super) fn field_position(&mut self, ty: &Tree<Ty>, member: &Member) -> Outcome<usize> {
+        let wanted = syntax::member_name(member);
+        let fields = match ty {
+            Tree::Group(Shape::Struct(definition), _) => definition.field_names(),
+            Tree::Group(Shape::Tuple, parts) => {
+                (0..parts.len()).map(|position| position.to_string()).collect()
+            }
+            _ => Vec::new(),
+        };
+        match fields.iter().position(|field| *field == wanted) {
+            Some(position) => Ok(position),
+            None => self.fail(
+                member,
+                format!("`{}` has no field `{wanted}`; it has {}", self.describe(ty), listed(fields)),
+            ),
+        }
+    }
+
+    fn array_element(&mut self, index: &ExprIndex) -> Outcome<Place> {
+        let (array, position) = (self.part(&index.expr), self.scalar(&index.index));
+        let (variable, mut steps, array) = array?;
+        let Tree::Group(Shape::Array, parts) = &array else {
+            let ty = self.describe_value(&array);
+            return self.fail(index, format!("`{ty}` is not an array or a tensor; a tensor takes all its subscripts at once, as in `x[(i, j)]`"));
+        };
+        let (position, span) = (position?, index.bracket_token.span.join());
+        self.need(self.graph.ty(position), Need::Meets(Bound::Integer), "a subscript", span)?;
+        if !matches!(bare(&index.index), Expr::Lit(_)) {
+            self.restrict(Hosting::ConstantsOnly);
+        }
+        let fixed = self.decide(position, span);
+        if let Some(at) = fixed.and_then(|at| usize::try_from(at).ok()).filter(|&at| at < parts.len()) {
+            steps.push(Step::Fixed(at));
+            return Ok(Place::Part { variable, steps, value: parts[at].clone() });
+        }
+        if fixed.is_some() || parts.is_empty() {
+            let at = fixed.map_or("this".into(), |at| at.to_string());
+            return self.fail(&index.index, format!("{at} is out of range for an array of {}", parts.len()));
+        }
+        self.at(span);
+        // Wide enough for every position.
+        let wide = self.accumulator(self.graph.ty(position), span.into());
+        let position = self.graph.convert(position, wide);
+        let mut value = parts[0].map(&mut |node| self.graph.integer(0, self.graph.ty(node)));
+        for (at, part) in parts.iter().enumerate() {
+            let here = self.is_at(position, at);
+            value = self.select(here, part, &value)?;
+        }
+        steps.push(Step::Chosen(position));
+        Ok(Place::Part { variable, steps, value })
+    }
+
+    fn is_at(&mut self, position: Node, at: usize) -> Node {
+        let at = self.graph.integer(at as i128, self.graph.ty(position));
+        self.graph.binary(Binary::Eq, position, at)
+    }
+
+    pub(super) fn assign(&mut self, assign: &ExprAssign) -> Outcome<Val> {
+        let value = self.expr(&assign.right);
+        self.assign_to(&assign.left, value, &assign.right).map(|()| Tree::unit())
+    }
+
+    fn assign_to(&mut self, target: &Expr, value: Outcome<Val>, source: &Expr) -> Outcome<()> {
+        match bare(target) {
+            Expr::Infer(_) => value.map(drop),
+            Expr::Tuple(targets) => match value? {
+                Tree::Group(Shape::Tuple, parts) if parts.len() == targets.elems.len() => {
+                    let pairs = targets.elems.iter().zip(parts.iter());
+                    all(pairs.map(|(target, part)| self.assign_to(target, Ok(part.clone()), target)))
+                        .map(drop)
+                }
+                value => self.fail(target, format!("this does not fit `{}`", self.describe_value(&value))),
+            },
+            _ => {
+                let place = self.place(target)?;
+                self.write(place, target, value, source)
+            }
+        }
+    }
+
+    /// `target op= operand`.
+    pub(super) fn update(&mut self, target: &Expr, operator: Operator, operand: &Expr) -> Outcome<Val> {
+        let (right, place) = (self.scalar(operand), self.place(target));
+        let place = place?;
+        let old = self.read(&place).and_then(|old| self.as_scalar(&old, target));
+        let new = old.and_then(|old| self.apply(operator, old, right?, operand));
+        self.write(place, target, new.map(Tree::Leaf), operand).map(|()| Tree::unit())
+    }
+
+    fn write(&mut self, place: Place, target: &Expr, new: Outcome<Val>, source: &Expr) -> Outcome<()> {
+        let (variable, steps, old) = match place {
+            Place::Element(access, site) => {
+                let new = self.as_scalar(&new?, source)?;
+                return self.store(access, site, new, source);
+            }
+            Place::Part { variable: Some(variable), steps, value } => (variable, steps, value),
+            Place::Part { .. } => {
+                return self.fail(target, "only a `let mut` variable or a tensor's element can be assigned");
+            }
+        };
+        let declared = self.scope.variables[variable].clone();
+        let name = &declared.name;
+        let (true, Binding::Value(whole)) = (declared.mutable, &declared.binding) else {
+            return self.fail(target, format!("`{name}` is not mutable; declare it with `let mut`"));
+        };
+        if declared.loops != self.loops.len() {
+            let message = format!(
+                "the steps of this loop run in parallel, so they cannot assign to `{name}` outside it; \
+                 write `let {name} = reduce(sum, N, |n| ..)`, a `scan`, or a static loop such as `for j in 0..4`"
+            );
+            return self.fail(target, message);
+        }
+        let new = new?;
+        self.unify(&self.type_of(&old), &new, source)?;
+        self.name(&new, name);
+        self.scope.variables[variable].binding = Binding::Value(self.replaced(whole, &steps, &new)?);
+        Ok(())
+    }
+
+    /// `whole`, with `new` at the end of `steps`.
+    fn replaced(&mut self, whole: &Val, steps: &[Step], new: &Val) -> Outcome<Val> {
+        let (Tree::Group(shape, parts), [step, rest @ ..]) = (whole, steps) else { return Ok(new.clone()) };
+        self.spend(parts.len() / 16)?;
+        let parts = parts.iter().enumerate().map(|(at, part)| match *step {
+            Step::Fixed(chosen) if chosen == at => self.replaced(part, rest, new),
+            Step::Fixed(_) => Ok(part.clone()),
+            Step::Chosen(position) => {
+                let (here, changed) = (self.is_at(position, at), self.replaced(part, rest, new)?);
+                self.select(here, &changed, part)
+            }
+        });
+        Ok(Tree::Group(shape.clone(), parts.collect::<Outcome<_>>()?))
+    }
+}

@@ -1,0 +1,155 @@
+//! The kernel's values while it is being built: shared where equal, and typed as far as is known.
+
+use std::collections::HashMap;
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{Kernel, Location, Op, Type, Value};
+use cosize_codegen::scalar::{Binary, Scalar, Unary};
+
+use super::infer::{Inference, Kind, Ty};
+
+/// A scalar of the kernel.
+pub type Node = Id<Value>;
+
+#[derive(Default)]
+pub struct Graph {
+    pub kernel: Kernel,
+    pub types: Inference,
+    /// Where new values come from.
+    pub here: Location,
+    /// The values whose type in `kernel` is a placeholder.
+    open: HashMap<Node, Ty>,
+    shared: HashMap<(Op, Ty), Node>,
+    /// While an integer's type is open, it is computed as an i64.
+    constants: HashMap<Node, Scalar>,
+}
+
+impl Graph {
+    pub fn ty(&self, node: Node) -> Ty {
+        self.open.get(&node).map_or(Ty::Known(self.kernel.values[node].ty), |&ty| self.types.resolve(ty))
+    }
+
+    pub fn op(&self, node: Node) -> &Op {
+        &self.kernel.values[node].op
+    }
+
+    pub fn set_type(&mut self, node: Node, ty: Ty) {
+        match self.types.resolve(ty) {
+            Ty::Known(known) => self.kernel.values[node].ty = known,
+            open => drop(self.open.insert(node, open)),
+        }
+    }
+
+    /// A value that equals no other.
+    pub fn unique(&mut self, op: Op, ty: Ty) -> Node {
+        let node = self.kernel.value(op, Dtype::U32);
+        self.kernel.values[node].location = self.here;
+        self.set_type(node, ty);
+        node
+    }
+
+    pub fn find(&self, op: Op, ty: Ty) -> Option<Node> {
+        self.shared.get(&(op, self.types.resolve(ty))).copied()
+    }
+
+    pub fn node(&mut self, op: Op, ty: Ty) -> Node {
+        if let Some(node) = self.find(op.clone(), ty) {
+            return node;
+        }
+        let node = self.unique(op.clone(), ty);
+        let constant =
+            self.working_type(node).and_then(|dtype| fold(&op, dtype, |operand| self.constant(operand)));
+        self.constants.extend(constant.map(|constant| (node, constant)));
+        self.shared.insert((op, self.types.resolve(ty)), node);
+        node
+    }
+
+    fn working_type(&self, node: Node) -> Option<Dtype> {
+        match self.ty(node) {
+            Ty::Known(Type::Concrete(dtype)) => Some(dtype),
+            ty => matches!(self.types.kind(ty), Some(Kind::IntegerLiteral | Kind::GenericLiteral))
+                .then_some(Dtype::I64),
+        }
+    }
+
+    /// The value of `node`, if it is known at build time.
+    pub fn constant(&self, node: Node) -> Option<Scalar> {
+        let constant = *self.constants.get(&node)?;
+        // A static loop's variable stays constant when it turns out to have a generic type.
+        Some(self.working_type(node).map_or(constant, |dtype| constant.cast(dtype)))
+    }
+
+    pub fn literal(&mut self, scalar: impl Into<Scalar>) -> Node {
+        let scalar = scalar.into();
+        self.node(Op::Literal(scalar), Ty::of(scalar.dtype()))
+    }
+
+    /// `value as ty`.
+    pub fn integer(&mut self, value: i128, ty: Ty) -> Node {
+        let dtype = match self.types.resolve(ty) {
+            Ty::Known(Type::Concrete(dtype)) => dtype,
+            _ if value > i64::MAX.into() => Dtype::U64,
+            _ => Dtype::I64,
+        };
+        self.node(Op::Literal(Scalar::from_int(dtype, value)), ty)
+    }
+
+    /// `value as ty`.
+    pub fn float(&mut self, value: f64, ty: Ty) -> Node {
+        self.node(Op::Literal(Scalar::from_float(Dtype::F64, value)), ty)
+    }
+
+    pub fn unary(&mut self, op: Unary, a: Node) -> Node {
+        self.node(Op::Unary(op, a), if op == Unary::IsNan { Ty::BOOL } else { self.ty(a) })
+    }
+
+    pub fn binary(&mut self, op: Binary, a: Node, b: Node) -> Node {
+        self.node(Op::Binary(op, a, b), if op.is_comparison() { Ty::BOOL } else { self.ty(a) })
+    }
+
+    pub fn select(&mut self, condition: Node, then: Node, otherwise: Node) -> Node {
+        if then == otherwise {
+            return then;
+        }
+        self.node(Op::Select { condition, then, otherwise }, self.ty(then))
+    }
+
+    /// `node` itself, if it has the type.
+    pub fn convert(&mut self, node: Node, ty: Ty) -> Node {
+        if self.ty(node) == self.types.resolve(ty) { node } else { self.node(Op::Cast(node), ty) }
+    }
+
+    /// Both conditions, where an absent one holds.
+    pub fn and(&mut self, first: Option<Node>, second: Node) -> Node {
+        first.map_or(second, |first| self.binary(Binary::And, first, second))
+    }
+
+    /// The kernel, with a type for every value.
+    pub fn into_kernel(mut self) -> Kernel {
+        for (&node, &ty) in &self.open {
+            self.kernel.values[node].ty = self.types.force(ty);
+        }
+        self.kernel
+    }
+}
+
+/// The value of `op`, of type `dtype`, if its operands are constants for which it is defined.
+pub fn fold(op: &Op, dtype: Dtype, constant: impl Fn(Node) -> Option<Scalar>) -> Option<Scalar> {
+    let folded = match *op {
+        Op::Literal(scalar) => scalar,
+        Op::Lowest => Scalar::lowest(dtype),
+        Op::Highest => Scalar::highest(dtype),
+        Op::Cast(a) => constant(a)?,
+        Op::Bitcast(a) => Scalar::from_bits(dtype, constant(a)?.bits()),
+        Op::Unary(op, a) => constant(a).filter(|a| op.domain().admits(a.dtype()))?.unary(op),
+        Op::Binary(op, a, b) => {
+            constant(a).filter(|a| op.domain().admits(a.dtype()))?.binary(op, constant(b)?)
+        }
+        Op::Select { condition, then, otherwise } => {
+            constant(if constant(condition)?.bits() != 0 { then } else { otherwise })?
+        }
+        _ => return None,
+    };
+    Some(folded.cast(dtype))
+}

@@ -1,0 +1,131 @@
+//! The module that a kernel becomes.
+
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{Kernel, Role, Type};
+use proc_macro2::{Ident, Literal, Span, TokenStream};
+use quote::{format_ident, quote};
+use syn::{ItemFn, Lifetime};
+
+use super::signature::Input;
+use crate::import::crate_path;
+
+struct Launcher<'a> {
+    kernel: &'a Kernel,
+    generics: Vec<&'a Ident>,
+    cosize: TokenStream,
+}
+
+/// How one argument is declared where it may be written, declared where it is only looked at, and passed on.
+struct Argument {
+    written: TokenStream,
+    inspected: TokenStream,
+    passed: TokenStream,
+}
+
+/// `kernel` needs only its generics and parameters to be right: after an error, this is a stub with no `bytes`.
+pub fn module(function: &ItemFn, kernel: &Kernel, inputs: &[Input], bytes: &[u8]) -> TokenStream {
+    let cosize = crate_path();
+    let generics: Vec<_> = function.sig.generics.type_params().map(|param| &param.ident).collect();
+    let launcher = Launcher { kernel, generics: generics.clone(), cosize: cosize.clone() };
+    let mut lifetimes = Vec::new();
+    let arguments: Vec<_> = inputs.iter().map(|input| launcher.argument(input, &mut lifetimes)).collect();
+    let written: Vec<_> = arguments.iter().map(|argument| &argument.written).collect();
+    let inspected = arguments.iter().map(|argument| &argument.inspected);
+    let passed = arguments.iter().map(|argument| &argument.passed);
+    let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
+
+    let mut bounds =
+        kernel.generics.iter().map(|(_, generic)| format_ident!("{}", format!("{:?}", generic.bound)));
+    let bounds: Vec<_> =
+        generics.iter().map(|_| bounds.next().unwrap_or_else(|| format_ident!("Element"))).collect();
+    let declared = quote!(<#(#lifetimes,)* #(#generics: #cosize::#bounds),*>);
+    // Hygiene keeps these apart from the user's arguments of the same names.
+    let [gpu, encoder] = ["gpu", "encoder"].map(|name| Ident::new(name, Span::mixed_site()));
+    let call = quote!((#gpu, &[#(<#generics as #cosize::Element>::DTYPE),*], &[#(#passed),*]));
+
+    let ItemFn { attrs, vis, sig, .. } = function;
+    let attrs = attrs.iter().filter(|attribute| !attribute.path().is_ident("inline"));
+    let (name, bytes) = (&sig.ident, Literal::byte_string(bytes));
+    quote! {
+        #(#attrs)*
+        #[allow(dead_code, unreachable_pub, clippy::too_many_arguments)]
+        #vis mod #name {
+            static __KERNEL: #cosize::__private::Definition = #cosize::__private::Definition::new(#bytes);
+
+            /// Checks the arguments and queues the kernel. Reading an output waits for it.
+            pub fn launch #declared(#gpu: &#cosize::Gpu, #(#names: #written),*) -> #cosize::Result<()> {
+                __KERNEL.launch #call
+            }
+
+            /// Like [`launch`], but into an encoder of the caller's. It never submits or waits.
+            pub fn record #declared(
+                #gpu: &#cosize::Gpu,
+                #encoder: &mut #cosize::wgpu::CommandEncoder,
+                #(#names: #written),*
+            ) -> #cosize::Result<#cosize::Recorded> {
+                #gpu.record(#encoder, |#gpu| self::launch::<#(#generics),*>(#gpu, #(#names),*))
+            }
+
+            /// What [`launch`] would do with these arguments: layouts, addresses, checks and WGSL.
+            pub fn explain #declared(
+                #gpu: &#cosize::Gpu,
+                #(#names: #inspected),*
+            ) -> #cosize::Result<::std::string::String> {
+                __KERNEL.explain #call
+            }
+        }
+    }
+}
+
+impl Launcher<'_> {
+    fn rust_type(&self, ty: Type) -> TokenStream {
+        let cosize = &self.cosize;
+        match ty {
+            Type::Concrete(dtype) => {
+                let name = format_ident!("{}", dtype.name());
+                if matches!(dtype, Dtype::F16 | Dtype::Bf16) { quote!(#cosize::#name) } else { quote!(#name) }
+            }
+            Type::Generic(generic) => {
+                let name = self.generics[generic.index()];
+                quote!(#name)
+            }
+            Type::Accumulator(generic) => {
+                let name = self.generics[generic.index()];
+                quote!(<#name as #cosize::Element>::Acc)
+            }
+        }
+    }
+
+    fn argument(&self, Input { name, param }: &Input, lifetimes: &mut Vec<Lifetime>) -> Argument {
+        let cosize = &self.cosize;
+        let arg = quote!(#cosize::__private::Arg);
+        let read_only = |ty: TokenStream, passed| Argument { written: ty.clone(), inspected: ty, passed };
+        let Some(param) = param.map(|param| &self.kernel.params[param]) else {
+            return read_only(quote!(impl Sized), quote!({ let _ = #name; #arg::extent(0) }));
+        };
+        let element = self.rust_type(param.ty);
+        let tensor = quote!(#cosize::Tensor<#element>);
+        match param.role {
+            Role::Scalar => read_only(element, quote!(#arg::scalar(#name))),
+            Role::Extent(_) => read_only(quote!(usize), quote!(#arg::extent(#name))),
+            Role::In => read_only(quote!(&#tensor), quote!(#arg::tensor(#name))),
+            Role::Out | Role::InOut => Argument {
+                written: quote!(&mut #tensor),
+                inspected: quote!(&#tensor),
+                passed: quote!(#arg::tensor(#name)),
+            },
+            Role::Index { distinct: true, .. } => {
+                read_only(quote!(&#cosize::Distinct), quote!(#arg::distinct(#name)))
+            }
+            Role::Index { .. } => {
+                let lifetime = Lifetime::new(&format!("'i{}", lifetimes.len()), Span::call_site());
+                lifetimes.push(lifetime.clone());
+                read_only(
+                    quote!(impl Into<#cosize::Indices<#lifetime>>),
+                    quote!(#arg::indices(&#name.into())),
+                )
+            }
+            Role::Segments { .. } => read_only(quote!(&#cosize::Segments), quote!(#arg::segments(#name))),
+        }
+    }
+}

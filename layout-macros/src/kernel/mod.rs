@@ -1,0 +1,184 @@
+//! The front end of the kernel language: from tokens to checked tile IR, and a typed launcher.
+//!
+//! `signature` and `eval` build the IR, `tidy` finishes it, `cosize_codegen::check` judges it, and `launcher` wraps
+//! it. An item that uses names from elsewhere is evaluated once to find them, and again when `import` has them.
+
+mod definition;
+mod device;
+mod eval;
+mod graph;
+mod infer;
+mod launcher;
+mod library;
+mod options;
+mod report;
+mod signature;
+mod syntax;
+mod tidy;
+mod tree;
+
+use cosize_codegen::check::{self, CheckError, Problem};
+use cosize_codegen::ir::{Kernel, Schedule};
+use proc_macro2::{TokenStream, TokenTree};
+use quote::quote;
+use syn::{Error, ItemFn, Signature};
+
+pub(crate) use self::device::{device, monoid};
+use self::eval::Evaluator;
+use self::library::Library;
+use self::options::{KernelOptions, ScheduleOptions};
+use self::report::{Outcome, Report, all, listed};
+use self::signature::Input;
+use crate::import::Imports;
+
+/// An attribute's arguments and its item, in one stream that can wait for imports.
+pub(crate) fn payload(options: TokenStream, item: TokenStream) -> TokenStream {
+    quote!({ #options } #item)
+}
+
+struct Payload {
+    options: TokenStream,
+    item: TokenStream,
+}
+
+impl Payload {
+    fn new(tokens: TokenStream) -> syn::Result<Self> {
+        syntax::check_nesting(tokens.clone())?;
+        let mut tokens = tokens.into_iter();
+        let options = match tokens.next() {
+            Some(TokenTree::Group(options)) => options.stream(),
+            _ => TokenStream::new(),
+        };
+        Ok(Self { options, item: tokens.collect() })
+    }
+
+    fn report_stray_attributes(&self, report: &mut Report) {
+        let is_function = self
+            .item
+            .clone()
+            .into_iter()
+            .any(|token| matches!(token, TokenTree::Ident(word) if word == "fn"));
+        let body = self.item.clone().into_iter().last().filter(|_| is_function);
+        for error in syntax::stray_attributes(body.into_iter().collect()) {
+            report.add(error);
+        }
+    }
+}
+
+/// A kernel as far as it could be built.
+struct Built<'a> {
+    kernel: Kernel,
+    inputs: Vec<Input>,
+    report: Report,
+    library: Library<'a>,
+    /// Whether it is whole, and has passed every check.
+    is_sound: bool,
+}
+
+/// `#[kernel]`.
+pub(crate) fn kernel(tokens: TokenStream, imports: &Imports) -> syn::Result<TokenStream> {
+    let payload = Payload::new(tokens.clone())?;
+    let function: ItemFn = match syn::parse2(payload.item.clone())? {
+        syn::Item::Fn(function) => function,
+        other => return Err(Error::new_spanned(other, "`#[kernel]` is for a function")),
+    };
+    let Built { kernel, inputs, report, library, is_sound } = build(&payload, &function, imports);
+    if let Some(request) = library.request("kernel", &tokens) {
+        return Ok(request);
+    }
+    let bytes = if is_sound { kernel.to_bytes() } else { Vec::new() };
+    Ok([report.to_compile_errors(), launcher::module(&function, &kernel, &inputs, &bytes)]
+        .into_iter()
+        .collect())
+}
+
+fn build<'a>(payload: &Payload, function: &ItemFn, imports: &'a Imports) -> Built<'a> {
+    let mut evaluator = Evaluator::new(Library::new(imports, None), function.sig.ident.span());
+    evaluator.graph.kernel.name = syntax::name(&function.sig.ident);
+    payload.report_stray_attributes(&mut evaluator.report);
+    let options = evaluator.parsed(syn::parse2::<KernelOptions>(payload.options.clone()));
+    let (inputs, evaluated) = evaluator.kernel(function);
+    let scheduled = match &options {
+        Ok(KernelOptions { schedule: Some(schedule), .. }) => evaluator.schedule(schedule, evaluated.is_ok()),
+        other => other.as_ref().map(drop).map_err(|reported| *reported),
+    };
+    let is_complete = evaluator.is_complete && evaluated.is_ok();
+    let (kernel, mut report, library) = evaluator.finish(is_complete);
+    let is_whole = is_complete && scheduled.is_ok() && report.is_clean();
+
+    // What is left of a kernel with errors is checked too, except for rules that the missing parts could change.
+    let stands_alone = |error: &CheckError| {
+        use Problem::*;
+        is_whole
+            || !matches!(
+                *error.problem,
+                Malformed(_)
+                    | ReadsOutput { .. }
+                    | UnboundAxis { .. }
+                    | RestageNeedsSchedule
+                    | TooMany { .. }
+            )
+    };
+    for error in check::check(&kernel).err().into_iter().flatten().filter(stands_alone) {
+        report.error(report.site(error.location), error);
+    }
+    if is_whole && report.is_clean() {
+        let _portable = options.is_ok_and(|options| options.portable);
+    }
+    Built { is_sound: is_whole && report.is_clean(), kernel, inputs, report, library }
+}
+
+impl Evaluator<'_> {
+    fn plain_function(&mut self, signature: &Signature) -> Outcome<()> {
+        let is_plain = signature.asyncness.is_none()
+            && signature.abi.is_none()
+            && matches!(signature.safety, syn::Safety::Default);
+        if is_plain && signature.variadic.is_none() {
+            Ok(())
+        } else {
+            self.fail(&signature.ident, "write a plain `fn`")
+        }
+    }
+
+    fn kernel(&mut self, function: &ItemFn) -> (Vec<Input>, Outcome<()>) {
+        let signature = &function.sig;
+        let _ = self.plain_function(signature);
+        if let syn::ReturnType::Type(_, ty) = &signature.output {
+            self.report.error(ty, "a kernel returns nothing; add a parameter such as `total: Out<f32, ()>`, and assign `total[()]`");
+        }
+        let written = self.declare_generics(&signature.generics).and(self.typed_inputs(function));
+        let Ok(written) = written else {
+            let unnamed = (0..signature.inputs.len()).map(|position| quote::format_ident!("_{position}"));
+            return (unnamed.map(|name| Input { name, param: None }).collect(), written.map(drop));
+        };
+        let inputs = self.parameters(&written);
+        // A parameter with an error may have been the one to name an axis, so the body could not be judged.
+        if inputs.iter().any(|input| input.param.is_none()) {
+            return (inputs, Err(report::Reported));
+        }
+        (inputs, self.unit_block(&function.block))
+    }
+
+    /// `has_loops` says that the body was evaluated, so that every loop variable is known.
+    fn schedule(&mut self, options: &ScheduleOptions, has_loops: bool) -> Outcome<()> {
+        let threads = self.library.layout(&options.threads, &mut self.report);
+        let tile = all(options.tile.iter().map(|(name, expr)| {
+            let extent: i64 = self.library.layout(expr, &mut self.report)?;
+            let Ok(extent @ 1..) = u32::try_from(extent) else {
+                return self.fail(expr, format!("a tile's extent is from 1 to {}, not {extent}", u32::MAX));
+            };
+            let dims = &self.graph.kernel.dims;
+            match dims.ids().find(|&dim| dims[dim].name == syntax::name(name)) {
+                Some(dim) => Ok((dim, extent)),
+                None if !has_loops => Err(report::Reported),
+                None => {
+                    let known = listed(dims.iter().map(|(_, dim)| &dim.name));
+                    self.fail(name, format!("no loop has the variable `{name}`; a tile's axes are named after those, here {known}"))
+                }
+            }
+        }));
+        let location = self.at(&options.threads);
+        self.graph.kernel.schedule = Some(Schedule { tile: tile?, threads: threads?, location });
+        Ok(())
+    }
+}

@@ -1,0 +1,99 @@
+//! Errors on the user's tokens, and the way back from a [`Location`] to those tokens.
+
+use std::collections::HashSet;
+use std::fmt::Display;
+
+use cosize_codegen::ir::Location;
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote};
+
+/// The reason has been recorded, so whatever depends on the failed part stays quiet.
+#[derive(Clone, Copy, Debug)]
+pub struct Reported;
+
+pub type Outcome<T> = Result<T, Reported>;
+
+/// Gathers outcomes without stopping at the first failure, so that each reports.
+pub fn all<T>(outcomes: impl IntoIterator<Item = Outcome<T>>) -> Outcome<Vec<T>> {
+    let outcomes: Vec<_> = outcomes.into_iter().collect();
+    outcomes.into_iter().collect()
+}
+
+/// A run of tokens. Stable Rust cannot join spans, so both ends are kept.
+#[derive(Clone, Copy)]
+pub struct Site(pub Span, pub Span);
+
+impl Site {
+    /// Prints `tokens`, so it is for errors and not for every expression.
+    pub fn of(tokens: impl ToTokens) -> Self {
+        let mut spans = tokens.into_token_stream().into_iter().map(|token| token.span());
+        let first = spans.next().unwrap_or_else(Span::call_site);
+        Self(first, spans.last().unwrap_or(first))
+    }
+}
+
+impl From<Span> for Site {
+    fn from(span: Span) -> Self {
+        Self(span, span)
+    }
+}
+
+impl<T: ToTokens> From<&T> for Site {
+    fn from(tokens: &T) -> Self {
+        Self::of(tokens)
+    }
+}
+
+pub struct Report {
+    errors: Vec<syn::Error>,
+    /// Unrolled code repeats its mistakes.
+    seen: HashSet<String>,
+    sites: Vec<Site>,
+}
+
+impl Report {
+    /// `whole` is where an error goes that has no place of its own.
+    pub fn new(whole: Span) -> Self {
+        Self { errors: Vec::new(), seen: HashSet::new(), sites: vec![whole.into()] }
+    }
+
+    pub fn add(&mut self, error: syn::Error) -> Reported {
+        let fresh = error.into_iter().filter(|error| self.seen.insert(format!("{:?}{error}", error.span())));
+        self.errors.extend(fresh);
+        Reported
+    }
+
+    pub fn error(&mut self, site: impl Into<Site>, message: impl Display) -> Reported {
+        let Site(first, last) = site.into();
+        let [first, last] = [first, last].map(|span| Ident::new("_", span));
+        self.add(syn::Error::new_spanned(quote!(#first #last), message))
+    }
+
+    pub fn locate(&mut self, site: impl Into<Site>) -> Location {
+        let site = site.into();
+        self.sites.push(site);
+        Location { token: self.sites.len() as u32 - 1, line: line(site.0) }
+    }
+
+    pub fn site(&self, location: Location) -> Site {
+        self.sites[location.token as usize]
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.errors.is_empty()
+    }
+
+    pub fn to_compile_errors(&self) -> TokenStream {
+        self.errors.iter().map(syn::Error::to_compile_error).collect()
+    }
+}
+
+fn line(span: Span) -> u32 {
+    if proc_macro::is_available() { span.unwrap().line() as u32 } else { 0 }
+}
+
+/// "`a`, `b`, `c`", or "none".
+pub fn listed(names: impl IntoIterator<Item = impl Display>) -> String {
+    let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();
+    if names.is_empty() { "none".into() } else { names.join(", ") }
+}

@@ -1,0 +1,231 @@
+//! A kernel's parameters.
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::{self, Axis, IndexPolicy, Op, Param, Role};
+use proc_macro2::Ident;
+use quote::ToTokens;
+use syn::{Expr, GenericArgument, Pat, PatType, Type};
+
+use super::eval::{Binding, Evaluator};
+use super::infer::Ty;
+use super::report::{Outcome, Site, all};
+use super::syntax::{self, bare_type};
+use super::tree::Tree;
+
+const KINDS: &str = "a kernel's parameter is `In<T, (M, N)>`, `Out<T, ..>`, `InOut<T, ..>`, `In<Index<V>, ..>`, \
+                     `In<Distinct<V>, ..>`, `Segments<B, K>`, `Extent<N>` or a scalar such as `f32`";
+
+/// A parameter as the launcher takes it. One that has an error has no `param`.
+pub struct Input {
+    pub name: Ident,
+    pub param: Option<Id<Param>>,
+}
+
+/// The name of a type such as `In<T, N>`, and its arguments.
+fn constructor(ty: &Type) -> Option<(String, Vec<&GenericArgument>)> {
+    match bare_type(ty) {
+        Type::Path(path) if path.qself.is_none() => {
+            Some((syntax::last_name(&path.path), syntax::arguments(&path.path)))
+        }
+        _ => None,
+    }
+}
+
+impl Evaluator<'_> {
+    /// Declares the parameters and their axes.
+    pub fn parameters(&mut self, inputs: &[&PatType]) -> Vec<Input> {
+        let mut declared: Vec<Input> = Vec::new();
+        for (position, input) in inputs.iter().enumerate() {
+            let name = match &*input.pat {
+                Pat::Ident(name)
+                    if declared
+                        .iter()
+                        .any(|other| syntax::name(&other.name) == syntax::name(&name.ident)) =>
+                {
+                    self.fail(name, "there is already a parameter with this name")
+                }
+                Pat::Ident(name) if name.by_ref.is_none() && name.subpat.is_none() => Ok(name.ident.clone()),
+                Pat::Wild(_) => Ok(quote::format_ident!("_{position}")),
+                other => self.fail(other, "a kernel's parameter has a plain name"),
+            };
+            let param = name.clone().and_then(|name| self.parameter(&name, input));
+            declared.push(Input {
+                name: name.unwrap_or_else(|_| quote::format_ident!("_{position}")),
+                param: param.ok(),
+            });
+        }
+        let axes = self.graph.kernel.axes.clone();
+        for (id, axis) in axes.iter().filter(|(_, axis)| axis.fixed.is_none()) {
+            self.declare(axis.name.clone(), Binding::Axis(id), false);
+        }
+        for (Input { name, param }, input) in declared.iter().zip(inputs) {
+            if axes.iter().any(|(_, axis)| axis.name == syntax::name(name)) {
+                self.report.error(
+                    name,
+                    "an axis has this name; name axes in upper case and parameters in lower case",
+                );
+            }
+            let binding = param.map_or(Binding::Broken, |param| self.parameter_value(param));
+            let mutable = matches!(&*input.pat, Pat::Ident(name) if name.mutability.is_some());
+            self.declare(syntax::name(name), binding, mutable);
+        }
+        declared
+    }
+
+    fn parameter_value(&mut self, id: Id<Param>) -> Binding {
+        let Param { role, ty, location, ref name, .. } = self.graph.kernel.params[id];
+        let name = name.clone();
+        self.graph.here = location;
+        match role {
+            Role::Extent(axis) => Binding::Axis(axis),
+            Role::Scalar => {
+                let node = self.graph.node(Op::Argument(id), Ty::Known(ty));
+                self.graph.kernel.values[node].name = Some(name);
+                Binding::Value(Tree::Leaf(node))
+            }
+            _ => Binding::Tensor(id),
+        }
+    }
+
+    fn parameter(&mut self, name: &Ident, input: &PatType) -> Outcome<Id<Param>> {
+        let (role, ty, shape) = self.role(&input.ty)?;
+        let mut param =
+            Param { name: syntax::name(name), role, ty, shape, inner: None, location: self.at(name) };
+        for attribute in &input.attrs {
+            let is_tensor = !matches!(role, Role::Scalar | Role::Extent(_) | Role::Segments { .. });
+            if attribute.path().is_ident("layout") && is_tensor && param.inner.is_none() {
+                let expr = self.parsed(attribute.parse_args())?;
+                // Without its layout the parameter can still be used, so the body still reports.
+                param.inner = self
+                    .library
+                    .layout(&expr, &mut self.report)
+                    .inspect_err(|_| self.is_complete = false)
+                    .ok();
+                param.location = self.at(Site::of(&expr));
+            } else if !syntax::is_inert(&syntax::path_name(attribute.path())) {
+                return self.fail(
+                    attribute,
+                    "the one attribute of a parameter is a single `#[layout(..)]`, on a tensor",
+                );
+            }
+        }
+        Ok(self.graph.kernel.params.push(param))
+    }
+
+    fn role(&mut self, ty: &Type) -> Outcome<(Role, ir::Type, Vec<Id<Axis>>)> {
+        let Some((name, arguments)) = constructor(ty) else { return self.fail(ty, KINDS) };
+        let u32 = Dtype::U32.into();
+        match (&*name, &arguments[..]) {
+            ("In" | "Out" | "InOut", [GenericArgument::Type(element), shape]) => {
+                let (element, shape) = (self.element_type(&name, element), self.shape(shape));
+                element.and_then(|(role, ty)| Ok((role, ty, shape?)))
+            }
+            ("Segments", [count, items]) => {
+                let (count, items) = (self.axis_argument(count), self.axis_argument(items));
+                let (count, items) = (count?, items?);
+                let ends = format!("{} + 1", self.graph.kernel.axes[count].name);
+                Ok((Role::Segments { count, items }, u32, vec![self.named_axis(&ends)]))
+            }
+            ("Extent", [axis]) => Ok((Role::Extent(self.axis_argument(axis)?), u32, Vec::new())),
+            ("usize", []) => self.fail(
+                ty,
+                "a size is passed as `Extent<N>`, and any other number with a fixed width, such as `u32`",
+            ),
+            (_, []) if !matches!(&*name, "In" | "Out" | "InOut" | "Segments" | "Extent") => {
+                Ok((Role::Scalar, self.stored_type(ty)?, Vec::new()))
+            }
+            _ => self.fail(ty, KINDS),
+        }
+    }
+
+    fn element_type(&mut self, kind: &str, element: &Type) -> Outcome<(Role, ir::Type)> {
+        let role = match constructor(element) {
+            Some((name, arguments)) if name == "Index" || name == "Distinct" => {
+                let ("In", [into]) = (kind, &arguments[..]) else {
+                    return self.fail(
+                        element,
+                        format!(
+                            "indices are read through `In<{name}<V>, ..>`, and written as `Out<u32, ..>`"
+                        ),
+                    );
+                };
+                let role = Role::Index {
+                    into: self.axis_argument(into)?,
+                    distinct: name == "Distinct",
+                    policy: IndexPolicy::default(),
+                };
+                return Ok((role, Dtype::U32.into()));
+            }
+            _ if kind == "In" => Role::In,
+            _ if kind == "Out" => Role::Out,
+            _ => Role::InOut,
+        };
+        Ok((role, self.stored_type(element)?))
+    }
+
+    fn stored_type(&mut self, ty: &Type) -> Outcome<ir::Type> {
+        match self.plain_scalar(ty) {
+            Some(Ty::Known(known)) => Ok(known),
+            _ => self.fail(ty, "expected a type such as `f32`, `u8` or `bool`, a type parameter or `T::Acc`; a struct is one parameter for each field"),
+        }
+    }
+
+    fn shape(&mut self, shape: &GenericArgument) -> Outcome<Vec<Id<Axis>>> {
+        if let GenericArgument::Type(ty) = shape
+            && let Type::Tuple(axes) = bare_type(ty)
+        {
+            return all(axes.elems.iter().map(|axis| self.axis(axis)));
+        }
+        // Rust answers `(N, 2)` by asking for `{ (N, 2) }`.
+        if let GenericArgument::Const(Expr::Block(block)) = shape
+            && let [syn::Stmt::Expr(axes, None)] = &block.block.stmts[..]
+        {
+            return all(syntax::members(axes).into_iter().map(|axis| match syntax::as_ident(axis) {
+                Some(name) => Ok(self.named_axis(&syntax::name(name))),
+                None => self.fixed_axis(axis),
+            }));
+        }
+        Ok(vec![self.axis_argument(shape)?])
+    }
+
+    fn axis_argument(&mut self, argument: &GenericArgument) -> Outcome<Id<Axis>> {
+        match argument {
+            GenericArgument::Type(ty) => self.axis(ty),
+            GenericArgument::Const(extent) => self.fixed_axis(extent),
+            _ => self.fail(argument, AXES),
+        }
+    }
+
+    fn axis(&mut self, ty: &Type) -> Outcome<Id<Axis>> {
+        match bare_type(ty) {
+            Type::Path(path) if let Some(name) = path.path.get_ident() => {
+                Ok(self.named_axis(&syntax::name(name)))
+            }
+            _ => match constructor(ty) {
+                Some((name, extent)) if name == "Fixed" && extent.len() == 1 => {
+                    self.fixed_argument(extent[0])
+                }
+                _ => self.fail(ty, AXES),
+            },
+        }
+    }
+
+    /// The axis of `Fixed<2>` or `Fixed<K>`. A constant that is named here can also be given to `grid`.
+    fn fixed_argument(&mut self, argument: &GenericArgument) -> Outcome<Id<Axis>> {
+        let extent: Expr = self.parsed(syn::parse2(argument.to_token_stream()))?;
+        let axis = self.fixed_axis(&extent)?;
+        if let Some(name) = syntax::as_ident(&extent) {
+            let value = self.expr(&extent)?;
+            self.declare(syntax::name(name), Binding::Value(value), false);
+        }
+        Ok(axis)
+    }
+
+    fn named_axis(&mut self, name: &str) -> Id<Axis> {
+        let kernel = &mut self.graph.kernel;
+        kernel.axes.ids().find(|&axis| kernel.axes[axis].name == name).unwrap_or_else(|| kernel.axis(name))
+    }
+}
+
+const AXES: &str = "an axis is a name, such as `N`, or an extent known at build time, such as `Fixed<2>`";

@@ -1,0 +1,114 @@
+//! Tuples, arrays and structs, which exist only until the IR is built.
+
+use std::rc::Rc;
+
+use super::definition::Definition;
+
+/// A value, or a type, made of scalars.
+#[derive(Clone)]
+pub enum Tree<T> {
+    Leaf(T),
+    Group(Shape, Rc<[Tree<T>]>),
+}
+
+#[derive(Clone)]
+pub enum Shape {
+    Tuple,
+    Array,
+    /// Its fields, in the order of their declaration.
+    Struct(Rc<Definition>),
+}
+
+impl PartialEq for Shape {
+    fn eq(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Struct(a), Self::Struct(b)) => a.id == b.id,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(other),
+        }
+    }
+}
+
+impl<T: Copy> Tree<T> {
+    pub fn unit() -> Self {
+        Self::Group(Shape::Tuple, Rc::new([]))
+    }
+
+    pub fn is_unit(&self) -> bool {
+        matches!(self, Self::Group(Shape::Tuple, parts) if parts.is_empty())
+    }
+
+    /// One leaf as itself, and any other number as a tuple.
+    pub fn of_leaves(leaves: &[T]) -> Self {
+        match *leaves {
+            [leaf] => Self::Leaf(leaf),
+            _ => Self::Group(Shape::Tuple, leaves.iter().copied().map(Self::Leaf).collect()),
+        }
+    }
+
+    /// Counts groups as well as leaves.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Leaf(_) => 1,
+            Self::Group(_, parts) => 1 + parts.iter().map(Self::size).sum::<usize>(),
+        }
+    }
+
+    pub fn leaves(&self) -> Vec<T> {
+        let mut leaves = Vec::new();
+        self.map(&mut |leaf| leaves.push(leaf));
+        leaves
+    }
+
+    pub fn map<U>(&self, convert: &mut impl FnMut(T) -> U) -> Tree<U> {
+        match self {
+            Self::Leaf(leaf) => Tree::Leaf(convert(*leaf)),
+            Self::Group(shape, parts) => {
+                Tree::Group(shape.clone(), parts.iter().map(|part| part.map(convert)).collect())
+            }
+        }
+    }
+
+    /// This shape with other leaves, of which there must be enough.
+    pub fn refill<U>(&self, leaves: impl IntoIterator<Item = U>) -> Tree<U> {
+        let mut leaves = leaves.into_iter();
+        self.map(&mut |_| leaves.next().expect("one leaf for each"))
+    }
+
+    pub fn is_congruent<U>(&self, other: &Tree<U>) -> bool {
+        match (self, other) {
+            (Self::Leaf(_), Tree::Leaf(_)) => true,
+            (Self::Group(a, ours), Tree::Group(b, theirs)) => {
+                a == b
+                    && ours.len() == theirs.len()
+                    && ours.iter().zip(theirs.iter()).all(|(a, b)| a.is_congruent(b))
+            }
+            _ => false,
+        }
+    }
+
+    pub fn any_shape(&self, test: &impl Fn(&Shape) -> bool) -> bool {
+        matches!(self, Self::Group(shape, parts) if test(shape) || parts.iter().any(|part| part.any_shape(test)))
+    }
+
+    /// As Rust writes a type.
+    pub fn describe(&self, leaf: &impl Fn(T) -> String) -> String {
+        let (shape, parts) = match self {
+            Self::Leaf(own) => return leaf(*own),
+            Self::Group(shape, parts) => (shape, parts),
+        };
+        let list = || parts.iter().map(|part| part.describe(leaf)).collect::<Vec<_>>().join(", ");
+        match shape {
+            Shape::Tuple if parts.len() == 1 => format!("({},)", list()),
+            Shape::Tuple => format!("({})", list()),
+            Shape::Array => format!(
+                "[{}; {}]",
+                parts.first().map_or("_".into(), |first| first.describe(leaf)),
+                parts.len()
+            ),
+            Shape::Struct(definition) if definition.is_generic() => {
+                format!("{} {{ {} }}", definition.name(), list())
+            }
+            Shape::Struct(definition) => definition.name(),
+        }
+    }
+}

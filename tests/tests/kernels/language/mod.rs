@@ -1,0 +1,43 @@
+//! Every feature of the kernel language, on each executor, against plain Rust.
+
+mod control;
+mod indices;
+mod items;
+mod launcher;
+mod loops;
+mod maths;
+mod schedules;
+
+use cosize::{Element, Gpu, Result, Tensor};
+
+/// Runs `test` on the CPU executor, the adapter and the portable profile.
+fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
+    for gpu in cosize_tests::executors() {
+        println!("on {gpu:?}");
+        test(&gpu).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+fn vector<T: Element>(gpu: &Gpu, data: &[T]) -> Result<Tensor<T>> {
+    Tensor::from_slice(gpu, data, &[data.len()])
+}
+
+/// Integers from -50 to 50 in no order, the same on every run.
+fn integers(count: usize) -> Vec<i32> {
+    (0..count as u32).map(|i| ((i + 7).wrapping_mul(2_654_435_761) >> 9) as i32 % 101 - 50).collect()
+}
+
+/// Multiples of 1/8, so that short sums are exact in any order.
+fn floats(count: usize) -> Vec<f32> {
+    integers(count).into_iter().map(|i| i as f32 / 8.0).collect()
+}
+
+#[track_caller]
+fn assert_close(found: &[f32], expected: &[f32], tolerance: f32) {
+    assert_eq!(found.len(), expected.len());
+    for (at, (&found, &expected)) in found.iter().zip(expected).enumerate() {
+        let close = expected.is_finite() && (found - expected).abs() <= tolerance * expected.abs().max(1.0);
+        let same = found == expected || (found.is_nan() && expected.is_nan());
+        assert!(close || same, "element {at} is {found}, not {expected}");
+    }
+}
