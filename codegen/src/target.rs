@@ -39,4 +39,18 @@ impl Target {
         f64: false,
         browser: false,
     };
+
+    /// What discrete GPUs commonly offer through wgpu's native backends.
+    pub const fn discrete(subgroup_size: u32) -> Self {
+        Self {
+            binding_bytes: (1 << 31) - 4,
+            bindings: 32,
+            shared_bytes: 48 << 10,
+            threads: 1024,
+            subgroups: Some((subgroup_size, subgroup_size)),
+            float_atomics: true,
+            f64: true,
+            ..Self::PORTABLE
+        }
+    }
 }

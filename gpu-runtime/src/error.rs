@@ -2,6 +2,7 @@
 
 use cosize_codegen::call::CallError;
 use cosize_codegen::plan::PlanError;
+use cosize_codegen::simulate::Hazard;
 use cosize_layout::LayoutError;
 
 /// The result of anything that can fail.
@@ -54,6 +55,9 @@ pub enum Error {
         /// The extent of the axis.
         extent: u32,
     },
+    /// [`Gpu::simulate`](crate::Gpu::simulate) saw the generated code do what it never should.
+    #[error(transparent)]
+    Hazard(Hazard),
     /// A tensor belongs to another [`Gpu`](crate::Gpu).
     #[error("kernel `{kernel}`: `{argument}` belongs to another device")]
     #[non_exhaustive]

@@ -10,6 +10,7 @@ use lru::LruCache;
 
 use crate::capture::Capture;
 use crate::device::{Device, Drive};
+use crate::error::require;
 use crate::launch::{Key, Prepared};
 use crate::options::{self, HOW_TO_GET_A_DRIVER};
 use crate::{Error, Options, Result};
@@ -33,6 +34,8 @@ pub(crate) struct Shared {
     pub launches: Mutex<LruCache<Key, Arc<Prepared>>>,
     /// None for the CPU executor.
     pub device: Option<Device>,
+    /// The subgroup size, if the CPU runs the generated code and not the body.
+    pub simulated: Option<u32>,
 }
 
 impl Gpu {
@@ -66,6 +69,17 @@ impl Gpu {
         Self::on(None)
     }
 
+    /// A CPU executor that runs the generated code, every thread of it, as a device with subgroups of this size would.
+    ///
+    /// A launch on it fails with [`Error::Hazard`] at a race, an address out of range, a use of unwritten memory or a
+    /// divergent barrier. The size is a power of two up to 128; 1 stands for the portable profile.
+    pub fn simulate(subgroup_size: u32) -> Result<Self> {
+        let is_valid = subgroup_size.is_power_of_two() && subgroup_size <= 128;
+        require!(is_valid, "simulate", "the subgroup size {subgroup_size} is not a power of two up to 128");
+        let target = if subgroup_size == 1 { Target::PORTABLE } else { Target::discrete(subgroup_size) };
+        Ok(Self::with_target(Target { f64: true, ..target }, None, Some(subgroup_size)))
+    }
+
     /// Runs on a device that you opened, with only the features and limits that you gave it.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         Self::on(Some(Device::new(device, queue, false)))
@@ -76,8 +90,15 @@ impl Gpu {
             Some(device) => options::target(&device.raw),
             None => Target { f64: true, ..Target::PORTABLE },
         };
+        Self::with_target(target, device, None)
+    }
+
+    fn with_target(target: Target, device: Option<Device>, simulated: Option<u32>) -> Self {
         let launches = Mutex::new(LruCache::new(REMEMBERED_LAUNCHES));
-        Self { shared: Arc::new(Shared { planner: Planner::new(target), launches, device }), capture: None }
+        Self {
+            shared: Arc::new(Shared { planner: Planner::new(target), launches, device, simulated }),
+            capture: None,
+        }
     }
 
     /// The wgpu device, unless this is the CPU executor.
@@ -113,7 +134,10 @@ impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.device().map(wgpu::Device::adapter_info) {
             Some(info) => write!(f, "{} ({:?})", info.name, info.backend),
-            None => f.write_str("CPU executor"),
+            None => match self.shared.simulated {
+                Some(size) => write!(f, "simulator (subgroup size {size})"),
+                None => f.write_str("CPU executor"),
+            },
         }
     }
 }

@@ -21,6 +21,7 @@ pub use cosize_codegen::call::CallError;
 pub use cosize_codegen::dtype::Dtype;
 pub use cosize_codegen::ir::OutOfRange;
 pub use cosize_codegen::plan::PlanError;
+pub use cosize_codegen::simulate::{Hazard, HazardKind};
 #[doc(inline)]
 pub use cosize_layout as layout;
 pub use cosize_layout::Layout;

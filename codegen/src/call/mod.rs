@@ -13,6 +13,7 @@ pub use view::reach;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Axis, Kernel, Param};
+use crate::scalar::Scalar;
 
 /// A number of bytes. Everything else counts elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -101,16 +102,18 @@ impl BadIndex {
 
     /// The first word of a report.
     pub fn site(param: Id<Param>, axis: Id<Axis>, dtype: Dtype) -> u32 {
-        (param.index() as u32) << 16 | (axis.index() as u32) << 2 | u32::from(dtype.is_signed()) << 1 | 1
+        let kind = u32::from(dtype.size() == 8) << 2 | u32::from(dtype.is_signed()) << 1;
+        (param.index() as u32) << 16 | (axis.index() as u32) << 3 | kind | 1
     }
 
     /// Reads a launch's words.
     pub fn decode([site, low, high]: [u32; Self::WORDS]) -> Option<Self> {
         let bits = u64::from(high) << 32 | u64::from(low);
+        let dtype = [Dtype::U32, Dtype::I32, Dtype::U64, Dtype::I64][site as usize >> 1 & 3];
         (site != 0).then(|| Self {
             param: Id::new(site as usize >> 16),
-            axis: Id::new((site as usize & 0xffff) >> 2),
-            index: if site & 2 == 0 { bits.into() } else { (bits as i64).into() },
+            axis: Id::new((site as usize & 0xffff) >> 3),
+            index: Scalar::from_bits(dtype, bits).int(),
         })
     }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::arena::Id;
 use crate::call::Bytes;
 use crate::ir::Param;
+use crate::lane::Program;
 
 /// The dispatches of one launch, in order.
 #[derive(Clone, Debug, Default)]
@@ -66,6 +67,7 @@ pub struct Shader {
     pub writable: Vec<bool>,
     /// Whether it may write to the status buffer.
     pub reports: bool,
+    pub(crate) program: Program,
 }
 
 impl Shader {
@@ -99,6 +101,20 @@ pub enum PlanError {
         /// How much there is.
         limit: u64,
     },
+    /// Two arguments lie in one buffer that is written, and cannot share its one binding.
+    #[error(
+        "`{first}` and `{second}` lie in one written buffer but need different kinds of binding; give each its own"
+    )]
+    #[non_exhaustive]
+    SharedBuffer {
+        /// One argument.
+        first: String,
+        /// The other.
+        second: String,
+    },
+    /// The kernel's loops are arranged in a way that has no lowering.
+    #[error("{0}")]
+    Arrangement(&'static str),
     /// The kernel needs a feature that the device was not given.
     #[error("the kernel needs the device feature {feature}")]
     #[non_exhaustive]

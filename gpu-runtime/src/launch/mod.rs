@@ -9,7 +9,7 @@ use cosize_codegen::call::{BadIndex, Call, Signature};
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::Kernel;
 use cosize_codegen::plan::{Plan, PlanError};
-use cosize_codegen::reference;
+use cosize_codegen::{reference, simulate};
 
 pub use self::arguments::Arg;
 pub(crate) use self::arguments::Arguments;
@@ -89,7 +89,7 @@ impl Definition {
                 batches.push(device, &prepare(gpu, kernel, key)?, &arguments)
             }
             (_, Some(device)) => device.launch(&prepare(gpu, kernel, key)?, &arguments),
-            (_, None) => run_on_host(&*prepare(gpu, kernel, key)?, &arguments),
+            (_, None) => run_on_host(&*prepare(gpu, kernel, key)?, &arguments, gpu.shared.simulated),
         }
     }
 
@@ -124,9 +124,11 @@ fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
     let call = bind(kernel, &key.1)?;
     let overwritten = kernel.params.ids().map(|param| call.overwrites(param)).collect();
     let mut prepared = Prepared { call, overwritten, plan: Plan::default(), pipelines: Vec::new() };
-    if let Some(device) = &gpu.shared.device {
+    if gpu.shared.device.is_some() || gpu.shared.simulated.is_some() {
         prepared.plan =
             gpu.shared.planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
+    }
+    if let Some(device) = &gpu.shared.device {
         let pipelines = prepared.plan.dispatches.iter().map(|dispatch| device.pipeline(&dispatch.shader));
         prepared.pipelines = pipelines.collect::<Result<_>>()?;
     }
@@ -135,7 +137,7 @@ fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
     Ok(prepared)
 }
 
-fn run_on_host(prepared: &Prepared, arguments: &Arguments) -> Result<()> {
+fn run_on_host(prepared: &Prepared, arguments: &Arguments, simulated: Option<u32>) -> Result<()> {
     // Every thread takes the locks in the same order.
     let mut storages: Vec<_> = arguments.storages.iter().enumerate().collect();
     storages.sort_by_key(|(_, storage)| Arc::as_ptr(storage));
@@ -146,7 +148,12 @@ fn run_on_host(prepared: &Prepared, arguments: &Arguments) -> Result<()> {
     }
     guards.sort_by_key(|(position, _)| *position);
     let mut buffers: Vec<&mut [u8]> = guards.iter_mut().map(|(_, bytes)| &mut bytes[..]).collect();
-    let bad_index = reference::run(&prepared.call, &arguments.scalars, &mut buffers);
+    let bad_index = match simulated {
+        Some(size) => {
+            simulate::run(&prepared.plan, &arguments.scalars, &mut buffers, size).map_err(Error::Hazard)?
+        }
+        None => reference::run(&prepared.call, &arguments.scalars, &mut buffers),
+    };
     arguments
         .pass_faults(prepared, bad_index.map(|bad| Source::failed(prepared.index_error(bad))).as_slice());
     Ok(())

@@ -1,0 +1,263 @@
+//! Builds a [`Program`]. A pure expression is made once, in the outermost block that has its operands, so the
+//! lowering may ask for the same thing as often as it likes.
+
+use std::cell::RefCell;
+
+use rustc_hash::FxHashMap;
+
+use super::*;
+
+#[derive(Default)]
+pub struct Builder(RefCell<State>);
+
+/// Which contents a load wants.
+#[derive(Clone, Copy)]
+pub enum Moment {
+    /// Those from before the dispatch. The load is made once and as early as it can be, so it must be asked for
+    /// before any store to the element.
+    Launch,
+    Now,
+}
+
+#[derive(Default)]
+struct State {
+    program: Program,
+    /// The blocks that are open below the program's body, outermost first, each with a number of its own.
+    open: Vec<(u32, Vec<Instruction>)>,
+    blocks_made: u32,
+    /// For each register, the depth and number of its block.
+    homes: Vec<(usize, u32)>,
+    known: FxHashMap<(Expr, Dtype), Id<Register>>,
+    line: u32,
+}
+
+impl State {
+    fn block_number(&self, depth: usize) -> Option<u32> {
+        depth.checked_sub(1).map_or(Some(0), |below| self.open.get(below).map(|(number, _)| *number))
+    }
+
+    fn is_visible(&self, register: Id<Register>) -> bool {
+        let (depth, number) = self.homes[register.index()];
+        self.block_number(depth) == Some(number)
+    }
+
+    fn emit(&mut self, depth: usize, instruction: Instruction) {
+        depth
+            .checked_sub(1)
+            .map_or(&mut self.program.body, |below| &mut self.open[below].1)
+            .push(instruction);
+    }
+
+    fn define(&mut self, depth: usize, expr: Expr, dtype: Dtype) -> Id<Register> {
+        debug_assert!(expr.operands().all(|operand| self.is_visible(operand)), "{expr:?} left its block");
+        let register = self.program.registers.push(Register { expr, dtype, name: None, line: self.line });
+        self.homes.push((depth, self.block_number(depth).expect("the block is open")));
+        if expr != Expr::Counter {
+            self.emit(depth, Instruction::Define(register));
+        }
+        register
+    }
+}
+
+impl Builder {
+    /// The program, without what no write depends on.
+    pub fn finish(self, threads: u32) -> Program {
+        prune::prune(Program { threads, ..self.0.into_inner().program })
+    }
+
+    pub(super) fn register(&self, id: Id<Register>) -> (Expr, Dtype) {
+        let register = &self.0.borrow().program.registers[id];
+        (register.expr, register.dtype)
+    }
+
+    pub(super) fn suggest_name(&self, id: Id<Register>, name: &str) {
+        self.0.borrow_mut().program.registers[id].name.get_or_insert_with(|| name.into());
+    }
+
+    pub(super) fn is_visible(&self, id: Id<Register>) -> bool {
+        self.0.borrow().is_visible(id)
+    }
+
+    /// Attributes what follows to a line of the kernel's source.
+    pub fn at_line(&self, line: u32) {
+        self.0.borrow_mut().line = line;
+    }
+
+    /// An expression whose value depends on its operands alone.
+    pub(super) fn pure(&self, expr: Expr, dtype: Dtype) -> Reg<'_> {
+        if let Some(simpler) = simplify::simplify(self, expr, dtype) {
+            return simpler;
+        }
+        let state = &mut *self.0.borrow_mut();
+        // A register lives in the deepest block of its operands, so if they are visible, so is it.
+        let known = state.known.get(&(expr, dtype)).copied();
+        let id = known.unwrap_or_else(|| {
+            let depth = expr.operands().map(|operand| state.homes[operand.index()].0).max().unwrap_or(0);
+            let id = state.define(depth, expr, dtype);
+            state.known.insert((expr, dtype), id);
+            id
+        });
+        Reg::new(self, id)
+    }
+
+    /// An expression that must stay where it is.
+    fn pinned(&self, expr: Expr, dtype: Dtype) -> Reg<'_> {
+        let state = &mut *self.0.borrow_mut();
+        Reg::new(self, state.define(state.open.len(), expr, dtype))
+    }
+
+    fn emit(&self, instruction: Instruction) {
+        let state = &mut *self.0.borrow_mut();
+        state.emit(state.open.len(), instruction);
+    }
+
+    fn block<T>(&self, build: impl FnOnce() -> T) -> (T, Vec<Instruction>) {
+        {
+            let state = &mut *self.0.borrow_mut();
+            state.blocks_made += 1;
+            state.open.push((state.blocks_made, Vec::new()));
+        }
+        let result = build();
+        (result, self.0.borrow_mut().open.pop().expect("the block was opened above").1)
+    }
+
+    /// Runs `build` in the outermost block that has all of `registers`, before the statement that is being built there.
+    pub fn beside<T>(&self, registers: &[Reg<'_>], build: impl FnOnce() -> T) -> T {
+        let inner = {
+            let state = &mut *self.0.borrow_mut();
+            let depth = registers.iter().map(|register| state.homes[register.id().index()].0).max();
+            state.open.split_off(depth.unwrap_or(0))
+        };
+        let result = build();
+        self.0.borrow_mut().open.extend(inner);
+        result
+    }
+
+    pub fn constant(&self, value: impl Into<Scalar>) -> Reg<'_> {
+        let value = value.into();
+        self.pure(Expr::Constant(value), value.dtype())
+    }
+
+    pub fn input(&self, input: Input) -> Reg<'_> {
+        self.pure(Expr::Input(input), Dtype::U32)
+    }
+
+    pub fn uniform(&self, uniform: Uniform, name: impl FnOnce() -> String) -> Reg<'_> {
+        {
+            let uniforms = &mut self.0.borrow_mut().program.uniforms;
+            if uniforms.iter().all(|(known, _)| *known != uniform) {
+                uniforms.push((uniform, name()));
+            }
+        }
+        self.pure(Expr::Uniform(uniform), uniform.dtype())
+    }
+
+    pub fn array(&self, name: &str, space: Space, element: Element) -> Id<Array> {
+        self.0.borrow_mut().program.arrays.push(Array { name: name.into(), space, element })
+    }
+
+    /// Makes a shared array at least `needed` long.
+    pub fn grow(&self, array: Id<Array>, needed: u32) {
+        if let Space::Shared { length } = &mut self.0.borrow_mut().program.arrays[array].space {
+            *length = needed.max(*length);
+        }
+    }
+
+    pub fn variable(&self, name: &str, initial: Reg<'_>) -> Id<Variable> {
+        let variable = Variable { name: name.into(), dtype: initial.dtype() };
+        let variable = self.0.borrow_mut().program.variables.push(variable);
+        self.set(variable, initial);
+        variable
+    }
+
+    pub fn get(&self, variable: Id<Variable>) -> Reg<'_> {
+        let dtype = self.0.borrow().program.variables[variable].dtype;
+        self.pinned(Expr::Get(variable), dtype)
+    }
+
+    pub fn set(&self, variable: Id<Variable>, value: Reg<'_>) {
+        self.emit(Instruction::Set(variable, value.id()));
+    }
+
+    pub fn element(&self, array: Id<Array>) -> Element {
+        self.0.borrow().program.arrays[array].element
+    }
+
+    /// The lanes of an element. Where `mask` is false they are unspecified.
+    pub fn load_lanes(
+        &self,
+        array: Id<Array>,
+        index: Reg<'_>,
+        mask: Reg<'_>,
+        moment: Moment,
+    ) -> Vec<Reg<'_>> {
+        let element = self.element(array);
+        let expr = Expr::Load { array, index: index.id(), mask: mask.id() };
+        let loaded = match moment {
+            Moment::Launch => self.pure(expr, element.dtype),
+            Moment::Now => self.pinned(expr, element.dtype),
+        };
+        match element.lanes {
+            1 => vec![loaded],
+            lanes => (0..lanes).map(|lane| self.pure(Expr::Lane(loaded.id(), lane), element.dtype)).collect(),
+        }
+    }
+
+    /// An element of one lane, as it is now.
+    pub fn load(&self, array: Id<Array>, index: Reg<'_>) -> Reg<'_> {
+        self.load_lanes(array, index, self.constant(true), Moment::Now)[0]
+    }
+
+    pub fn uniform_load(&self, array: Id<Array>) -> Reg<'_> {
+        self.pinned(Expr::UniformLoad(array), self.element(array).dtype)
+    }
+
+    pub fn store(&self, array: Id<Array>, index: Reg<'_>, values: &[Reg<'_>]) {
+        let (values, line) = (values.iter().map(|value| value.id()).collect(), self.0.borrow().line);
+        self.emit(Instruction::Store { array, index: index.id(), values, line });
+    }
+
+    pub fn atomic(&self, op: Atomic, array: Id<Array>, index: Reg<'_>, value: Reg<'_>) -> Reg<'_> {
+        self.pinned(Expr::Atomic { op, array, index: index.id(), value: value.id() }, value.dtype())
+    }
+
+    pub fn shuffle(&self, value: Reg<'_>, flip: u32) -> Reg<'_> {
+        self.pinned(Expr::Shuffle { value: value.id(), flip }, value.dtype())
+    }
+
+    pub fn barrier(&self) {
+        self.emit(Instruction::Barrier { storage: false });
+    }
+
+    pub fn storage_barrier(&self) {
+        self.emit(Instruction::Barrier { storage: true });
+    }
+
+    pub fn return_if(&self, condition: Reg<'_>) {
+        self.emit(Instruction::ReturnIf(condition.id()));
+    }
+
+    pub fn when(&self, condition: Reg<'_>, build: impl FnOnce()) {
+        match condition.known() {
+            Some(known) if known.bits() == 0 => {}
+            Some(_) => build(),
+            None => {
+                let ((), body) = self.block(build);
+                self.emit(Instruction::If { condition: condition.id(), body });
+            }
+        }
+    }
+
+    /// Runs `build`'s code `count` times, handing it the turn's number.
+    pub fn repeat<'b>(&'b self, name: &str, count: Reg<'b>, build: impl FnOnce(Reg<'b>)) {
+        if count.known() == Some(1.into()) {
+            return build(self.constant(0));
+        }
+        let (counter, body) = self.block(|| {
+            let counter = self.pinned(Expr::Counter, Dtype::U32).named(name);
+            build(counter);
+            counter.id()
+        });
+        self.emit(Instruction::Loop { counter, count: count.id(), body });
+    }
+}

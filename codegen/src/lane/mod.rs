@@ -1,0 +1,260 @@
+//! Lane IR: the program of one thread. This file is its specification.
+//!
+//! Registers hold a bool, u32, i32, f32 or f64, and are assigned once. Every thread of a workgroup reaches each
+//! [`Instruction::Barrier`], [`Expr::Shuffle`] and [`Expr::UniformLoad`] together.
+
+mod builder;
+mod prune;
+mod reg;
+mod simplify;
+
+use crate::arena::{Arena, Id};
+use crate::dtype::Dtype;
+use crate::scalar::{Binary, Scalar, Unary};
+use crate::spec::Uniform;
+pub use builder::{Builder, Moment};
+pub use reg::Reg;
+
+/// A compute shader.
+#[derive(Clone, Debug, Default)]
+pub struct Program {
+    pub threads: u32,
+    pub arrays: Arena<Array>,
+    /// The fields of the uniform buffer, with their names, in order. Each is a u32, or an f64.
+    pub uniforms: Vec<(Uniform, String)>,
+    pub variables: Arena<Variable>,
+    pub registers: Arena<Register>,
+    pub body: Vec<Instruction>,
+}
+
+/// Memory that threads address.
+#[derive(Clone, Debug)]
+pub struct Array {
+    pub name: String,
+    pub space: Space,
+    pub element: Element,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Space {
+    /// The bindings of group 0, in order.
+    Storage {
+        writable: bool,
+    },
+    Status,
+    /// Not initialised.
+    Shared {
+        length: u32,
+    },
+}
+
+/// What one index of an [`Array`] addresses.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Element {
+    pub dtype: Dtype,
+    /// 1, 2 or 4.
+    pub lanes: u32,
+    pub atomic: bool,
+}
+
+impl Element {
+    pub const fn plain(dtype: Dtype) -> Self {
+        Self { dtype, lanes: 1, atomic: false }
+    }
+
+    pub const fn atomic(dtype: Dtype) -> Self {
+        Self { dtype, lanes: 1, atomic: true }
+    }
+
+    pub const fn bytes(self) -> u32 {
+        self.dtype.size() * self.lanes
+    }
+}
+
+/// A thread's own mutable value. It is set before it is read.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub dtype: Dtype,
+}
+
+#[derive(Clone, Debug)]
+pub struct Register {
+    pub expr: Expr,
+    pub dtype: Dtype,
+    pub name: Option<String>,
+    /// The line of the kernel's source that it serves.
+    pub line: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Expr {
+    Constant(Scalar),
+    Input(Input),
+    Uniform(Uniform),
+    /// Only what WGSL has: no `IsNan`, and on f64 nothing transcendental.
+    Unary(Unary, Id<Register>),
+    /// Only what WGSL has: no `Minimum` or `Maximum`, no integer divisor of zero, no shift past 31.
+    Binary(Binary, Id<Register>, Id<Register>),
+    Select {
+        condition: Id<Register>,
+        then: Id<Register>,
+        otherwise: Id<Register>,
+    },
+    /// To the register's type. A float that does not fit an integer type gives an unspecified value.
+    Convert(Id<Register>),
+    Bitcast(Id<Register>),
+    /// The f16 in the low half of a u32, as an f32.
+    UnpackHalf(Id<Register>),
+    /// An element, which may be a vector. Where the mask is false, nothing is addressed and the value is unspecified.
+    Load {
+        array: Id<Array>,
+        index: Id<Register>,
+        mask: Id<Register>,
+    },
+    /// One lane of a loaded vector.
+    Lane(Id<Register>, u32),
+    /// A barrier, a load of element 0 that is known to agree across the workgroup, and another barrier.
+    UniformLoad(Id<Array>),
+    /// The value in the thread whose number differs from this one's in the bits `flip`, within the subgroup.
+    Shuffle {
+        value: Id<Register>,
+        flip: u32,
+    },
+    /// Updates an element and gives its old value.
+    Atomic {
+        op: Atomic,
+        array: Id<Array>,
+        index: Id<Register>,
+        value: Id<Register>,
+    },
+    Get(Id<Variable>),
+    /// Counts the turns of an [`Instruction::Loop`].
+    Counter,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Input {
+    /// The thread's number in its workgroup.
+    Thread,
+    /// A numbering in which each subgroup's threads follow one another, for programs that shuffle.
+    ThreadBySubgroup,
+    /// The workgroup's number, x fastest.
+    Workgroup,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Atomic {
+    Add,
+    Min,
+    Max,
+    And,
+    Or,
+}
+
+#[derive(Clone, Debug)]
+pub enum Instruction {
+    Define(Id<Register>),
+    Set(Id<Variable>, Id<Register>),
+    /// `values` has one register for each lane of the element.
+    Store {
+        array: Id<Array>,
+        index: Id<Register>,
+        values: Vec<Id<Register>>,
+        line: u32,
+    },
+    /// Orders the workgroup's accesses to shared memory, or to storage.
+    Barrier {
+        storage: bool,
+    },
+    If {
+        condition: Id<Register>,
+        body: Vec<Instruction>,
+    },
+    Loop {
+        counter: Id<Register>,
+        count: Id<Register>,
+        body: Vec<Instruction>,
+    },
+    /// Ends the whole workgroup, whose threads agree on the condition.
+    ReturnIf(Id<Register>),
+}
+
+impl Expr {
+    pub fn operands(self) -> impl Iterator<Item = Id<Register>> {
+        let operands = match self {
+            Self::Unary(_, a)
+            | Self::Convert(a)
+            | Self::Bitcast(a)
+            | Self::UnpackHalf(a)
+            | Self::Lane(a, _) => [Some(a), None, None],
+            Self::Shuffle { value, .. } => [Some(value), None, None],
+            Self::Binary(_, a, b)
+            | Self::Load { index: a, mask: b, .. }
+            | Self::Atomic { index: a, value: b, .. } => [Some(a), Some(b), None],
+            Self::Select { condition, then, otherwise } => [Some(condition), Some(then), Some(otherwise)],
+            _ => [None; 3],
+        };
+        operands.into_iter().flatten()
+    }
+}
+
+impl Instruction {
+    /// The registers that this instruction reads itself, leaving out its body.
+    pub fn operands(&self, program: &Program) -> Vec<Id<Register>> {
+        match self {
+            Self::Define(register) => program.registers[*register].expr.operands().collect(),
+            Self::Store { index, values, .. } => values.iter().copied().chain([*index]).collect(),
+            Self::Set(_, a)
+            | Self::If { condition: a, .. }
+            | Self::Loop { count: a, .. }
+            | Self::ReturnIf(a) => {
+                vec![*a]
+            }
+            Self::Barrier { .. } => Vec::new(),
+        }
+    }
+
+    pub fn body(&self) -> &[Instruction] {
+        match self {
+            Self::If { body, .. } | Self::Loop { body, .. } => body,
+            _ => &[],
+        }
+    }
+}
+
+impl Program {
+    /// Visits every instruction, outer ones first.
+    pub fn visit(&self, mut visit: impl FnMut(&Instruction)) {
+        fn descend(body: &[Instruction], visit: &mut impl FnMut(&Instruction)) {
+            for instruction in body {
+                visit(instruction);
+                descend(instruction.body(), visit);
+            }
+        }
+        descend(&self.body, &mut visit);
+    }
+
+    /// Whether the program defines a register for which `test` holds.
+    pub fn defines(&self, test: impl Fn(&Register) -> bool) -> bool {
+        let mut found = false;
+        self.visit(|instruction| {
+            found |= matches!(instruction, Instruction::Define(id) if test(&self.registers[*id]))
+        });
+        found
+    }
+
+    pub fn uses_f64(&self) -> bool {
+        self.arrays.iter().any(|(_, array)| array.element.dtype == Dtype::F64)
+            || self.defines(|register| register.dtype == Dtype::F64)
+    }
+
+    /// The workgroup memory that it takes. WebGPU rounds each array up to 16 bytes.
+    pub fn shared_bytes(&self) -> u32 {
+        let bytes = self.arrays.iter().map(|(_, array)| match array.space {
+            Space::Shared { length } => (length * array.element.bytes()).next_multiple_of(16),
+            _ => 0,
+        });
+        bytes.sum()
+    }
+}

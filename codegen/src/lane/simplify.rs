@@ -1,0 +1,79 @@
+//! Exact rewrites, applied as expressions are made. They are what turns a layout's constants into short addresses.
+
+use super::*;
+
+/// A register that equals `expr` and is simpler, if one is known.
+pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> {
+    let reg = |id| Reg::new(builder, id);
+    let known = |id| reg(id).known();
+    let folded = match expr {
+        Expr::Convert(a) | Expr::Bitcast(a) if reg(a).dtype() == dtype => return Some(reg(a)),
+        Expr::Convert(a) => known(a)?.cast(dtype),
+        Expr::Bitcast(a) => match reg(a).expr() {
+            Expr::Bitcast(inner) => return Some(reg(inner).bitcast(dtype)),
+            _ => Scalar::from_bits(dtype, known(a)?.bits()),
+        },
+        Expr::UnpackHalf(a) => Scalar::from_bits(Dtype::F16, known(a)?.bits()).cast(dtype),
+        Expr::Unary(op, a) => match reg(a).expr() {
+            Expr::Unary(Unary::Not, inner) if op == Unary::Not => return Some(reg(inner)),
+            _ => known(a)?.unary(op),
+        },
+        Expr::Select { then, otherwise, .. } if then == otherwise => return Some(reg(then)),
+        Expr::Select { condition, then, otherwise } => match (known(condition), reg(then).expr()) {
+            (Some(holds), _) => return Some(reg(if holds.bits() == 1 { then } else { otherwise })),
+            (_, Expr::Select { condition: same, then, .. }) if same == condition => {
+                return Some(reg(then).or_else(reg(condition), reg(otherwise)));
+            }
+            _ => return None,
+        },
+        Expr::Binary(op, a, b) => match (known(a), known(b)) {
+            (Some(a), Some(b)) => a.binary(op, b),
+            _ if reg(a).dtype().is_float() => return None,
+            (Some(_), _) if is_symmetric(op) => return Some(reg(b).binary(op, reg(a))),
+            (Some(zero), _)
+                if zero.bits() == 0
+                    && matches!(op, Binary::Shl | Binary::Shr | Binary::Div | Binary::Rem) =>
+            {
+                zero
+            }
+            (_, Some(constant)) => return with_constant(op, reg(a), constant),
+            _ if a == b && matches!(op, Binary::And | Binary::Or | Binary::Min | Binary::Max) => {
+                return Some(reg(a));
+            }
+            _ => return None,
+        },
+        _ => return None,
+    };
+    Some(builder.constant(folded))
+}
+
+fn is_symmetric(op: Binary) -> bool {
+    use Binary::*;
+    matches!(op, Add | Mul | And | Or | Xor | Eq | Ne)
+}
+
+fn with_constant(op: Binary, a: Reg<'_>, constant: Scalar) -> Option<Reg<'_>> {
+    use Binary::*;
+    let (builder, value) = (a.builder(), constant.bits() as u32);
+    let all_ones = Scalar::from_int(constant.dtype(), -1) == constant;
+    let unsigned = a.dtype() == Dtype::U32;
+    Some(match op {
+        Add | Sub | Or | Xor | Shl | Shr if value == 0 => a,
+        Mul | Div if value == 1 => a,
+        And if all_ones => a,
+        Mul | And if value == 0 => a.like(0),
+        Or if all_ones => builder.constant(constant),
+        Rem if value == 1 => a.like(0),
+        Lt if unsigned && value == 0 => builder.constant(false),
+        Div if unsigned && value.is_power_of_two() => a >> value.ilog2(),
+        Rem if unsigned && value.is_power_of_two() => a & (value - 1),
+        Add | And => match a.expr() {
+            Expr::Binary(same, inner, first) if same == op => {
+                let both = Reg::new(builder, first).known()?.binary(op, constant);
+                Reg::new(builder, inner).binary(op, builder.constant(both))
+            }
+            _ => return None,
+        },
+        _ => return None,
+    })
+}

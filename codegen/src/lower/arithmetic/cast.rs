@@ -1,0 +1,87 @@
+//! Rust's `as` between any two element types.
+
+use super::wide::Wide;
+use super::{Number, float, is_half, is_wide, lane_type};
+use crate::dtype::Dtype;
+use crate::lane::Reg;
+use crate::scalar::{Binary, Scalar, Unary};
+
+const TWO_TO_32: f64 = 4_294_967_296.0;
+
+impl<'b> Number<'b> {
+    pub fn cast(self, to: Dtype) -> Self {
+        let (from, a) = (self.dtype, self.low);
+        match (from, to) {
+            _ if from == to => self,
+            (Dtype::F16, Dtype::F32) => a.unpack_half().into(),
+            (Dtype::Bf16, Dtype::F32) => (a << 16).bitcast(to).into(),
+            (Dtype::F32, Dtype::F16) => Self { dtype: to, low: round_to_f16(a), high: None },
+            (Dtype::F32, Dtype::Bf16) => Self { dtype: to, low: round_to_bf16(a), high: None },
+            _ if is_half(from) || is_half(to) => self.cast(Dtype::F32).cast(to),
+            // As bits, so that a device that flushes the smallest floats to zero does not make them false.
+            (Dtype::F32, Dtype::Bool) => (a.word() << 1).differs(0).into(),
+            (_, Dtype::Bool) => self.binary(Binary::Ne, self.like(0)),
+            _ if from.is_float() && to.is_float() => a.convert(to).into(),
+            _ if from.is_float() => saturate(a, to),
+            _ if is_wide(from) && to.is_float() => wide_to_float(Wide::of(self), from.is_signed(), to).into(),
+            (Dtype::Bool, _) if to.is_float() => a.word().convert(to).into(),
+            _ if to.is_float() => a.convert(to).into(),
+            _ => Wide::of(self).number(to),
+        }
+    }
+}
+
+/// Rounds to the nearest f16, ties to even. WGSL leaves the rounding of its own conversions to the driver.
+fn round_to_f16(value: Reg<'_>) -> Reg<'_> {
+    let magnitude = value.word() & 0x7fff_ffff;
+    let exponent = magnitude >> 23;
+    // Below 2^-14 the result has no hidden bit, and loses one more bit for each step down.
+    let is_tiny = exponent.lt(113);
+    let digits = ((magnitude & 0x7f_ffff) | 0x80_0000).or_else(is_tiny, magnitude - (112 << 23));
+    let dropped = (exponent.like(126) - exponent).min(31).or_else(is_tiny, 13);
+    let rounded = round_off(digits, dropped).min(0x7c00).unless(float::is_nan(value), 0x7e00);
+    rounded | ((value.word() >> 16) & 0x8000)
+}
+
+fn round_to_bf16(value: Reg<'_>) -> Reg<'_> {
+    let bits = value.word();
+    round_off(bits, bits.like(16)).unless(float::is_nan(value), (bits >> 16) | 0x40)
+}
+
+/// `digits >> dropped`, to nearest, ties to even.
+fn round_off<'b>(digits: Reg<'b>, dropped: Reg<'b>) -> Reg<'b> {
+    let nearly_half = (digits.like(1) << (dropped - 1)) - 1;
+    (digits + nearly_half + ((digits >> dropped) & 1)) >> dropped
+}
+
+fn saturate(value: Reg<'_>, to: Dtype) -> Number<'_> {
+    let (lowest, highest) = (Scalar::lowest(to), Scalar::highest(to));
+    let fitting = if is_wide(to) {
+        let magnitude = value.unary(Unary::Abs);
+        let high = (magnitude * TWO_TO_32.recip()).unary(Unary::Floor);
+        let [low, high] = [magnitude - high * TWO_TO_32, high].map(|part| part.convert(Dtype::U32));
+        Wide { low, high }.negated_if(value.lt(0)).number(to)
+    } else {
+        Number { dtype: to, low: value.convert(lane_type(to)), high: None }
+    };
+    let constant = |scalar| Number::constant(value.builder(), scalar);
+    // Both bounds are zero or a power of two, so they are exact in any float.
+    let bounded = constant(lowest).or_else(value.le(lowest.float()), fitting);
+    let bounded = constant(highest).or_else(value.ge((highest.int() + 1) as f64), bounded);
+    bounded.like(0).or_else(float::is_nan(value), bounded)
+}
+
+fn wide_to_float(value: Wide<'_>, signed: bool, to: Dtype) -> Reg<'_> {
+    let negative = value.is_negative(signed);
+    let value = value.negated_if(negative);
+    let magnitude = if to == Dtype::F64 {
+        value.high.convert(to) * TWO_TO_32 + value.low.convert(to)
+    } else {
+        // The top 32 bits, with the last one set if any below it was, round as the whole number would.
+        let spare = value.high.unary(Unary::LeadingZeros);
+        let dropped = spare.like(32) - spare;
+        let inexact = (value.low << (spare & 31)).differs(0) & dropped.differs(0);
+        (value.shr(dropped, false).low | inexact.word()).convert(to) * ((dropped + 127) << 23).bitcast(to)
+    };
+    magnitude.unless(negative, -magnitude)
+}

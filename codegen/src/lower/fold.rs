@@ -1,0 +1,117 @@
+//! Reductions and scans along a loop.
+
+use super::collective::{choose, rebuild, tree};
+use super::{Lowering, Point, Tuple};
+use crate::arena::Id;
+use crate::ir::{LoopSet, Monoid, Scan, Sequence, Value};
+use crate::lane::{Builder, Variable};
+use crate::schedule::{Digit, Spread};
+
+/// A tuple that lives across the turns of a loop.
+pub struct Accumulator<'a> {
+    builder: &'a Builder,
+    like: Tuple<'a>,
+    variables: Vec<Id<Variable>>,
+}
+
+impl<'a> Accumulator<'a> {
+    pub fn new(builder: &'a Builder, name: &str, initial: &Tuple<'a>) -> Self {
+        let registers = initial.iter().flat_map(|field| field.registers());
+        Self {
+            builder,
+            like: initial.clone(),
+            variables: registers.map(|register| builder.variable(name, register)).collect(),
+        }
+    }
+
+    pub fn get(&self) -> Tuple<'a> {
+        rebuild(&self.like, self.variables.iter().map(|&variable| self.builder.get(variable)))
+    }
+
+    pub fn set(&self, tuple: &Tuple<'a>) {
+        for (&variable, register) in
+            self.variables.iter().zip(tuple.iter().flat_map(|field| field.registers()))
+        {
+            self.builder.set(variable, register);
+        }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    /// The current tile's items for each of `rows`, slot by slot, with the identity past the edge.
+    fn items(&mut self, sequence: &'a Sequence, rows: &[Point], identity: &Tuple<'a>) -> Vec<Tuple<'a>> {
+        self.block(&sequence.body);
+        self.prepare(sequence.items.iter().copied());
+        let over = sequence.span.over;
+        let points = self.along(rows, over);
+        let item =
+            |point| choose(self.is_inside(over, point), &self.values(&sequence.items, point), identity);
+        points.into_iter().map(item).collect()
+    }
+
+    fn define_all(&mut self, results: &[Id<Value>], points: &[Point], tuples: Vec<Tuple<'a>>) {
+        for (&point, tuple) in points.iter().zip(tuples) {
+            results.iter().zip(tuple).for_each(|(&result, field)| self.define(result, point, field));
+        }
+    }
+
+    pub(super) fn reduce(&mut self, monoid: Id<Monoid>, parts: &'a [Sequence], results: &[Id<Value>]) {
+        let Monoid { name, commutative, builtin, .. } = &self.kernel.monoids[monoid];
+        let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over).clone());
+        let rows = self.points(self.dependencies.of(results[0]));
+        // Where order matters, each tile is combined across threads before the next. Otherwise that is done once.
+        let by_tile = !commutative && spread.threads() > 1;
+        let is_single = matches!(parts, [part] if self.spec.edges[part.span.over.index()].single_tile);
+        let kept = if is_single { &[][..] } else { &rows };
+        let running: Vec<_> = kept.iter().map(|_| Accumulator::new(self.builder, name, &identity)).collect();
+        let mut totals = Vec::new();
+        for part in parts {
+            let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
+            self.run_loop(&part.span, together, |lowering| {
+                let items = lowering.items(part, &rows, &identity);
+                let combine = lowering.combiner(monoid);
+                totals = match by_tile {
+                    true => lowering.workgroup.reduce(&spread, items, true, &combine),
+                    false => items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect(),
+                };
+                running
+                    .iter()
+                    .zip(&totals)
+                    .for_each(|(running, tile)| running.set(&combine(&running.get(), tile)));
+            });
+        }
+        if !is_single {
+            totals = running.iter().map(Accumulator::get).collect();
+        }
+        if !by_tile {
+            let of_threads = |digit: &&Digit| digit.thread_stride.is_some();
+            let threads = Spread { digits: spread.digits.iter().filter(of_threads).copied().collect() };
+            totals = self.workgroup.reduce(&threads, totals, builtin.is_none(), &self.combiner(monoid));
+        }
+        self.define_all(results, &rows, totals);
+    }
+
+    pub(super) fn scan(&mut self, scan: &'a Scan) {
+        let Scan { monoid, sequence, exclusive, start, results, body } = scan;
+        let (over, identity) = (sequence.span.over, self.identity(*monoid));
+        let rows = self.points(self.dependencies.of(results[0]).without(LoopSet::of(over)));
+        let carry = |&row: &Point| Accumulator::new(self.builder, "carry", &self.values(start, row));
+        let carries: Vec<_> = rows.iter().map(carry).collect();
+        self.run_loop(&sequence.span, true, |lowering| {
+            let items = lowering.items(sequence, &rows, &identity);
+            let combine = lowering.combiner(*monoid);
+            let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
+            let [mut prefixes, totals] =
+                lowering.workgroup.scan(lowering.spread(over), items.clone(), before.clone(), &combine);
+            for ((carry, before), total) in carries.iter().zip(&before).zip(&totals) {
+                carry.set(&combine(before, total));
+            }
+            if !exclusive {
+                prefixes = prefixes.iter().zip(&items).map(|(prefix, item)| combine(prefix, item)).collect();
+            }
+            drop(combine);
+            lowering.define_all(results, &lowering.along(&rows, over), prefixes);
+            lowering.block(body);
+        });
+    }
+}

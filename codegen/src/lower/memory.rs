@@ -1,0 +1,190 @@
+//! Loads and stores: vectors, elements narrower than a word, and who writes.
+
+use super::{Lowering, Number, Point};
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::ir::{Access, Loop, LoopSet, Op, Param, Role, Value};
+use crate::lane::{Array, Atomic, Moment, Reg};
+
+impl<'a> Lowering<'a> {
+    /// The loop that an access's vectors lie along, if it has any.
+    fn vector_loop(&self, access: &Access) -> Option<Id<Loop>> {
+        let class = self.class(access.param);
+        (class.width > 1).then(|| self.kernel.subscript_loop(access, class.vector_mode)).flatten()
+    }
+
+    /// The points of the vector that `point` is in, and its own position among them.
+    fn vector(&self, access: &Access, point: Point) -> (Vec<Point>, usize) {
+        let Some(over) = self.vector_loop(access) else { return (vec![point], 0) };
+        let (slot, width) = (self.slot(point, self.kernel.loops[over].dim), self.class(access.param).width);
+        let first = slot - slot % width;
+        ((first..first + width).map(|slot| self.moved(point, over, slot)).collect(), (slot - first) as usize)
+    }
+
+    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
+    fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
+        let (points, position) = self.vector(access, point);
+        let place = self.place_of(access, points[0]);
+        let mut mask = self.mask(self.subscript_loops(access), points[0]) & place.in_range;
+        // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
+        let splits_vector =
+            |guard| self.vector_loop(access).is_some_and(|over| self.dependencies.of(guard).contains(over));
+        if !access.guard.is_some_and(splits_vector) && !self.kernel.params[access.param].role.is_writable() {
+            mask = mask & self.guard(access, points[0]);
+        }
+        let words = self.read(access.param, place.address, mask, Moment::Launch);
+        // A subscript may still have to report under this point's own guard.
+        let in_range =
+            if access.guard.is_some() { self.place_of(access, point).in_range } else { place.in_range };
+        (self.unpack(access.param, &words, position), in_range)
+    }
+
+    pub(super) fn load(&mut self, access: &Access, point: Point) -> Number<'a> {
+        let (element, in_range) = self.fetch(access, point);
+        match self.kernel.params[access.param].role {
+            Role::Index { into, policy, .. } => {
+                let was_read = self.happens(access, point) & in_range;
+                self.resolve(element, was_read, access.param, into, policy).into()
+            }
+            _ => element.or_else(self.guard(access, point) & in_range, element.like(0)),
+        }
+    }
+
+    /// Whether other threads may still have to read what a store inside `enclosing` overwrites.
+    pub(super) fn store_waits(&self, access: &Access, enclosing: LoopSet) -> bool {
+        self.replicated(enclosing).next().is_some() && self.is_loaded(access.param)
+    }
+
+    fn is_loaded(&self, param: Id<Param>) -> bool {
+        let loads = |value: &Id<Value>| matches!(&self.kernel.values[*value].op, Op::Load(load) if load.param == param);
+        self.kernel.params[param].role == Role::InOut
+            && self.kernel.used_by(&self.kernel.body).iter().any(loads)
+    }
+
+    pub(super) fn store(&mut self, access: &Access, value: Id<Value>, line: u32) {
+        self.prepare(access.operands().chain([value]));
+        let enclosing = self.running();
+        let points = self.points(enclosing);
+        if self.is_loaded(access.param) {
+            // Loads want the old contents, and one may first be needed after this store.
+            points.iter().for_each(|&point| _ = self.fetch(access, point));
+        }
+        if self.store_waits(access, enclosing) {
+            self.builder.storage_barrier();
+        }
+        self.builder.at_line(line);
+        for point in points {
+            let (vector, 0) = self.vector(access, point) else { continue };
+            let elements: Vec<_> = vector
+                .into_iter()
+                .map(|point| (self.value(value, point), self.writes(access, point)))
+                .collect();
+            let address = self.place_of(access, point).address;
+            self.write(access.param, address, &elements);
+        }
+    }
+
+    /// Whether this thread carries out a write at `point`.
+    pub(super) fn writes(&mut self, access: &Access, point: Point) -> Reg<'a> {
+        self.elected()
+            & self.mask(self.running(), point)
+            & self.guard(access, point)
+            & self.place_of(access, point).in_range
+    }
+
+    /// An element of a u32 tensor that has no vectors. Where `mask` is false it is unspecified.
+    pub(super) fn read_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Reg<'a> {
+        self.read(param, self.address(param, positions), mask, Moment::Launch)[0]
+    }
+
+    /// Stores to a tensor that has no vectors.
+    pub(super) fn write_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>, value: Number<'a>) {
+        self.write(param, self.address(param, positions), &[(value, mask)]);
+    }
+
+    /// The array of a tensor, the index in it of the element at `address`, and how many indices one access covers.
+    pub(super) fn locate(&self, param: Id<Param>, address: Reg<'a>) -> (Id<Array>, Reg<'a>, u32) {
+        let array = self.arrays[self.class(param).binding.expect("only a stored tensor is located")];
+        let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
+        let index = if unit >= size { address / (unit / size) } else { address * (size / unit) };
+        (array, index, (size * self.class(param).width).div_ceil(unit))
+    }
+
+    /// How far up its word the element at `address` lies, for a tensor whose accesses are narrower than a word.
+    pub(super) fn shift_in_word(&self, param: Id<Param>, address: Reg<'a>) -> Option<Reg<'a>> {
+        let dtype = self.kernel.stored(param);
+        (dtype.size() * self.class(param).width < 4).then(|| address % (4 / dtype.size()) * dtype.bits())
+    }
+
+    /// The words, or f64s, of one access.
+    fn read(&self, param: Id<Param>, address: Reg<'a>, mask: Reg<'a>, moment: Moment) -> Vec<Reg<'a>> {
+        if self.class(param).binding.is_none() {
+            return vec![address];
+        }
+        let (array, index, count) = self.locate(param, address);
+        let mut words: Vec<_> =
+            (0..count).flat_map(|next| self.builder.load_lanes(array, index + next, mask, moment)).collect();
+        if let Some(shift) = self.shift_in_word(param, address) {
+            words[0] = words[0].word() >> shift;
+        }
+        words
+    }
+
+    fn unpack(&self, param: Id<Param>, words: &[Reg<'a>], position: usize) -> Number<'a> {
+        match self.kernel.stored(param) {
+            Dtype::F64 => words[position].into(),
+            dtype => {
+                let bit = position as u32 * dtype.bits();
+                let word = bit as usize / 32;
+                Number::from_stored(
+                    dtype,
+                    words[word].word() >> (bit % 32),
+                    words.get(word + 1).map(|high| high.word()),
+                )
+            }
+        }
+    }
+
+    /// Writes one access: each of `elements` where its mask holds.
+    fn write(&self, param: Id<Param>, address: Reg<'a>, elements: &[(Number<'a>, Reg<'a>)]) {
+        let (builder, bits) = (self.builder, self.kernel.stored(param).bits());
+        let (array, index, _) = self.locate(param, address);
+        let put = |values: Vec<Number<'a>>| {
+            let (element, stored) =
+                (builder.element(array), values.into_iter().flat_map(Number::stored).collect::<Vec<_>>());
+            let words = stored.chunks((32 / bits).max(1) as usize).map(|parts| {
+                let shifted =
+                    parts.iter().zip(0..).skip(1).map(|(&part, position)| part << (position * bits));
+                shifted.fold(parts[0], |word, part| word | part).bitcast(element.dtype)
+            });
+            for (lanes, next) in words.collect::<Vec<_>>().chunks(element.lanes as usize).zip(0_u32..) {
+                builder.store(array, index + next, lanes);
+            }
+        };
+
+        let (value, first) = elements[0];
+        if let Some(shift) = self.shift_in_word(param, address) {
+            // Other threads own the rest of the word.
+            return builder.when(first, || {
+                let stored = value.stored().next().expect("a number has a register");
+                builder.atomic(Atomic::And, array, index, !(shift.like(u32::MAX >> (32 - bits)) << shift));
+                builder.atomic(Atomic::Or, array, index, stored << shift);
+            });
+        }
+        let masks = elements.iter().map(|&(_, mask)| mask);
+        let (all, any) = masks.fold((first, first), |(all, any), mask| (all & mask, any | mask));
+        builder.when(all, || put(elements.iter().map(|&(value, _)| value).collect()));
+        if all != any {
+            // No other thread touches this vector, so its other lanes can be written back as they are.
+            builder.when(any & !all, || {
+                let words = self.read(param, address, builder.constant(true), Moment::Now);
+                let lanes = elements.iter().enumerate();
+                put(lanes
+                    .map(|(position, &(value, mask))| {
+                        value.or_else(mask, self.unpack(param, &words, position))
+                    })
+                    .collect());
+            });
+        }
+    }
+}

@@ -1,0 +1,141 @@
+//! From tile IR and a schedule to one thread's program.
+//!
+//! A thread holds a few *points* of the tile. Each value is computed at each point, but only the coordinates that it
+//! depends on tell points apart, so a value is computed once for all the points that agree on those.
+
+mod address;
+mod arithmetic;
+mod collective;
+mod fold;
+mod loops;
+mod memory;
+mod merge;
+mod report;
+mod restage;
+mod sort;
+mod values;
+
+use rustc_hash::FxHashMap;
+
+use crate::arena::Id;
+use crate::ir::{Axis, Dependencies, Kernel, Loop, LoopSet, Statement, Value, walk};
+use crate::lane::{Array, Builder, Input, Program, Reg, Space};
+use crate::schedule::Distribution;
+use crate::spec::{Method, Spec, Uniform, nest};
+use crate::target::Target;
+use arithmetic::Number;
+use collective::Workgroup;
+pub use merge::atomic_element;
+pub use restage::{staging_for, staging_pattern};
+
+/// The number of one of a thread's values: a slot on each dim of the tile, the first dim fastest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Point(u32);
+
+/// The fields of a monoid's value.
+type Tuple<'a> = Vec<Number<'a>>;
+
+struct Lowering<'a> {
+    builder: &'a Builder,
+    spec: &'a Spec,
+    kernel: &'a Kernel,
+    dependencies: Dependencies,
+    /// The layout in force, which a restage changes.
+    distribution: Distribution,
+    workgroup: Workgroup<'a>,
+    /// By binding.
+    arrays: Vec<Id<Array>>,
+    /// By loop: where it is, if it is running.
+    walks: Vec<Option<loops::Walk<'a>>>,
+    computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
+    report: report::Report<'a>,
+    /// For [`Method::Bins`]: an array for each register of the monoid's value.
+    bins: Vec<Id<Array>>,
+}
+
+/// The program for `spec`, whose schedule gives `distribution`.
+pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Program {
+    let (builder, kernel, threads) = (Builder::default(), &spec.kernel, distribution.threads());
+    let arrays = spec.bindings.iter().map(|binding| {
+        builder.array(&binding.name, Space::Storage { writable: binding.writable }, binding.element)
+    });
+    let cooperates = matches!(spec.method, Method::MoveByDigit(_))
+        || folds_across_threads(kernel, &distribution, &kernel.body);
+    let mut lowering = Lowering {
+        builder: &builder,
+        spec,
+        kernel,
+        dependencies: Dependencies::new(kernel),
+        arrays: arrays.collect(),
+        workgroup: Workgroup::new(&builder, threads, target, cooperates),
+        distribution,
+        walks: vec![None; kernel.loops.len()],
+        computed: FxHashMap::default(),
+        report: report::Report::default(),
+        bins: Vec::new(),
+    };
+
+    let number = builder.input(Input::Workgroup).named("workgroup");
+    builder.return_if(number.ge(builder.uniform(Uniform::Workgroups, || "workgroups".into())));
+    let (parallel, body) = nest(&kernel.body, spec.parallel);
+    lowering.enter_parallel(&parallel, number);
+    match spec.method {
+        Method::Tiles => lowering.block(body),
+        Method::Bins(bins) => lowering.through_bins(body, bins, number),
+        Method::CountDigits(pass) => lowering.count_digits(pass, number),
+        Method::MoveByDigit(pass) => lowering.move_by_digit(pass, number),
+    }
+    lowering.report.finish(&builder);
+    builder.finish(threads)
+}
+
+fn folds_across_threads(kernel: &Kernel, distribution: &Distribution, body: &[Statement]) -> bool {
+    let mut found = false;
+    walk(body, &mut |statement, _| {
+        let is_fold = matches!(statement, Statement::Reduce { .. } | Statement::Scan(_));
+        let has_threads = |over: Id<Loop>| distribution.spread(kernel.loops[over].dim).threads() > 1;
+        found |= is_fold && statement.blocks().iter().any(|(span, _)| has_threads(span.over));
+    });
+    found
+}
+
+impl<'a> Lowering<'a> {
+    fn block(&mut self, body: &'a [Statement]) {
+        for (position, statement) in body.iter().enumerate() {
+            match statement {
+                Statement::For { span, body } => {
+                    let together = self.synchronises(body, LoopSet::of(span.over));
+                    self.run_loop(span, together, |lowering| lowering.block(body));
+                }
+                Statement::Reduce { monoid, parts, results } => self.reduce(*monoid, parts, results),
+                Statement::Scan(scan) => self.scan(scan),
+                Statement::Store { access, value, location } => self.store(access, *value, location.line),
+                Statement::Merge(merge) => self.merge(merge),
+                Statement::Restage(restage) => return self.restage(restage, &body[position + 1..]),
+                Statement::Group => unreachable!("the planner expands a grouping into passes"),
+            }
+        }
+    }
+
+    /// Whether `body`, inside the running loops and `entering`, needs all threads to run it together.
+    fn synchronises(&self, body: &[Statement], entering: LoopSet) -> bool {
+        let mut found = folds_across_threads(self.kernel, &self.distribution, body);
+        walk(body, &mut |statement, spans| {
+            let enclosing = spans.iter().map(|span| span.over).collect::<LoopSet>().union(entering);
+            found |= match statement {
+                Statement::Restage(_) => true,
+                Statement::Store { access, .. } => self.store_waits(access, enclosing.union(self.running())),
+                _ => false,
+            };
+        });
+        found
+    }
+
+    fn extent(&self, axis: Id<Axis>) -> Reg<'a> {
+        let Axis { name, fixed } = &self.kernel.axes[axis];
+        fixed.map_or_else(
+            || self.builder.uniform(Uniform::Extent(axis), || name.clone()),
+            |fixed| self.builder.constant(fixed),
+        )
+    }
+}

@@ -1,0 +1,114 @@
+//! Computing values and applying monoids.
+
+use rustc_hash::FxHashMap;
+
+use super::{Lowering, Number, Point, Tuple};
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::ir::{Monoid, Op, Param, Value};
+use crate::scalar::Scalar;
+use crate::spec::Uniform;
+
+impl<'a> Lowering<'a> {
+    /// Computes `roots` at every point, one value after another, which puts independent loads side by side.
+    pub(super) fn prepare(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
+        for value in self.kernel.closure(roots) {
+            for point in self.points(self.dependencies.of(value)) {
+                self.value(value, point);
+            }
+        }
+    }
+
+    pub(super) fn value(&mut self, id: Id<Value>, point: Point) -> Number<'a> {
+        let point = self.project(point, self.dependencies.of(id));
+        if let Some(known) = self.computed.get(&(id, point))
+            && known.registers().all(|register| register.is_visible())
+        {
+            return *known;
+        }
+        let value = &self.kernel.values[id];
+        let operands: Tuple<'a> =
+            value.op.operands().iter().map(|&operand| self.value(operand, point)).collect();
+        self.builder.at_line(value.location.line);
+        let number = match value.op {
+            Op::Coordinate(over) => self.coordinate(over, point).into(),
+            Op::Load(ref access) => self.load(access, point),
+            Op::SegmentOf { offsets, .. } => self.segment_of(offsets, operands[0].reg()).into(),
+            _ => self.arithmetic(id, &operands),
+        };
+        self.define(id, point, number);
+        number
+    }
+
+    pub(super) fn values(&mut self, ids: &[Id<Value>], point: Point) -> Tuple<'a> {
+        ids.iter().map(|&id| self.value(id, point)).collect()
+    }
+
+    pub(super) fn define(&mut self, id: Id<Value>, point: Point, number: Number<'a>) {
+        let named =
+            self.kernel.values[id].name.as_ref().map_or(number, |name| number.map(|reg| reg.named(name)));
+        self.computed.insert((id, point), named);
+    }
+
+    /// A value that needs no point but through its operands.
+    fn arithmetic(&self, id: Id<Value>, operands: &[Number<'a>]) -> Number<'a> {
+        let dtype = self.kernel.dtype(id);
+        let constant = |scalar| Number::constant(self.builder, scalar);
+        match self.kernel.values[id].op {
+            Op::Literal(scalar) => constant(scalar.cast(dtype)),
+            Op::Lowest => constant(Scalar::lowest(dtype)),
+            Op::Highest => constant(Scalar::highest(dtype)),
+            Op::Argument(param) => self.argument(param),
+            Op::Extent(axis) => self.extent(axis).into(),
+            Op::Unary(op, _) => operands[0].unary(op),
+            Op::Binary(op, ..) => operands[0].binary(op, operands[1]),
+            Op::Select { .. } => operands[1].or_else(operands[0].reg(), operands[2]),
+            Op::Cast(_) => operands[0].cast(dtype),
+            Op::Bitcast(_) => operands[0].bitcast(dtype),
+            ref op => unreachable!("{op:?} is used outside the statement or monoid that defines it"),
+        }
+    }
+
+    fn argument(&self, param: Id<Param>) -> Number<'a> {
+        let uniform = |uniform| self.builder.uniform(uniform, || self.kernel.params[param].name.clone());
+        match self.kernel.stored(param) {
+            Dtype::F64 => uniform(Uniform::Double(param)).into(),
+            dtype => Number::from_stored(
+                dtype,
+                uniform(Uniform::Scalar(param, 0)),
+                Some(uniform(Uniform::Scalar(param, 1))),
+            ),
+        }
+    }
+
+    /// Computes `roots`, which depend on no loop, from the `given` values.
+    fn apply(
+        &self,
+        roots: &[Id<Value>],
+        order: &[Id<Value>],
+        mut given: FxHashMap<Id<Value>, Number<'a>>,
+    ) -> Tuple<'a> {
+        for &id in order {
+            if !given.contains_key(&id) {
+                let operands: Tuple<'a> =
+                    self.kernel.values[id].op.operands().iter().map(|operand| given[operand]).collect();
+                given.insert(id, self.arithmetic(id, &operands));
+            }
+        }
+        roots.iter().map(|root| given[root]).collect()
+    }
+
+    pub(super) fn identity(&mut self, monoid: Id<Monoid>) -> Tuple<'a> {
+        self.values(&self.kernel.monoids[monoid].identity, Point(0))
+    }
+
+    /// The monoid's operation: the earlier tuple, then the later.
+    pub(super) fn combiner(&self, monoid: Id<Monoid>) -> impl Fn(&Tuple<'a>, &Tuple<'a>) -> Tuple<'a> {
+        let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
+        let order = self.kernel.closure(combined.iter().copied());
+        move |earlier, later| {
+            let operands = left.iter().chain(right).copied().zip(earlier.iter().chain(later).copied());
+            self.apply(combined, &order, operands.collect())
+        }
+    }
+}

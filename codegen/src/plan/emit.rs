@@ -1,0 +1,170 @@
+//! Turning a pass into a dispatch: its [`Spec`], the shader for that, and the numbers that the shader is told.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use num_integer::Integer;
+
+use super::{BufferRange, Dispatch, PlanError, Planner, Planning, Shader, Word, auto, explain};
+use crate::call::Call;
+use crate::ir::{Range, Statement, walk};
+use crate::lane::Space;
+use crate::schedule::Distribution;
+use crate::spec::{Edge, Method, Spec, Uniform, nest};
+use crate::{lower, wgsl};
+
+/// llvmpipe silently ends a thread's loops after 65,535 turns in all, and watchdogs end long threads elsewhere.
+const TURN_LIMIT: u64 = 60_000;
+/// How many shaders a planner keeps.
+const KEPT_SHADERS: usize = 1024;
+
+fn within(resource: &'static str, needed: u64, limit: u64) -> Result<(), PlanError> {
+    if needed <= limit { Ok(()) } else { Err(PlanError::Limit { resource, needed, limit }) }
+}
+
+impl Planning<'_> {
+    /// Adds `call` to the plan as it stands, with at most `parallel` of its loops spread over workgroups.
+    pub(super) fn emit(
+        &mut self,
+        mut call: Call,
+        job: &'static str,
+        method: Method,
+        parallel: usize,
+    ) -> Result<(), PlanError> {
+        let target = &self.planner.target;
+        if call.kernel.schedule.is_none() {
+            auto::choose(&mut call, target, &self.planner.tuning);
+        }
+        let distribution = super::distribution(&call);
+        let (loops, body) = nest(&call.kernel.body, parallel);
+        let workgroups = call.workgroups(&loops, &distribution);
+        if workgroups == 0 {
+            return Ok(());
+        }
+        let per_axis = u64::from(target.workgroups_per_axis);
+        within("threads in a workgroup", distribution.threads().into(), target.threads.into())?;
+        within("turns of one thread's loops", call.turns(body, &distribution), TURN_LIMIT)?;
+        within("workgroups", workgroups, per_axis.min(65_535).pow(2))?;
+        let rows = workgroups.div_ceil(per_axis.min(65_535));
+
+        let bound = self.bind(&call, method, &distribution)?;
+        let edges = edges(&call, &distribution);
+        let (tensors, bindings) = (bound.tensors, bound.bindings);
+        let spec = Spec {
+            kernel: call.kernel.clone(),
+            job,
+            method,
+            parallel: loops.len(),
+            edges,
+            tensors,
+            bindings,
+        };
+        let shader = self.planner.shader(&spec, &distribution)?;
+        let pass =
+            Pass { call: &call, spec: &spec, distribution: &distribution, ranges: &bound.ranges, workgroups };
+        let uniforms = shader.program.uniforms.iter().flat_map(|&(uniform, _)| pass.words(uniform)).collect();
+        if let Some(account) = &mut self.account {
+            account.push(explain::pass(&pass, &shader));
+        }
+        let workgroups = [workgroups.div_ceil(rows) as u32, rows as u32, 1];
+        self.dispatches.push(Dispatch { shader, ranges: bound.ranges, uniforms, workgroups });
+        Ok(())
+    }
+}
+
+/// A pass that has been bound.
+pub struct Pass<'p> {
+    pub call: &'p Call,
+    pub spec: &'p Spec,
+    pub distribution: &'p Distribution,
+    pub ranges: &'p [BufferRange],
+    pub workgroups: u64,
+}
+
+impl Pass<'_> {
+    fn words(&self, uniform: Uniform) -> Vec<Word> {
+        let call = self.call;
+        let number = match uniform {
+            Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
+            Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
+            Uniform::Status => return vec![Word::Status],
+            Uniform::Extent(axis) => call.extent(axis).into(),
+            Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
+            Uniform::Workgroups => self.workgroups as i64,
+            Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
+            Uniform::LeafStride { param, mode, leaf } => call.leaves(param)[mode].0[leaf].stride,
+            Uniform::Offset(param) => {
+                let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
+                let start = binding.map_or(0, |binding| self.ranges[binding].start.0);
+                call.operand(param).view.offset - (start / u64::from(call.kernel.stored(param).size())) as i64
+            }
+        };
+        // Addresses are computed modulo 2^32, which is how a negative stride works.
+        vec![Word::Known(number as u32)]
+    }
+}
+
+fn edges(call: &Call, distribution: &Distribution) -> Vec<Edge> {
+    let mut layouts = vec![distribution.clone()];
+    walk(&call.kernel.body, &mut |statement, _| {
+        if let Statement::Restage(restage) = statement {
+            layouts.push(super::distribute(call, &restage.to));
+        }
+    });
+    let mut edges = vec![Edge::default(); call.kernel.loops.len()];
+    for span in call.all_spans().into_iter().filter(|span| span.range.bounds().is_none()) {
+        let (extent, tile) = (call.loop_extent(span.over) as u32, call.tile(span.over, distribution) as u32);
+        let runs = layouts
+            .iter()
+            .fold(1, |runs, layout| layout.spread(call.kernel.loops[span.over].dim).run().lcm(&runs));
+        edges[span.over.index()] = Edge {
+            multiple: if extent.is_multiple_of(tile) { tile } else { extent.gcd(&runs) },
+            single_tile: span.range == Range::Whole && (1..=tile).contains(&extent),
+        };
+    }
+    edges
+}
+
+impl Planner {
+    fn shader(&self, spec: &Spec, distribution: &Distribution) -> Result<Arc<Shader>, PlanError> {
+        static GENERATED: AtomicU64 = AtomicU64::new(0);
+        let shaders = || self.shaders.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
+        if let Some(shader) = shaders().get(spec) {
+            return Ok(shader.clone());
+        }
+
+        let program = lower::lower(spec, distribution.clone(), &self.target);
+        let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
+        let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
+        // The status buffer is in every pipeline's layout.
+        within("storage bindings", spec.bindings.len() as u64 + 1, self.target.bindings.into())?;
+        within("bytes of workgroup memory", program.shared_bytes().into(), self.target.shared_bytes.into())?;
+        within(
+            "bytes of extents, strides and scalars",
+            uniform_bytes.into(),
+            4 * Shader::UNIFORM_WORDS as u64,
+        )?;
+        if program.uses_f64() && !self.target.f64 {
+            return Err(PlanError::MissingFeature { feature: "SHADER_F64" });
+        }
+
+        let label = if spec.job.is_empty() {
+            spec.kernel.name.clone()
+        } else {
+            format!("{}: {}", spec.kernel.name, spec.job)
+        };
+        let shader = Arc::new(Shader {
+            id: GENERATED.fetch_add(1, Ordering::Relaxed),
+            wgsl: wgsl::print(&program, &[label.clone(), explain::schedule(&spec.kernel)], &self.target),
+            label,
+            writable: spec.bindings.iter().map(|binding| binding.writable).collect(),
+            reports,
+            program,
+        });
+        let mut shaders = shaders();
+        if shaders.len() >= KEPT_SHADERS {
+            shaders.clear();
+        }
+        Ok(shaders.entry(spec.clone()).or_insert(shader).clone())
+    }
+}

@@ -1,0 +1,146 @@
+//! An account of a pass, for people.
+
+use cosize_layout::{Access as Pattern, Leaf};
+
+use super::Shader;
+use super::emit::Pass;
+use crate::arena::Id;
+use crate::ir::{Kernel, OutOfRange, Param, Role, Statement, walk};
+use crate::lane::Expr;
+use crate::lower::{staging_for, staging_pattern};
+use crate::spec::TensorClass;
+
+/// The schedule as `#[kernel(..)]` takes it.
+pub fn schedule(kernel: &Kernel) -> String {
+    let schedule = kernel.schedule.as_ref().expect("a pass has a schedule");
+    let tile: Vec<_> =
+        schedule.tile.iter().map(|&(dim, extent)| format!("{} = {extent}", kernel.dims[dim].name)).collect();
+    format!("tile({}), threads = {}", tile.join(", "), schedule.threads)
+}
+
+pub fn pass(pass: &Pass<'_>, shader: &Shader) -> String {
+    let mut lines = vec![
+        format!("pass {}", shader.label),
+        format!("  schedule: {}", schedule(&pass.spec.kernel)),
+        format!(
+            "  grid: {} workgroups of {} threads, {} bytes shared",
+            pass.workgroups,
+            shader.program.threads,
+            shader.program.shared_bytes()
+        ),
+    ];
+    let tensors = pass
+        .spec
+        .kernel
+        .params
+        .ids()
+        .filter_map(|param| Some((param, pass.spec.tensors[param.index()].as_ref()?)));
+    lines.extend(
+        tensors.filter(|(_, class)| class.binding.is_some()).map(|(param, class)| tensor(pass, param, class)),
+    );
+    lines.extend(collectives(pass, shader));
+    lines.push(
+        "  proved at build time: the layout covers its tile once; no two threads store to one element".into(),
+    );
+    lines.push("  proved at launch: extents agree; views lie in their buffers and fit 32 bits; outputs overlap nothing".into());
+    lines.push(format!("  checked in the kernel: {}", kernel_checks(pass)));
+    lines.push(String::new());
+    lines.push(shader.wgsl.clone());
+    lines.join("\n")
+}
+
+fn tensor(pass: &Pass<'_>, param: Id<Param>, class: &TensorClass) -> String {
+    let (kernel, view) = (&pass.spec.kernel, &pass.call.operand(param).view);
+    let Param { name, shape, .. } = &kernel.params[param];
+    let mut terms = vec![view.offset.to_string()];
+    for ((leaves, _), &axis) in pass.call.leaves(param).iter().zip(shape) {
+        let mut position = kernel.axes[axis].name.to_lowercase();
+        for (index, &Leaf { extent, stride }) in leaves.iter().enumerate() {
+            let digit =
+                if index + 1 < leaves.len() { format!("{position} % {extent}") } else { position.clone() };
+            match stride {
+                0 => {}
+                1 => terms.push(digit),
+                _ => terms.push(format!("{digit} * {stride}")),
+            }
+            position += &format!(" / {extent}");
+        }
+    }
+    let dtype = kernel.stored(param);
+    let is_atomic = class.binding.is_some_and(|binding| pass.spec.bindings[binding].element.atomic);
+    let how = if is_atomic { ", atomic" } else { "" };
+    let bytes = class.width * dtype.size();
+    format!(
+        "  {name}: {dtype} {} at {}; vector width {} ({bytes} bytes{how})",
+        view.layout,
+        terms.join(" + "),
+        class.width
+    )
+}
+
+fn collectives(pass: &Pass<'_>, shader: &Shader) -> Vec<String> {
+    let kernel = &pass.spec.kernel;
+    let threads = &kernel.schedule.as_ref().expect("a pass has a schedule").threads;
+    let shuffles = shader.program.defines(|register| matches!(register.expr, Expr::Shuffle { .. }));
+    let mut lines = Vec::new();
+    walk(&kernel.body, &mut |statement, _| match statement {
+        Statement::Reduce { monoid, .. } | Statement::Scan(crate::ir::Scan { monoid, .. }) => {
+            let dim = kernel.loops[statement.blocks()[0].0.over].dim;
+            let (spread, monoid, dim) =
+                (pass.distribution.spread(dim), &kernel.monoids[*monoid].name, &kernel.dims[dim].name);
+            let through =
+                if shuffles { "shuffles, and shared memory past a subgroup" } else { "shared memory" };
+            let across = if spread.threads() > 1 {
+                format!(", {} threads through {through}", spread.threads())
+            } else {
+                String::new()
+            };
+            lines.push(format!("  {monoid} along {dim}: {} values in registers{across}", spread.values()));
+        }
+        Statement::Restage(restage) => {
+            let staging = staging_for(restage, threads);
+            let [writing, reading] = [threads, &restage.to].map(|layout| {
+                let conflicts = staging_pattern(&staging, layout)
+                    .and_then(|pattern| Pattern::new(4).bank_conflicts(pattern).ok());
+                conflicts.map_or("unknown".into(), |conflicts| format!("{}-way", conflicts.ways))
+            });
+            let (bits, base, shift) = staging.swizzle;
+            lines.push(format!(
+                "  restage: to = {}, via = swizzle({bits}, {base}, {shift}, {})",
+                restage.to, staging.layout
+            ));
+            lines.push(format!("  bank conflicts: {writing} writing, {reading} reading (1-way is none)"));
+        }
+        _ => {}
+    });
+    lines
+}
+
+fn kernel_checks(pass: &Pass<'_>) -> String {
+    let kernel = &pass.spec.kernel;
+    let mut checks = Vec::new();
+    for span in pass.call.all_spans() {
+        if u64::from(pass.spec.edges[span.over.index()].multiple)
+            != pass.call.tile(span.over, pass.distribution)
+        {
+            checks.push(format!("the edge of {}", kernel.dims[kernel.loops[span.over].dim].name));
+        }
+    }
+    for usage in pass.call.uses() {
+        let Param { name, role, .. } = &kernel.params[usage.access.param];
+        if let Role::Index { into, policy, .. } = role {
+            let outcome = match policy.out_of_range {
+                OutOfRange::Error => "an error",
+                OutOfRange::Skip => "skipped",
+                OutOfRange::Clamp => "clamped",
+            };
+            checks.push(format!("{name} against {} (else {outcome})", kernel.axes[*into].name));
+        }
+        if usage.access.subscripts.iter().any(|subscript| subscript.reports) {
+            checks.push(format!("the computed subscripts of {name}"));
+        }
+    }
+    checks.sort();
+    checks.dedup();
+    if checks.is_empty() { "nothing".into() } else { checks.join("; ") }
+}

@@ -1,0 +1,189 @@
+//! Taking a kernel apart into passes of one job each, for when one workgroup's share of it is too long, or a merge
+//! in it needs passes of its own. The results of reductions and scans go through scratch.
+
+use super::rewrite::{edit, nested, store};
+use super::scratch::Shelf;
+use super::{PlanError, Planning};
+use crate::arena::Id;
+use crate::call::Call;
+use crate::ir::*;
+use crate::scalar::Binary;
+
+/// Statements with no loop nested in them, and the loops that they run in.
+struct Piece {
+    spans: Vec<Span>,
+    body: Vec<Statement>,
+}
+
+struct Fission<'p, 'q> {
+    planning: &'p mut Planning<'q>,
+    call: Call,
+    dependencies: Dependencies,
+    shelf: Shelf,
+    pieces: Vec<Piece>,
+}
+
+impl Planning<'_> {
+    pub(super) fn fission(&mut self, mut call: Call) -> Result<(), PlanError> {
+        call.kernel.unschedule();
+        let (dependencies, body) = (Dependencies::new(&call.kernel), std::mem::take(&mut call.kernel.body));
+        let mut fission =
+            Fission { planning: self, call, dependencies, shelf: Shelf::default(), pieces: Vec::new() };
+        fission.block(body, &[])?;
+        fission.copy_overwritten()?;
+        let Fission { call, pieces, .. } = fission;
+        pieces.into_iter().try_for_each(|piece| self.piece(densify(call.clone(), piece)?))
+    }
+}
+
+impl Fission<'_, '_> {
+    fn block(&mut self, body: Vec<Statement>, spans: &[Span]) -> Result<(), PlanError> {
+        let within = |span: &Span| [spans, std::slice::from_ref(span)].concat();
+        for statement in body {
+            match statement {
+                Statement::For { span, body } => self.block(body, &within(&span))?,
+                Statement::Reduce { monoid, mut parts, results } => {
+                    for part in &mut parts {
+                        self.block(std::mem::take(&mut part.body), &within(&part.span))?;
+                    }
+                    let (Piece { spans, body: stores }, results) = self.save(&results, spans)?;
+                    self.pieces.push(Piece {
+                        spans,
+                        body: [vec![Statement::Reduce { monoid, parts, results }], stores].concat(),
+                    });
+                }
+                Statement::Scan(mut scan) => {
+                    let inside = within(&scan.sequence.span);
+                    self.block(std::mem::take(&mut scan.sequence.body), &inside)?;
+                    let (Piece { mut spans, body: stores }, results) = self.save(&scan.results, &inside)?;
+                    spans.pop();
+                    let body = std::mem::replace(&mut scan.body, stores);
+                    self.pieces.push(Piece { spans, body: vec![Statement::Scan(Scan { results, ..scan })] });
+                    self.block(body, &inside)?;
+                }
+                write => match (self.pieces.last_mut(), &write) {
+                    (Some(last), Statement::Store { .. })
+                        if last.spans == spans && matches!(last.body[..], [Statement::Store { .. }, ..]) =>
+                    {
+                        last.body.push(write)
+                    }
+                    _ => self.pieces.push(Piece { spans: spans.to_vec(), body: vec![write] }),
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes `results` loads from scratch. Gives the stores that fill it, and the new results that those store.
+    fn save(&mut self, results: &[Id<Value>], spans: &[Span]) -> Result<(Piece, Vec<Id<Value>>), PlanError> {
+        let loops = self.dependencies.of(results[0]);
+        let spans: Vec<_> = spans.iter().filter(|span| loops.contains(span.over)).cloned().collect();
+        // An item says which segment it is in.
+        let is_implied = |over| {
+            spans.iter().any(|span| matches!(span.range, Range::Segment { segment, .. } if segment == over))
+        };
+        let naming: Vec<_> = spans.iter().map(|span| span.over).filter(|&over| !is_implied(over)).collect();
+        let (shape, positions) = (self.call.kernel.axes_of(&naming), self.call.kernel.coordinates(&naming));
+        let stash = self.planning.stash(&mut self.call, "saved", results, &shape, &mut self.shelf)?;
+        let kernel = &mut self.call.kernel;
+        let fresh = kernel.results_like(results);
+        for (&result, load) in results.iter().zip(stash.load(kernel, &positions)) {
+            kernel.values[result].op = Op::Cast(load);
+        }
+        let stores = stash.store(kernel, &positions, &fresh);
+        Ok((Piece { spans, body: stores }, fresh))
+    }
+
+    /// Loads want the contents from before the launch, so a tensor that one piece stores and a later one loads is copied first.
+    fn copy_overwritten(&mut self) -> Result<(), PlanError> {
+        let mut stored: Vec<Id<Param>> = Vec::new();
+        let mut copies: Vec<(Id<Param>, Id<Param>)> = Vec::new();
+        for position in 0..self.pieces.len() {
+            for value in self.call.kernel.used_by(&self.pieces[position].body) {
+                let Op::Load(Access { param, .. }) = self.call.kernel.values[value].op else { continue };
+                if !stored.contains(&param) {
+                    continue;
+                }
+                if copies.iter().all(|&(original, _)| original != param) {
+                    let (dtype, shape) =
+                        (self.call.kernel.stored(param), self.call.kernel.params[param].shape.clone());
+                    copies.push((
+                        param,
+                        self.planning.scratch(
+                            &mut self.call,
+                            "before",
+                            dtype,
+                            &shape,
+                            &mut Shelf::default(),
+                        )?,
+                    ));
+                }
+                if let Op::Load(access) = &mut self.call.kernel.values[value].op {
+                    access.param = copies.iter().find(|copy| copy.0 == param).expect("it was just made").1;
+                }
+            }
+            walk(&self.pieces[position].body, &mut |statement, _| {
+                let is_users =
+                    |param: &Id<Param>| self.call.operand(*param).view.buffer < self.call.buffers.len();
+                stored.extend(statement.written().iter().map(|access| access.param).filter(is_users));
+            });
+        }
+        for (original, copy) in copies {
+            let shape = self.call.kernel.params[original].shape.clone();
+            let loops: Vec<_> = shape.into_iter().map(|axis| self.call.add_loop("i", axis)).collect();
+            let positions = self.call.kernel.coordinates(&loops);
+            let value = self.call.kernel.load(Access::quiet(original, positions.iter().copied()));
+            let body = vec![store(Access::quiet(copy, positions), value)];
+            self.pieces.insert(0, Piece { spans: loops.into_iter().map(Span::whole).collect(), body });
+        }
+        Ok(())
+    }
+}
+
+/// The pass for `piece`. A loop over segments and one over a segment's items become one loop over all the items,
+/// each of which searches for its segment.
+fn densify(mut call: Call, Piece { spans, mut body }: Piece) -> Result<Call, PlanError> {
+    let is_ordered =
+        matches!(&body[..], [Statement::Merge(merge)] if !call.kernel.monoids[merge.monoid].commutative);
+    let (mut loops, mut ragged) = (Vec::new(), Vec::new());
+    for span in spans {
+        match span.range {
+            Range::Whole => loops.push(span.over),
+            Range::Segment { offsets, segment, .. } if loops.contains(&segment) => {
+                if is_ordered && loops.last() != Some(&segment) {
+                    return Err(PlanError::Arrangement(
+                        "an ordered merge needs the loop over items directly inside the loop over their segments",
+                    ));
+                }
+                let kernel = &mut call.kernel;
+                let [owner, item] = [segment, span.over].map(|over| kernel.loops[over].coordinate);
+                kernel.values[owner].op = Op::SegmentOf { offsets, item };
+                let has_owner = kernel.with(owner, Binary::Ne, NO_INDEX);
+                kernel.restrict(&mut body, has_owner);
+                let place = loops.iter().position(|&over| over == segment).expect("it was matched above");
+                loops[place] = span.over;
+            }
+            _ => ragged.push(span),
+        }
+    }
+    let mut body = ragged.into_iter().rev().fold(body, |body, span| vec![Statement::For { span, body }]);
+    // A second loop over one segment's items stays a loop.
+    edit(&mut body, &mut |statement| {
+        let span = match statement {
+            Statement::For { span, .. } => span,
+            Statement::Reduce { parts, .. } => &mut parts[0].span,
+            _ => return,
+        };
+        if let Range::Segment { segment, start, end, .. } = span.range
+            && !loops.contains(&segment)
+        {
+            span.range = Range::Between {
+                start,
+                end,
+                typical: call.greatest_length(span).next_power_of_two().min(1 << 31) as u32,
+            };
+        }
+    });
+    call.kernel.body = nested(&loops, body);
+    Ok(call)
+}

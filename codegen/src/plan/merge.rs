@@ -1,0 +1,329 @@
+//! Choosing how a merge is carried out, and deriving the passes for it.
+//!
+//! | When | How |
+//! |---|---|
+//! | no subscript comes from data | an ordinary reduction |
+//! | the monoid commutes and the target is small | bins for each thread, then a reduction of the workgroups' totals |
+//! | atomics give the right bits, and sorting would not be faster | atomics |
+//! | otherwise | group the updates by target, stably, and reduce each group |
+
+use super::rewrite::{COORDINATES, extent, nested, store};
+use super::scratch::Shelf;
+use super::{MAX_TURNS, PlanError, Planning, Tuning, auto};
+use crate::arena::Id;
+use crate::call::{Call, SavedGroups, View};
+use crate::dtype::Dtype;
+use crate::ir::*;
+use crate::lower::atomic_element;
+use crate::scalar::{Binary, Scalar};
+use crate::spec::Method;
+
+/// The fewest threads in a workgroup that fills bins: one for each bank.
+const LEAST_BIN_THREADS: u64 = 32;
+/// The shared memory that bins are given if they can do with it, so that several workgroups run at once.
+const USUAL_BIN_BYTES: u64 = 32 << 10;
+/// With fewer updates than this, atomics finish before a second pass could start.
+const FEW_UPDATES: u64 = 1 << 14;
+/// Sorting beats atomics from this many updates on, if each key moves a slice of `WIDE_SLICE` elements.
+const MANY_UPDATES: u64 = 1 << 24;
+const WIDE_SLICE: u64 = 32;
+
+/// A merge that is alone in its nest.
+struct Scatter {
+    call: Call,
+    merge: Merge,
+    loops: Vec<Id<Loop>>,
+    /// The loops that go straight through to a subscript: every step of them has the same key.
+    slice: Vec<Id<Loop>>,
+    /// The other loops.
+    items: Vec<Id<Loop>>,
+    /// The modes that make up the key.
+    keyed: Vec<usize>,
+}
+
+impl Planning<'_> {
+    pub(super) fn merge(&mut self, call: Call, loops: Vec<Id<Loop>>, merge: Merge) -> Result<(), PlanError> {
+        let scatter = Scatter::new(call, loops, merge);
+        let (call, merge) = (&scatter.call, &scatter.merge);
+        let (access, monoid) = (&merge.targets[0], &call.kernel.monoids[merge.monoid]);
+        let updates = call.steps(&scatter.loops);
+        let is_atomic = atomic_element(&call.kernel, merge, &self.planner.target).is_some();
+        let is_dense =
+            (0..access.subscripts.len()).all(|mode| call.kernel.subscript_loop(access, mode).is_some());
+
+        if is_dense && monoid.builtin != Some(Builtin::Last) {
+            return self.merge_densely(scatter);
+        }
+        if let Some((bins, threads)) =
+            self.bins_for(&scatter).filter(|_| !is_atomic || updates >= FEW_UPDATES)
+        {
+            return self.merge_through_bins(scatter, bins, threads);
+        }
+        let repeats = updates >= 2 * scatter.target_size();
+        let sorting_pays = call.steps(&scatter.slice) >= WIDE_SLICE
+            && repeats
+            && (updates >= MANY_UPDATES || scatter.saved_groups().is_some());
+        if is_atomic && !sorting_pays {
+            return self.emit(scatter.call, "atomics", Method::Tiles, usize::MAX);
+        }
+        self.merge_by_groups(scatter)
+    }
+
+    fn merge_densely(&mut self, Scatter { mut call, merge, loops, .. }: Scatter) -> Result<(), PlanError> {
+        let access = &merge.targets[0];
+        let is_kept = |over: &Id<Loop>| {
+            (0..access.subscripts.len()).any(|mode| call.kernel.subscript_loop(access, mode) == Some(*over))
+        };
+        let (kept, folded): (Vec<_>, Vec<_>) = loops.into_iter().partition(is_kept);
+        let over = call.flatten(&folded)?;
+        let kernel = &mut call.kernel;
+        mark_untouched(kernel, merge.monoid);
+        let guarded = merge.items.iter().zip(kernel.monoids[merge.monoid].identity.clone());
+        let items = guarded
+            .map(|(&item, identity)| access.guard.map_or(item, |guard| kernel.select(guard, item, identity)))
+            .collect();
+        let body = fold_into_targets(
+            kernel,
+            &merge,
+            Sequence { span: Span::whole(over), body: Vec::new(), items },
+            &access.subscripts,
+        );
+        self.pass(call.with_body(nested(&kept, body)), "merge as a reduction")
+    }
+
+    /// How many bins each thread would have, and how many threads a workgroup, if they fit.
+    fn bins_for(&self, scatter: &Scatter) -> Option<(u32, u32)> {
+        let (kernel, target) = (&scatter.call.kernel, &self.planner.target);
+        let monoid = &kernel.monoids[scatter.merge.monoid];
+        let bins = scatter.target_size().max(1).next_multiple_of(16);
+        let bytes = bins.checked_mul(
+            monoid.identity.iter().map(|&field| u64::from(kernel.dtype(field).size().max(4))).sum(),
+        )?;
+        let threads = (USUAL_BIN_BYTES.min(target.shared_bytes.into()) / bytes)
+            .clamp(LEAST_BIN_THREADS, self.planner.tuning.threads.into());
+        let fits = bytes.saturating_mul(threads) <= target.shared_bytes.into()
+            && scatter.call.steps(&scatter.loops) <= u32::MAX.into();
+        (monoid.commutative && fits).then_some((bins as u32, 1 << threads.ilog2()))
+    }
+
+    fn merge_through_bins(&mut self, scatter: Scatter, bins: u32, threads: u32) -> Result<(), PlanError> {
+        let size = scatter.target_size() as u32;
+        let Scatter { mut call, merge, loops, .. } = scatter;
+        let (tuning, access) = (&self.planner.tuning, &merge.targets[0]);
+        mark_untouched(&mut call.kernel, merge.monoid);
+        let over = call.flatten(&loops)?;
+
+        let accesses = tuning.bin_accesses;
+        let tuning = Tuning {
+            threads,
+            streaming_bytes: accesses * 16,
+            accesses_in_flight: accesses * 4,
+            ..tuning.clone()
+        };
+        call.kernel.body = nested(&[over], vec![Statement::Merge(merge.clone())]);
+        auto::choose(&mut call, &self.planner.target, &tuning);
+        let distribution = super::distribution(&call);
+        let tile = call.tile(over, &distribution);
+        // A thread should merge at least as many items as it has bins to clear.
+        let least = (u64::from(bins * distribution.threads())).div_ceil(tile);
+        let (chunk, range) = call.chunks(over, tile, tuning.bin_workgroups, least..=MAX_TURNS);
+        let bin_axis = call.add_axis("bins", size);
+        let shape = [call.kernel.loops[chunk].axis, bin_axis];
+        let stash = self.stash(&mut call, "totals", &merge.items, &shape, &mut Shelf::default())?;
+
+        let mut filling = call.clone();
+        let bin = key(&mut filling, access, &(0..access.subscripts.len()).collect::<Vec<_>>())?;
+        let targets = stash.accesses(&[filling.kernel.loops[chunk].coordinate, bin]).collect();
+        let body = vec![Statement::Merge(Merge { targets, ..merge.clone() })];
+        filling.kernel.body = nested(&[chunk], vec![Statement::For { span: Span { over, range }, body }]);
+        self.emit(filling, "private bins", Method::Bins(bins), usize::MAX)?;
+
+        let bin = call.add_loop("bin", bin_axis);
+        let kernel = &mut call.kernel;
+        let positions = kernel.coordinates(&[chunk, bin]);
+        let sequence =
+            Sequence { span: Span::whole(chunk), body: Vec::new(), items: stash.load(kernel, &positions) };
+        let place = Access::quiet(
+            access.param,
+            kernel.unflatten(&kernel.params[access.param].shape.clone(), positions[1]),
+        );
+        let body = fold_into_targets(kernel, &merge, sequence, &place.subscripts);
+        self.pass(call.with_body(nested(&[bin], body)), "totals of bins")
+    }
+
+    /// Works out each item's key, and groups the items by it.
+    fn make_groups(&mut self, scatter: &Scatter) -> Result<SavedGroups, PlanError> {
+        let mut call = scatter.call.clone();
+        let over = call.flatten(&scatter.items)?;
+        let shape = call.kernel.axes_of(&[over]);
+        let keys = self.scratch(&mut call, "keys", Dtype::U32, &shape, &mut Shelf::default())?;
+        let access = &scatter.merge.targets[0];
+        let key = key(&mut call, access, &scatter.keyed)?;
+        let body = vec![store(Access::quiet(keys, [call.kernel.loops[over].coordinate]), key)];
+        self.pass(call.with_body(nested(&[over], body)), "keys")?;
+        // The target has become its coordinate tensor, which has only the modes of the key.
+        let targets = call.operand(access.param).view.layout.size() as u32;
+        self.group_keys(call.operand(keys).view.clone(), targets)
+    }
+
+    fn merge_by_groups(&mut self, scatter: Scatter) -> Result<(), PlanError> {
+        let SavedGroups { order, offsets, touched } = match scatter.saved_groups() {
+            Some(groups) => groups.clone(),
+            None => self.make_groups(&scatter)?,
+        };
+        let Scatter { mut call, merge, loops, items, keyed, .. } = scatter;
+        let [item_axis, bounds, count] = [("items", &order), ("group_ends", &offsets), ("groups", &touched)]
+            .map(|(name, view)| call.add_axis(name, view.layout.size() as u32));
+        let order = call.add_tensor("order", Role::In, Dtype::U32, vec![item_axis], order);
+        let offsets = call.add_tensor(
+            "offsets",
+            Role::Segments { count, items: item_axis },
+            Dtype::U32,
+            vec![bounds],
+            offsets,
+        );
+        let touched = call.add_tensor("touched", Role::In, Dtype::U32, vec![count], touched);
+        let (group, member) = (call.add_loop("group", count), call.add_loop("member", item_axis));
+
+        let kernel = &mut call.kernel;
+        let number = kernel.loops[group].coordinate;
+        let key = kernel.load(Access::quiet(touched, [number]));
+        let is_touched = kernel.with(key, Binary::Ne, NO_INDEX);
+        let mut subscripts = merge.targets[0].subscripts.clone();
+        let axes: Vec<_> =
+            keyed.iter().map(|&mode| kernel.params[merge.targets[0].param].shape[mode]).collect();
+        for (&mode, value) in keyed.iter().zip(kernel.unflatten(&axes, key)) {
+            subscripts[mode] = Subscript { value, reports: false };
+        }
+
+        let takes_last = kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
+        let end = kernel.segment_bounds(offsets, number)[1];
+        let place =
+            if takes_last { kernel.with(end, Binary::Sub, 1) } else { kernel.loops[member].coordinate };
+        let item = kernel.load(Access::quiet(order, [place]));
+        kernel.substitute_steps(&items, item);
+        let mut body = Vec::new();
+        let mut totals = merge.items.clone();
+        if !takes_last {
+            let span = Span { over: member, range: kernel.segment(offsets, group) };
+            let (reduction, results) =
+                kernel.reduction(merge.monoid, Sequence { span, body: Vec::new(), items: totals });
+            (body, totals) = (vec![reduction], results);
+        }
+        body.extend(update_targets(kernel, &merge, &subscripts, &totals, is_touched));
+        if takes_last {
+            kernel.restrict(&mut body, is_touched);
+        }
+
+        let first_item = loops.iter().position(|over| items.contains(over)).unwrap_or(0);
+        let mut loops: Vec<_> = loops.into_iter().filter(|over| !items.contains(over)).collect();
+        loops.insert(first_item, group);
+        self.pass(call.with_body(nested(&loops, body)), "groups")
+    }
+}
+
+impl Scatter {
+    fn new(call: Call, loops: Vec<Id<Loop>>, merge: Merge) -> Self {
+        let (kernel, access) = (&call.kernel, &merge.targets[0]);
+        let modes = 0..access.subscripts.len();
+        let from_data = modes.clone().filter(|&mode| kernel.subscript_loop(access, mode).is_none());
+        let deciding = Dependencies::new(kernel)
+            .of_all(from_data.map(|mode| access.subscripts[mode].value).chain(access.guard));
+        let passes =
+            |mode: usize| kernel.subscript_loop(access, mode).filter(|&over| !deciding.contains(over));
+        let (slice, items) =
+            loops.iter().partition(|&&over| modes.clone().any(|mode| passes(mode) == Some(over)));
+        let keyed = modes.clone().filter(|&mode| passes(mode).is_none()).collect();
+        Self { call, merge, loops, slice, items, keyed }
+    }
+
+    fn target_size(&self) -> u64 {
+        self.call.operand(self.merge.targets[0].param).view.layout.size() as u64
+    }
+
+    /// The groups that came with an index argument, if its elements, in order, are this merge's keys.
+    fn saved_groups(&self) -> Option<&SavedGroups> {
+        let (kernel, access) = (&self.call.kernel, &self.merge.targets[0]);
+        let (&[mode], None) = (&self.keyed[..], access.guard) else { return None };
+        let Op::Load(index) = &kernel.values[access.subscripts[mode].value].op else { return None };
+        let walked = (0..index.subscripts.len())
+            .map(|mode| kernel.subscript_loop(index, mode).filter(|&over| !kernel.loops[over].reversed));
+        let is_whole = index.guard.is_none()
+            && !access.subscripts[mode].reports
+            && walked.eq(self.items.iter().copied().map(Some));
+        self.call.operand(index.param).groups.as_deref().filter(|_| is_whole)
+    }
+}
+
+/// The row-major position that the subscripts `modes` of `access` name, or [`NO_INDEX`] if it does not happen.
+/// The tensor is replaced by its coordinate tensor, so the subscripts are checked and reported as they would have been.
+fn key(call: &mut Call, access: &Access, modes: &[usize]) -> Result<Id<Value>, PlanError> {
+    let shape: Vec<_> = modes.iter().map(|&mode| call.kernel.params[access.param].shape[mode]).collect();
+    let layout = call.row_major(&shape)?;
+    extent(layout.size() as u64 + 1, "targets of one merge")?;
+    // Counted from one, because a load that does not happen gives zero.
+    call.operands[access.param.index()] = Some(View { buffer: COORDINATES, offset: 1, layout }.into());
+    let param = &mut call.kernel.params[access.param];
+    (param.role, param.ty, param.shape, param.inner) = (Role::In, Dtype::U32.into(), shape, None);
+    let from_one = call.kernel.load(Access {
+        subscripts: modes.iter().map(|&mode| access.subscripts[mode]).collect(),
+        ..access.clone()
+    });
+    Ok(call.kernel.with(from_one, Binary::Sub, 1))
+}
+
+/// Makes a float sum start from -0, its true identity, so that a total of +0 shows that there were updates.
+fn mark_untouched(kernel: &mut Kernel, monoid: Id<Monoid>) {
+    let identity = kernel.monoids[monoid].identity[0];
+    if kernel.monoids[monoid].builtin == Some(Builtin::Sum) && kernel.dtype(identity).is_float() {
+        let minus_zero = Op::Literal(Scalar::from_float(Dtype::F32, -0.0));
+        kernel.monoids[monoid].identity[0] = kernel.value(minus_zero, kernel.values[identity].ty);
+    }
+}
+
+/// Reduces `sequence` into the targets at `subscripts`. Where the total is the identity, they keep their very bits.
+fn fold_into_targets(
+    kernel: &mut Kernel,
+    merge: &Merge,
+    sequence: Sequence,
+    subscripts: &[Subscript],
+) -> Vec<Statement> {
+    let (reduction, totals) = kernel.reduction(merge.monoid, sequence);
+    let mut changes = kernel.literal(false);
+    for (&total, identity) in totals.iter().zip(kernel.monoids[merge.monoid].identity.clone()) {
+        let mut pairs = vec![[total, identity]];
+        if kernel.dtype(total).is_float() {
+            pairs.push([total, identity].map(|value| {
+                let single = kernel.convert(value, Dtype::F32);
+                kernel.value(Op::Bitcast(single), Dtype::U32)
+            }));
+        }
+        for [a, b] in pairs {
+            let differs = kernel.binary(Binary::Ne, a, b);
+            changes = kernel.binary(Binary::Or, changes, differs);
+        }
+    }
+    [vec![reduction], update_targets(kernel, merge, subscripts, &totals, changes)].concat()
+}
+
+/// Stores each target's old element combined with `totals`, where `guard` holds.
+fn update_targets(
+    kernel: &mut Kernel,
+    merge: &Merge,
+    subscripts: &[Subscript],
+    totals: &[Id<Value>],
+    guard: Id<Value>,
+) -> Vec<Statement> {
+    let at = |target: &Access, guard| Access { param: target.param, subscripts: subscripts.to_vec(), guard };
+    let olds = merge.targets.iter().zip(totals).map(|(target, &total)| {
+        let old = kernel.load(at(target, None));
+        kernel.convert(old, kernel.values[total].ty)
+    });
+    let olds: Vec<_> = olds.collect();
+    let stores =
+        merge.targets.iter().zip(kernel.combine(merge.monoid, &olds, totals)).map(|(target, new)| {
+            let value = kernel.convert(new, kernel.params[target.param].ty);
+            Statement::Store { access: at(target, Some(guard)), value, location: merge.location }
+        });
+    stores.collect()
+}

@@ -1,0 +1,34 @@
+//! Generating a kernel once at build time, on made-up views, so that what cannot be lowered is a build error.
+
+use super::{PlanError, Planner};
+use crate::call::{Bytes, Call, Operand, View};
+use crate::ir::{Kernel, Role};
+use crate::target::Target;
+
+/// Plans a checked `kernel`. If `portable`, it must keep within WebGPU's default limits.
+pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
+    let roomy =
+        Target { bindings: u32::MAX, shared_bytes: 1 << 20, threads: 1024, f64: true, ..Target::PORTABLE };
+    let target = Target { binding_bytes: u64::MAX, ..if portable { Target::PORTABLE } else { roomy } };
+    // Small extents make the least code. Portability also depends on the passes that large ones need, which have more bindings.
+    let rank =
+        kernel.params.iter().map(|(_, param)| param.shape.len()).max().unwrap_or(0).max(kernel.dims.len());
+    let extent = if portable { 1 << (30 / rank.max(3)) } else { 1 };
+    let mut extents: Vec<u32> = kernel.axes.iter().map(|(_, axis)| axis.fixed.unwrap_or(extent)).collect();
+    for (_, param) in kernel.params.iter() {
+        if let Role::Segments { count, .. } = param.role {
+            extents[param.shape[0].index()] = extents[count.index()].saturating_add(1);
+        }
+    }
+
+    let mut call = Call { kernel: kernel.clone(), extents, operands: Vec::new(), buffers: Vec::new() };
+    for (_, param) in kernel.params.iter() {
+        // Fixed extents too large for any buffer are the launch's to refuse.
+        let Ok(layout) = call.row_major(&param.shape) else { return Ok(()) };
+        let is_tensor = !matches!(param.role, Role::Scalar | Role::Extent(_));
+        call.operands
+            .push(is_tensor.then(|| Operand::from(View { buffer: call.buffers.len(), offset: 0, layout })));
+        call.buffers.push(Bytes(1 << 40));
+    }
+    Planner::new(target).plan(&call).map(drop)
+}

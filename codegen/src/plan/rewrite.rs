@@ -1,0 +1,249 @@
+//! The small edits that passes are derived with. Values float, so giving one a new op changes it for all its users.
+
+use cosize_layout::Layout;
+use rustc_hash::FxHashMap;
+
+use super::PlanError;
+use crate::arena::Id;
+use crate::call::{Call, Operand, View};
+use crate::dtype::Dtype;
+use crate::ir::*;
+use crate::scalar::Binary;
+
+/// The buffer of a coordinate tensor, whose elements are their own addresses and are stored nowhere.
+pub const COORDINATES: usize = usize::MAX;
+
+/// `body` inside a `For` over each of `loops`, the first outermost.
+pub fn nested(loops: &[Id<Loop>], body: Vec<Statement>) -> Vec<Statement> {
+    loops.iter().rev().fold(body, |body, &over| vec![Statement::For { span: Span::whole(over), body }])
+}
+
+/// The block inside the [`nest`](crate::spec::nest).
+pub fn innermost(body: &mut Vec<Statement>) -> &mut Vec<Statement> {
+    if !matches!(&body[..], [Statement::For { span, .. }] if span.range == Range::Whole) {
+        return body;
+    }
+    let Statement::For { body, .. } = &mut body[0] else { unreachable!("it was matched above") };
+    innermost(body)
+}
+
+pub fn store(access: Access, value: Id<Value>) -> Statement {
+    Statement::Store { access, value, location: Location::default() }
+}
+
+/// `count` as an extent.
+pub fn extent(count: u64, resource: &'static str) -> Result<u32, PlanError> {
+    u32::try_from(count).map_err(|_| PlanError::Limit { resource, needed: count, limit: u32::MAX.into() })
+}
+
+impl From<View> for Operand {
+    fn from(view: View) -> Self {
+        Self { view, groups: None, longest: None }
+    }
+}
+
+impl Call {
+    /// The same arguments, with another body and no schedule.
+    pub(super) fn with_body(&self, body: Vec<Statement>) -> Self {
+        let mut call = self.clone();
+        (call.kernel.body, call.kernel.schedule) = (body, None);
+        call
+    }
+
+    pub(super) fn add_axis(&mut self, name: &str, extent: u32) -> Id<Axis> {
+        self.extents.push(extent);
+        self.kernel.axis(name)
+    }
+
+    /// A loop with a dim of its own.
+    pub(super) fn add_loop(&mut self, name: &str, axis: Id<Axis>) -> Id<Loop> {
+        let dim = self.kernel.dims.push(Dim { name: name.into() });
+        self.kernel.new_loop(axis, dim)
+    }
+
+    pub(super) fn add_tensor(
+        &mut self,
+        name: &str,
+        role: Role,
+        dtype: Dtype,
+        shape: Vec<Id<Axis>>,
+        view: View,
+    ) -> Id<Param> {
+        self.operands.push(Some(view.into()));
+        self.kernel.param(name, role, dtype, shape)
+    }
+
+    pub(super) fn row_major(&self, shape: &[Id<Axis>]) -> Result<Layout, PlanError> {
+        let extents: Vec<i64> = shape.iter().map(|&axis| self.extent(axis).into()).collect();
+        extent(
+            extents.iter().fold(1, |size: u64, &extent| size.saturating_mul(extent as u64)),
+            "elements of scratch",
+        )?;
+        Ok(Layout::row_major(&extents).expect("the size fits 32 bits"))
+    }
+
+    /// One loop that takes the steps of all of `loops`, in row-major order.
+    pub(super) fn flatten(&mut self, loops: &[Id<Loop>]) -> Result<Id<Loop>, PlanError> {
+        if let &[only] = loops
+            && !self.kernel.loops[only].reversed
+        {
+            return Ok(only);
+        }
+        let axis = self.add_axis("items", extent(self.steps(loops), "updates in one merge")?);
+        let flat = self.add_loop("item", axis);
+        self.kernel.substitute_steps(loops, self.kernel.loops[flat].coordinate);
+        Ok(flat)
+    }
+}
+
+impl Kernel {
+    pub(super) fn coordinates(&self, loops: &[Id<Loop>]) -> Vec<Id<Value>> {
+        loops.iter().map(|&over| self.loops[over].coordinate).collect()
+    }
+
+    pub(super) fn axes_of(&self, loops: &[Id<Loop>]) -> Vec<Id<Axis>> {
+        loops.iter().map(|&over| self.loops[over].axis).collect()
+    }
+
+    /// `value op constant`, on u32.
+    pub(super) fn with(&mut self, value: Id<Value>, op: Binary, constant: u32) -> Id<Value> {
+        let constant = self.literal(constant);
+        self.binary(op, value, constant)
+    }
+
+    pub(super) fn extent_of(&mut self, axis: Id<Axis>) -> Id<Value> {
+        self.value(Op::Extent(axis), Dtype::U32)
+    }
+
+    /// The positions on `axes` of a row-major `index`. An index past the end is out of range on the first.
+    pub(super) fn unflatten(&mut self, axes: &[Id<Axis>], mut index: Id<Value>) -> Vec<Id<Value>> {
+        let mut positions = vec![index; axes.len()];
+        for (position, &axis) in axes.iter().enumerate().skip(1).rev() {
+            let extent = self.extent_of(axis);
+            positions[position] = self.binary(Binary::Rem, index, extent);
+            index = self.binary(Binary::Div, index, extent);
+            positions[0] = index;
+        }
+        positions
+    }
+
+    /// Makes the coordinates of `loops` those of their row-major step number `step`.
+    pub(super) fn substitute_steps(&mut self, loops: &[Id<Loop>], step: Id<Value>) {
+        for (&over, mut position) in loops.iter().zip(self.unflatten(&self.axes_of(loops), step)) {
+            let Loop { axis, coordinate, reversed, .. } = self.loops[over];
+            if reversed {
+                let extent = self.extent_of(axis);
+                let last = self.with(extent, Binary::Sub, 1);
+                position = self.binary(Binary::Sub, last, position);
+            }
+            self.values[coordinate].op = Op::Cast(position);
+        }
+    }
+
+    /// New [`Op::Result`]s with the types and names of `values`.
+    pub(super) fn results_like(&mut self, values: &[Id<Value>]) -> Vec<Id<Value>> {
+        values
+            .iter()
+            .map(|&value| self.values.push(Value { op: Op::Result, ..self.values[value].clone() }))
+            .collect()
+    }
+
+    /// A reduction of `items` over `span`, and its results.
+    pub(super) fn reduction(
+        &mut self,
+        monoid: Id<Monoid>,
+        sequence: Sequence,
+    ) -> (Statement, Vec<Id<Value>>) {
+        let results = self.results_like(&sequence.items);
+        (Statement::Reduce { monoid, parts: vec![sequence], results: results.clone() }, results)
+    }
+
+    /// The monoid's operation on two tuples, as ordinary values.
+    pub(super) fn combine(
+        &mut self,
+        monoid: Id<Monoid>,
+        earlier: &[Id<Value>],
+        later: &[Id<Value>],
+    ) -> Vec<Id<Value>> {
+        let Monoid { left, right, combined, .. } = self.monoids[monoid].clone();
+        let mut copies: FxHashMap<_, _> =
+            left.into_iter().chain(right).zip(earlier.iter().chain(later).copied()).collect();
+        for value in self.closure(combined.iter().copied()) {
+            let op = match self.values[value].op {
+                Op::Unary(op, a) => Op::Unary(op, copies[&a]),
+                Op::Binary(op, a, b) => Op::Binary(op, copies[&a], copies[&b]),
+                Op::Select { condition, then, otherwise } => Op::Select {
+                    condition: copies[&condition],
+                    then: copies[&then],
+                    otherwise: copies[&otherwise],
+                },
+                Op::Cast(a) => Op::Cast(copies[&a]),
+                Op::Bitcast(a) => Op::Bitcast(copies[&a]),
+                _ => {
+                    copies.entry(value).or_insert(value);
+                    continue;
+                }
+            };
+            copies.insert(value, self.values.push(Value { op, ..self.values[value].clone() }));
+        }
+        combined.iter().map(|value| copies[value]).collect()
+    }
+
+    fn both(&mut self, guard: Option<Id<Value>>, condition: Id<Value>) -> Option<Id<Value>> {
+        Some(guard.map_or(condition, |guard| self.binary(Binary::And, guard, condition)))
+    }
+
+    /// Keeps `body` from writing, or from reporting an index, where `condition` is false.
+    pub(super) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
+        let needed = self.closure([condition]);
+        for value in self.used_by(body) {
+            if let Op::Load(access) = &self.values[value].op
+                && (matches!(self.params[access.param].role, Role::Index { .. })
+                    || access.subscripts.iter().any(|own| own.reports))
+                && !needed.contains(&value)
+            {
+                let access = access.clone();
+                self.values[value].op =
+                    Op::Load(Access { guard: self.both(access.guard, condition), ..access });
+            }
+        }
+        edit(body, &mut |statement| match statement {
+            Statement::Store { access, .. } => access.guard = self.both(access.guard, condition),
+            Statement::Merge(merge) => {
+                let guard = self.both(merge.targets[0].guard, condition);
+                merge.targets.iter_mut().for_each(|target| target.guard = guard);
+            }
+            _ => {}
+        });
+    }
+
+    /// Drops the schedule, and with it the restages that spoke of it.
+    pub(super) fn unschedule(&mut self) {
+        let mut body = std::mem::take(&mut self.body);
+        edit(&mut body, &mut |statement| {
+            if let Statement::For { body, .. } = statement {
+                for restage in body.extract_if(.., |statement| matches!(statement, Statement::Restage(_))) {
+                    for (result, value) in restage.results().iter().zip(restage.operands()) {
+                        self.values[*result].op = Op::Cast(value);
+                    }
+                }
+            }
+        });
+        (self.body, self.schedule) = (body, None);
+    }
+}
+
+/// Visits every statement, outer ones first.
+pub fn edit(body: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
+    for statement in body {
+        visit(statement);
+        match statement {
+            Statement::For { body, .. } => edit(body, visit),
+            Statement::Reduce { parts, .. } => parts.iter_mut().for_each(|part| edit(&mut part.body, visit)),
+            Statement::Scan(scan) => {
+                [&mut scan.sequence.body, &mut scan.body].into_iter().for_each(|body| edit(body, visit))
+            }
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,100 @@
+//! Scratch tensors, which carry values from one pass of a launch to the next.
+
+use super::rewrite::store;
+use super::survey::VECTOR_BYTES;
+use super::{PlanError, Planning};
+use crate::arena::Id;
+use crate::call::{Bytes, Call, View};
+use crate::dtype::Dtype;
+use crate::ir::{Access, Axis, Kernel, Param, Role, Statement, Type, Value};
+
+/// Scratch buffers that several tensors share, so that they share a binding: one for words and one for f64s.
+#[derive(Default)]
+pub struct Shelf([Option<usize>; 2]);
+
+/// A scratch tensor for each field of a tuple.
+pub struct Stash(Vec<(Id<Param>, Type)>);
+
+impl Planning<'_> {
+    pub(super) fn new_buffer(&mut self, size: Bytes) -> usize {
+        self.buffers.push(size);
+        self.buffers.len() - 1
+    }
+
+    /// A dense view on `shelf`.
+    pub(super) fn scratch_view(
+        &mut self,
+        call: &Call,
+        dtype: Dtype,
+        shape: &[Id<Axis>],
+        shelf: &mut Shelf,
+    ) -> Result<View, PlanError> {
+        let layout = call.row_major(shape)?;
+        let bytes =
+            (layout.size() as u64 * u64::from(dtype.size())).max(1).next_multiple_of(VECTOR_BYTES.into());
+        let shared = &mut shelf.0[usize::from(dtype == Dtype::F64)];
+        let has_room = |buffer: &usize| self.buffers[*buffer].0 + bytes <= self.planner.target.binding_bytes;
+        let buffer = *shared.insert(shared.filter(has_room).unwrap_or_else(|| self.new_buffer(Bytes(0))));
+        let offset = self.buffers[buffer].0 / u64::from(dtype.size());
+        self.buffers[buffer].0 += bytes;
+        Ok(View { buffer, offset: offset as i64, layout })
+    }
+
+    pub(super) fn scratch(
+        &mut self,
+        call: &mut Call,
+        name: &str,
+        dtype: Dtype,
+        shape: &[Id<Axis>],
+        shelf: &mut Shelf,
+    ) -> Result<Id<Param>, PlanError> {
+        let view = self.scratch_view(call, dtype, shape, shelf)?;
+        Ok(call.add_tensor(name, Role::InOut, dtype, shape.to_vec(), view))
+    }
+
+    /// Room for a tuple with the types of `like` at each position of `shape`.
+    pub(super) fn stash(
+        &mut self,
+        call: &mut Call,
+        name: &str,
+        like: &[Id<Value>],
+        shape: &[Id<Axis>],
+        shelf: &mut Shelf,
+    ) -> Result<Stash, PlanError> {
+        let fields = like.iter().map(|&value| {
+            // Whole words, which need no atomics.
+            let dtype = Some(call.kernel.dtype(value).accumulator())
+                .filter(|&dtype| dtype != Dtype::Bool)
+                .unwrap_or(Dtype::U32);
+            Ok((self.scratch(call, name, dtype, shape, shelf)?, call.kernel.values[value].ty))
+        });
+        fields.collect::<Result<_, _>>().map(Stash)
+    }
+}
+
+impl Stash {
+    pub fn accesses(&self, positions: &[Id<Value>]) -> impl Iterator<Item = Access> {
+        self.0.iter().map(|&(param, _)| Access::quiet(param, positions.iter().copied()))
+    }
+
+    pub fn store(
+        &self,
+        kernel: &mut Kernel,
+        positions: &[Id<Value>],
+        values: &[Id<Value>],
+    ) -> Vec<Statement> {
+        let stores = self.accesses(positions).zip(values).map(|(access, &value)| {
+            let value = kernel.convert(value, kernel.params[access.param].ty);
+            store(access, value)
+        });
+        stores.collect()
+    }
+
+    pub fn load(&self, kernel: &mut Kernel, positions: &[Id<Value>]) -> Vec<Id<Value>> {
+        let loads = self.accesses(positions).zip(&self.0).map(|(access, &(_, ty))| {
+            let value = kernel.load(access);
+            kernel.convert(value, ty)
+        });
+        loads.collect()
+    }
+}

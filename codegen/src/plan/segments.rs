@@ -1,0 +1,119 @@
+//! Reducing segments that may be very long, with no thread left to walk one alone.
+//!
+//! The items are cut into aligned pieces, those into pieces of pieces, and so on. A pass for each level reduces the
+//! pieces that lie wholly inside one segment. A segment is then its ragged head on each level, the pieces of the top
+//! level, and its ragged tail on each level. Order is kept, and where no segment is long the extra passes do next to nothing.
+
+use super::rewrite::{innermost, nested};
+use super::scratch::Shelf;
+use super::{PlanError, Planning};
+use crate::arena::Id;
+use crate::call::Call;
+use crate::ir::{Dependencies, Kernel, NO_INDEX, Op, Range, Sequence, Span, Statement, Value};
+use crate::scalar::Binary;
+use crate::spec::{Method, nest};
+
+impl Planning<'_> {
+    /// The most items that are left to the threads of one segment.
+    pub(super) fn longest_unsplit(&self) -> u64 {
+        4 * u64::from(self.planner.tuning.segment_piece)
+    }
+
+    /// `call`'s nest holds one loop, at `position`: a reduction over the segment that a loop of the nest is at.
+    pub(super) fn split_segments(&mut self, mut call: Call, position: usize) -> Result<(), PlanError> {
+        let Statement::Reduce { monoid, mut parts, results } =
+            innermost(&mut call.kernel.body)[position].clone()
+        else {
+            unreachable!("the caller found a reduction")
+        };
+        let whole = parts[0].span.clone();
+        let Range::Segment { offsets, segment, start, end } = whole.range else {
+            unreachable!("the caller found a segment")
+        };
+        let (piece, dim) = (self.planner.tuning.segment_piece, call.kernel.loops[whole.over].dim);
+        let loops = Dependencies::new(&call.kernel).of(results[0]);
+        let parallel: Vec<_> =
+            nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
+
+        let (mut longest, mut covered, mut shelf) = (call.greatest_length(&whole), 1, Shelf::default());
+        while longest > self.longest_unsplit() {
+            (longest, covered) = (longest / u64::from(piece), covered * piece);
+            let axis = call.add_axis("pieces", (call.loop_extent(whole.over) / u64::from(covered)) as u32);
+            let [across, along] = [call.add_loop("piece", axis), call.kernel.new_loop(axis, dim)];
+            let replacing = |with| {
+                parallel
+                    .iter()
+                    .map(move |&over| if over == segment { with } else { over })
+                    .collect::<Vec<_>>()
+            };
+            let shape = call.kernel.axes_of(&replacing(across));
+            let stash = self.stash(&mut call, "pieces", &results, &shape, &mut shelf)?;
+
+            let mut pass = call.with_body(Vec::new());
+            let kernel = &mut pass.kernel;
+            let (number, owner) = (kernel.loops[across].coordinate, kernel.loops[segment].coordinate);
+            let item = kernel.with(number, Binary::Mul, covered);
+            kernel.values[owner].op = Op::SegmentOf { offsets, item };
+            let (has_owner, reach) =
+                (kernel.with(owner, Binary::Ne, NO_INDEX), kernel.with(item, Binary::Add, covered));
+            let is_covered = kernel.binary(Binary::Le, reach, end);
+            let is_inside = kernel.binary(Binary::And, has_owner, is_covered);
+            let first = kernel.with(number, Binary::Mul, piece);
+            let after = kernel.with(first, Binary::Add, piece);
+            let range =
+                Range::Between { start: first, end: kernel.select(is_inside, after, first), typical: piece };
+            let (reduction, totals) =
+                kernel.reduction(monoid, with_range(parts.last().expect("there is a level"), range));
+            let mut body =
+                [vec![reduction], stash.store(kernel, &kernel.coordinates(&replacing(across)), &totals)]
+                    .concat();
+            kernel.restrict(&mut body, is_inside);
+            kernel.body = nested(&replacing(across), body);
+            self.emit(pass, "pieces of long segments", Method::Tiles, usize::MAX)?;
+
+            let positions = call.kernel.coordinates(&replacing(along));
+            parts.push(Sequence {
+                span: Span::whole(along),
+                body: Vec::new(),
+                items: stash.load(&mut call.kernel, &positions),
+            });
+        }
+
+        let typical = call.typical_length(&whole).next_power_of_two().min(piece.into()) as u32;
+        let parts = heads_and_tails(&mut call.kernel, &parts, [start, end], piece, typical);
+        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results };
+        self.emit(call, "segments", Method::Tiles, usize::MAX)
+    }
+}
+
+fn with_range(level: &Sequence, range: Range) -> Sequence {
+    Sequence { span: Span { over: level.span.over, range }, ..level.clone() }
+}
+
+/// The steps `start..end` of the first of `levels`, with as many as possible taken from the levels above.
+fn heads_and_tails(
+    kernel: &mut Kernel,
+    levels: &[Sequence],
+    [start, end]: [Id<Value>; 2],
+    piece: u32,
+    typical: u32,
+) -> Vec<Sequence> {
+    let part = |start, end| vec![with_range(&levels[0], Range::Between { start, end, typical })];
+    if levels.len() == 1 {
+        return part(start, end);
+    }
+    let rounded_up = kernel.with(start, Binary::Add, piece - 1);
+    let [first, after] = [rounded_up, end].map(|bound| kernel.with(bound, Binary::Div, piece));
+    // With no whole piece, `first` is not below `after`: the levels above are empty and the head takes everything.
+    let has_pieces = kernel.binary(Binary::Lt, first, after);
+    let [head_end, tail_start] = [first, after].map(|bound| {
+        let aligned = kernel.with(bound, Binary::Mul, piece);
+        kernel.select(has_pieces, aligned, end)
+    });
+    [
+        part(start, head_end),
+        heads_and_tails(kernel, &levels[1..], [first, after], piece, typical),
+        part(tail_start, end),
+    ]
+    .concat()
+}

@@ -1,0 +1,64 @@
+//! Every number that the planner's choices rest on. They were measured on an H100; each says what it trades.
+
+/// How the planner trades one cost against another.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Tuning {
+    /// Threads in a workgroup. Fewer spread small problems better; more share the cost of a tree.
+    pub threads: u32,
+    /// The bytes that a thread asks for before it waits for any: latency hidden, against registers.
+    pub bytes_in_flight: u32,
+    /// The same, in a kernel with no loop of its own, whose threads end as soon as they have stored.
+    pub streaming_bytes: u32,
+    /// A cap on the accesses that those bytes take: code size.
+    pub accesses_in_flight: u32,
+    /// The items of a segment in flight. Short segments waste the rest.
+    pub segment_unroll: u32,
+    /// The least run of bytes that neighbouring threads read in a row: whole sectors, against a deeper tree.
+    pub row_bytes: u32,
+    /// The most threads across the columns while a thread walks down them: long runs, against a tile with few rows.
+    pub column_threads: u32,
+    /// The accesses that a thread may keep in registers so that a row is read only once.
+    pub resident_accesses: u32,
+    /// The elements in a tile that is transposed: long runs on both sides, against workgroups that fit at once.
+    pub transpose_tile: u32,
+    /// The values of a body times a thread's points, above which unrolling costs more compile time than it saves.
+    pub unrolled_values: u32,
+    /// The threads that keep a large device busy.
+    pub busy_threads: u64,
+    /// The workgroups that a long loop is split among: an even finish, against partial results to combine.
+    pub split_workgroups: u64,
+    /// The turns of a loop from which a second pass is worth its launch.
+    pub split_turns: u64,
+    /// The items in each piece of a long segment: the longest wait for one thread, against scratch.
+    pub segment_piece: u32,
+    /// The workgroups that fill private bins: an even finish, against bins to clear and sum.
+    pub bin_workgroups: u64,
+    /// The accesses in flight in those, which have few threads to hide latency with.
+    pub bin_accesses: u32,
+    /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread.
+    pub sort_rounds: u32,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            threads: 256,
+            bytes_in_flight: 64,
+            streaming_bytes: 32,
+            accesses_in_flight: 8,
+            segment_unroll: 4,
+            row_bytes: 64,
+            column_threads: 32,
+            resident_accesses: 8,
+            transpose_tile: 4096,
+            unrolled_values: 2048,
+            busy_threads: 1 << 18,
+            split_workgroups: 4096,
+            split_turns: 16,
+            segment_piece: 128,
+            bin_workgroups: 2048,
+            bin_accesses: 8,
+            sort_rounds: 16,
+        }
+    }
+}

@@ -1,0 +1,314 @@
+//! One workgroup's run through a program.
+
+use super::memory::{Memory, Raced, Visit};
+use super::{Hazard, HazardKind};
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::lane::{Array, Atomic, Expr, Input, Instruction, Program, Register, Space};
+use crate::plan::Dispatch;
+use crate::scalar::{Binary, Scalar};
+
+/// What a thread has in a register: a value, or the line that read it from unwritten memory.
+type Content = Result<Scalar, u32>;
+
+/// What a masked load gives. Taken as an address or a count, it is far out of range.
+const RUBBISH: u64 = 0xdead_beef_dead_beef;
+
+struct Workgroup<'a> {
+    dispatch: &'a Dispatch,
+    program: &'a Program,
+    uniforms: &'a [Scalar],
+    buffers: &'a mut [Memory],
+    status: &'a mut Memory,
+    /// By array; empty for those that are not shared.
+    shared: Vec<Memory>,
+    number: u32,
+    subgroup_size: u32,
+    /// By register, then by lane, then by thread.
+    registers: Vec<Vec<Content>>,
+    /// By variable, then by thread.
+    variables: Vec<Vec<Content>>,
+    /// The barriers passed, for shared memory and for storage.
+    phases: [u32; 2],
+    line: u32,
+}
+
+pub fn run(
+    dispatch: &Dispatch,
+    uniforms: &[Scalar],
+    buffers: &mut [Memory],
+    status: &mut Memory,
+    number: u32,
+    subgroup_size: u32,
+) -> Result<(), Hazard> {
+    let program = &dispatch.shader.program;
+    let shared = program.arrays.iter().map(|(_, array)| match array.space {
+        Space::Shared { length } => Memory::unwritten((length * array.element.bytes() / 4) as usize),
+        _ => Memory::unwritten(0),
+    });
+    let mut workgroup = Workgroup {
+        dispatch,
+        program,
+        uniforms,
+        buffers,
+        status,
+        shared: shared.collect(),
+        number,
+        subgroup_size,
+        registers: vec![Vec::new(); program.registers.len()],
+        variables: vec![vec![Err(0); program.threads as usize]; program.variables.len()],
+        phases: [0; 2],
+        line: 0,
+    };
+    workgroup.block(&program.body, &(0..program.threads).collect::<Vec<_>>())
+}
+
+impl Workgroup<'_> {
+    fn hazard(&self, thread: u32, kind: HazardKind) -> Hazard {
+        Hazard {
+            pass: self.dispatch.shader.label.clone(),
+            line: self.line,
+            workgroup: self.number,
+            thread,
+            kind,
+        }
+    }
+
+    fn content(&self, register: Id<Register>, thread: u32) -> Content {
+        self.registers[register.index()][thread as usize]
+    }
+
+    /// A value that decides an address or a branch.
+    fn decisive(&self, register: Id<Register>, thread: u32) -> Result<u32, Hazard> {
+        let known = self
+            .content(register, thread)
+            .map_err(|read_at| self.hazard(thread, HazardKind::Uninitialised { read_at }));
+        Ok(known?.bits() as u32)
+    }
+
+    fn those_with(
+        &self,
+        active: &[u32],
+        register: Id<Register>,
+        test: impl Fn(u32) -> bool,
+    ) -> Result<Vec<u32>, Hazard> {
+        let chosen =
+            active.iter().map(|&thread| Ok(test(self.decisive(register, thread)?).then_some(thread)));
+        chosen.filter_map(Result::transpose).collect()
+    }
+
+    fn all_together(&self, active: &[u32]) -> Result<(), Hazard> {
+        match (0..self.program.threads).find(|thread| active.binary_search(thread).is_err()) {
+            Some(absent) => Err(self.hazard(absent, HazardKind::Divergent)),
+            None => Ok(()),
+        }
+    }
+
+    /// Runs `body` in the `active` threads, which are in order.
+    fn block(&mut self, body: &[Instruction], active: &[u32]) -> Result<(), Hazard> {
+        if active.is_empty() {
+            return Ok(());
+        }
+        for instruction in body {
+            match instruction {
+                Instruction::Define(register) => self.define(*register, active)?,
+                Instruction::Set(variable, value) => active.iter().for_each(|&thread| {
+                    self.variables[variable.index()][thread as usize] = self.content(*value, thread)
+                }),
+                Instruction::Store { array, index, values, line } => {
+                    self.line = *line;
+                    for &thread in active {
+                        for (lane, &value) in (0..).zip(values) {
+                            self.write(
+                                *array,
+                                self.decisive(*index, thread)?,
+                                lane,
+                                thread,
+                                self.content(value, thread),
+                            )?;
+                        }
+                    }
+                }
+                Instruction::Barrier { storage } => {
+                    self.all_together(active)?;
+                    self.phases[usize::from(*storage)] += 1;
+                }
+                Instruction::If { condition, body } => {
+                    self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)?
+                }
+                Instruction::Loop { counter, count, body } => {
+                    for turn in 0.. {
+                        let turning = self.those_with(active, *count, |count| turn < count)?;
+                        if turning.is_empty() {
+                            break;
+                        }
+                        self.registers[counter.index()] =
+                            vec![Ok(turn.into()); self.program.threads as usize];
+                        self.block(body, &turning)?;
+                    }
+                }
+                Instruction::ReturnIf(condition) => {
+                    let leaving = self.those_with(active, *condition, |holds| holds != 0)?;
+                    if !leaving.is_empty() {
+                        return self.all_together(&leaving);
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn define(&mut self, id: Id<Register>, active: &[u32]) -> Result<(), Hazard> {
+        let Register { expr, dtype, line, .. } = self.program.registers[id];
+        let threads = self.program.threads;
+        self.line = line;
+        let lanes =
+            if let Expr::Load { array, .. } = expr { self.program.arrays[array].element.lanes } else { 1 };
+        let is_uniform_load = matches!(expr, Expr::UniformLoad(_));
+        if is_uniform_load {
+            self.block(&[Instruction::Barrier { storage: false }], active)?;
+        }
+        let mut contents = std::mem::take(&mut self.registers[id.index()]);
+        contents.resize((threads * lanes) as usize, Err(line));
+        for (lane, &thread) in (0..lanes).flat_map(|lane| active.iter().map(move |thread| (lane, thread))) {
+            contents[(lane * threads + thread) as usize] =
+                self.evaluate(expr, dtype, thread, lane, active)?;
+        }
+        self.registers[id.index()] = contents;
+        self.phases[0] += u32::from(is_uniform_load);
+        Ok(())
+    }
+
+    fn evaluate(
+        &mut self,
+        expr: Expr,
+        dtype: Dtype,
+        thread: u32,
+        lane: u32,
+        active: &[u32],
+    ) -> Result<Content, Hazard> {
+        let get = |register| self.content(register, thread);
+        Ok(match expr {
+            Expr::Constant(value) => Ok(value),
+            Expr::Input(Input::Workgroup) => Ok(self.number.into()),
+            Expr::Input(_) => Ok(thread.into()),
+            Expr::Uniform(uniform) => Ok(self.uniforms[self
+                .program
+                .uniforms
+                .iter()
+                .position(|(own, _)| *own == uniform)
+                .expect("a uniform in use is declared")]),
+            Expr::Unary(op, a) => get(a).map(|a| a.unary(op)),
+            Expr::Binary(op, a, b) => match (get(a), get(b)) {
+                (Ok(a), Ok(b)) => Ok(a.binary(op, b)),
+                (Ok(known), Err(_)) | (Err(_), Ok(known)) if op == Binary::And && known.bits() == 0 => {
+                    Ok(known)
+                }
+                (Err(line), _) | (_, Err(line)) => Err(line),
+            },
+            Expr::Select { condition, then, otherwise } => {
+                get(condition).and_then(|holds| get(if holds.bits() == 1 { then } else { otherwise }))
+            }
+            Expr::Convert(a) => get(a).map(|a| a.cast(dtype)),
+            Expr::Bitcast(a) => get(a).map(|a| Scalar::from_bits(dtype, a.bits())),
+            Expr::UnpackHalf(a) => get(a).map(|a| Scalar::from_bits(Dtype::F16, a.bits()).cast(dtype)),
+            Expr::Lane(vector, lane) => {
+                self.registers[vector.index()][(lane * self.program.threads + thread) as usize]
+            }
+            Expr::Get(variable) => self.variables[variable.index()][thread as usize],
+            Expr::Load { mask, .. } if self.decisive(mask, thread)? == 0 => {
+                Ok(Scalar::from_bits(dtype, RUBBISH))
+            }
+            Expr::Load { array, index, .. } => {
+                self.read(array, self.decisive(index, thread)?, lane, thread)?
+            }
+            Expr::UniformLoad(array) => self.read(array, 0, 0, thread)?,
+            Expr::Shuffle { flip, .. }
+                if flip >= self.subgroup_size || active.binary_search(&(thread ^ flip)).is_err() =>
+            {
+                return Err(self.hazard(thread, HazardKind::Divergent));
+            }
+            Expr::Shuffle { value, flip } => self.content(value, thread ^ flip),
+            Expr::Atomic { op, array, index, value } => {
+                let (index, value) = (self.decisive(index, thread)?, get(value));
+                let op = match op {
+                    Atomic::Add => Binary::Add,
+                    Atomic::Min => Binary::Min,
+                    Atomic::Max => Binary::Max,
+                    Atomic::And => Binary::And,
+                    Atomic::Or => Binary::Or,
+                };
+                let old = self.read(array, index, 0, thread)?;
+                // Narrow elements are put into unwritten words by masking, and what is left of those is never used.
+                let base = if op == Binary::And { old.or(Ok(Scalar::from_bits(dtype, 0))) } else { old };
+                self.write(array, index, 0, thread, base.and_then(|old| Ok(old.binary(op, value?))))?;
+                old
+            }
+            Expr::Counter => unreachable!("a loop defines its counter"),
+        })
+    }
+
+    /// Runs `touch` on the memory of `array` for each word of one lane of an element.
+    fn visit(
+        &mut self,
+        id: Id<Array>,
+        index: u32,
+        lane: u32,
+        thread: u32,
+        mut touch: impl FnMut(&mut Memory, usize, u32, Visit) -> Result<(), Raced>,
+    ) -> Result<(), Hazard> {
+        let Array { name, space, element } = &self.program.arrays[id];
+        let (memory, start, words) = match space {
+            // The bindings are the first arrays.
+            Space::Storage { .. } => {
+                let range = self.dispatch.ranges[id.index()];
+                (&mut self.buffers[range.buffer], range.start.0 as usize / 4, Some(range.size.0 as usize / 4))
+            }
+            Space::Status => (&mut *self.status, 0, None),
+            Space::Shared { .. } => (&mut self.shared[id.index()], 0, None),
+        };
+        let (element_words, lane_words) = (element.bytes() as usize / 4, element.dtype.size() / 4);
+        let length = words.unwrap_or(memory.len()) / element_words;
+        if index as usize >= length {
+            return Err(self.hazard(thread, HazardKind::OutOfRange { array: name.clone(), index, length }));
+        }
+        let phase = self.phases[usize::from(!matches!(space, Space::Shared { .. }))];
+        let visit = Visit { workgroup: self.number, thread, phase, atomic: element.atomic, line: self.line };
+        let first = start + index as usize * element_words + (lane * lane_words) as usize;
+        let touched = (0..lane_words).try_for_each(|half| touch(memory, first + half as usize, half, visit));
+        touched.map_err(|Raced(other_line)| {
+            self.hazard(thread, HazardKind::Race { array: name.clone(), index, other_line })
+        })
+    }
+
+    fn read(&mut self, array: Id<Array>, index: u32, lane: u32, thread: u32) -> Result<Content, Hazard> {
+        let mut bits = Some(0);
+        self.visit(array, index, lane, thread, |memory, word, half, visit| {
+            bits =
+                bits.zip(memory.read(word, visit)?).map(|(bits, word)| bits | u64::from(word) << (32 * half));
+            Ok(())
+        })?;
+        Ok(bits
+            .map(|bits| Scalar::from_bits(self.program.arrays[array].element.dtype, bits))
+            .ok_or(self.line))
+    }
+
+    fn write(
+        &mut self,
+        array: Id<Array>,
+        index: u32,
+        lane: u32,
+        thread: u32,
+        content: Content,
+    ) -> Result<(), Hazard> {
+        let mut is_visible = false;
+        self.visit(array, index, lane, thread, |memory, word, half, visit| {
+            is_visible = memory.is_visible;
+            memory.write(word, content.ok().map(|value| (value.bits() >> (32 * half)) as u32), visit)
+        })?;
+        match content {
+            Err(read_at) if is_visible => Err(self.hazard(thread, HazardKind::Uninitialised { read_at })),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,138 @@
+//! All that decides a shader's text. Extents and strides are not part of it, only their classes.
+
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::ir::{Axis, Kernel, Loop, Param, Span, Statement};
+use crate::lane::Element;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Spec {
+    /// It has a schedule.
+    pub kernel: Kernel,
+    /// What this pass is for, if its launch has several.
+    pub job: &'static str,
+    pub method: Method,
+    /// How many of the outermost loops are spread over workgroups. The rest run in each workgroup.
+    pub parallel: usize,
+    /// By loop.
+    pub edges: Vec<Edge>,
+    /// By parameter; `None` for all that the pass does not address.
+    pub tensors: Vec<Option<TensorClass>>,
+    pub bindings: Vec<Binding>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Method {
+    /// The body, tile by tile. Its merges are atomic.
+    Tiles,
+    /// The same, but each thread merges into this many bins of its own, and the workgroup then stores their totals.
+    /// The targets are (workgroup, bin).
+    Bins(u32),
+    CountDigits(SortPass),
+    MoveByDigit(SortPass),
+}
+
+/// One digit of a radix sort. Each workgroup has `rounds` keys for each thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SortPass {
+    pub keys: Id<Param>,
+    /// Each key's first position. The first pass has none to read.
+    pub order: Option<Id<Param>>,
+    pub sorted_keys: Id<Param>,
+    pub sorted_order: Id<Param>,
+    /// (digit, workgroup): the counts, and after a scan along each row, their running sums.
+    pub table: Id<Param>,
+    /// Greater keys count as this extent.
+    pub targets: Id<Axis>,
+    /// Its extent is the number of bits below the digit.
+    pub shift: Id<Axis>,
+    pub max_radix: u32,
+    pub rounds: u32,
+}
+
+impl SortPass {
+    /// One for each digit of the largest radix.
+    pub const THREADS: u32 = 256;
+}
+
+/// How a loop's extent meets the tile.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Edge {
+    /// A divisor of the extent: this many neighbours share a mask. If it is the tile's extent, there is no mask.
+    pub multiple: u32,
+    pub single_tile: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct TensorClass {
+    /// `None` for a coordinate tensor, whose elements are their own addresses.
+    pub binding: Option<usize>,
+    /// The elements in one access.
+    pub width: u32,
+    /// The mode that they are neighbours on.
+    pub vector_mode: usize,
+    pub modes: Vec<Vec<LeafClass>>,
+    /// For segment offsets: enough halvings to search them.
+    pub search_steps: u32,
+}
+
+/// What the shader knows of a leaf. The rest is read from the uniform buffer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct LeafClass {
+    pub extent: Option<u32>,
+    /// Modulo 2^32.
+    pub stride: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Binding {
+    pub name: String,
+    pub element: Element,
+    pub writable: bool,
+}
+
+/// A number that a dispatch hands to its shader.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Uniform {
+    Extent(Id<Axis>),
+    /// The tiles along a loop.
+    Tiles(Id<Loop>),
+    /// The workgroups that have work. A folded grid has some to spare.
+    Workgroups,
+    /// The element at coordinate zero, counted from the start of the binding.
+    Offset(Id<Param>),
+    LeafExtent {
+        param: Id<Param>,
+        mode: usize,
+        leaf: usize,
+    },
+    LeafStride {
+        param: Id<Param>,
+        mode: usize,
+        leaf: usize,
+    },
+    /// One word of a scalar argument.
+    Scalar(Id<Param>, u32),
+    /// An f64 argument, whole: a shader cannot make one from words.
+    Double(Id<Param>),
+    Status,
+}
+
+impl Uniform {
+    pub fn dtype(self) -> Dtype {
+        if matches!(self, Self::Double(_)) { Dtype::F64 } else { Dtype::U32 }
+    }
+}
+
+/// The leading `For`s that have nothing beside them and whose range does not come from data, and what they enclose.
+pub fn nest(mut body: &[Statement], most: usize) -> (Vec<Id<Loop>>, &[Statement]) {
+    let mut loops = Vec::new();
+    while let [Statement::For { span, body: inner }] = body
+        && *span == Span::whole(span.over)
+        && loops.len() < most
+    {
+        loops.push(span.over);
+        body = inner;
+    }
+    (loops, body)
+}

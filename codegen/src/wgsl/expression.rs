@@ -1,0 +1,195 @@
+//! Prints one register's expression.
+
+use super::Printer;
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::lane::{Expr, Input, Register};
+use crate::scalar::{Binary, Scalar, Unary};
+
+/// How a register is written where it is used.
+#[derive(Clone)]
+pub struct Text {
+    pub code: String,
+    /// Whether it can be an operator's operand without brackets.
+    atom: bool,
+}
+
+impl Text {
+    pub fn atom(code: String) -> Self {
+        Self { code, atom: true }
+    }
+
+    fn compound(code: String) -> Self {
+        Self { code, atom: false }
+    }
+}
+
+/// An input's expression, and the built-in values that it reads, with their types.
+pub fn input(input: Input) -> (&'static str, &'static [(&'static str, &'static str)]) {
+    match input {
+        Input::Thread => ("local_invocation_index", &[("local_invocation_index", "u32")]),
+        Input::ThreadBySubgroup => (
+            "subgroup_id * subgroup_size + subgroup_invocation_id",
+            &[("subgroup_id", "u32"), ("subgroup_size", "u32"), ("subgroup_invocation_id", "u32")],
+        ),
+        Input::Workgroup => (
+            "workgroup_id.x + num_workgroups.x * workgroup_id.y",
+            &[("workgroup_id", "vec3<u32>"), ("num_workgroups", "vec3<u32>")],
+        ),
+    }
+}
+
+impl Printer<'_> {
+    fn text(&self, id: Id<Register>) -> &Text {
+        self.registers[id.index()].as_ref().expect("a register is defined before it is used")
+    }
+
+    /// A register where any expression may stand.
+    pub(super) fn whole(&self, id: Id<Register>) -> &str {
+        &self.text(id).code
+    }
+
+    /// A register next to an operator.
+    pub(super) fn operand(&self, id: Id<Register>) -> String {
+        let Text { code, atom } = self.text(id);
+        if *atom { code.clone() } else { format!("({code})") }
+    }
+
+    fn call(&self, function: &str, arguments: &[Id<Register>]) -> Text {
+        let arguments: Vec<_> = arguments.iter().map(|&argument| self.whole(argument)).collect();
+        Text::atom(format!("{function}({})", arguments.join(", ")))
+    }
+
+    pub(super) fn expression(&mut self, register: &Register) -> Text {
+        let dtype = register.dtype;
+        let code = match register.expr {
+            Expr::Constant(value) => return self.constant(value),
+            Expr::Input(which) => return Text::compound(input(which).0.into()),
+            Expr::Unary(op, a) => return self.unary(op, a),
+            Expr::Binary(op, a, b) => return self.binary(op, a, b),
+            Expr::Select { condition, then, otherwise } => {
+                return self.call("select", &[otherwise, then, condition]);
+            }
+            Expr::Convert(a) => return self.call(dtype.name(), &[a]),
+            Expr::Bitcast(a) => return self.call(&format!("bitcast<{dtype}>"), &[a]),
+            Expr::Uniform(uniform) => {
+                let field = self.program.uniforms.iter().position(|(own, _)| *own == uniform);
+                format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
+            }
+            Expr::UnpackHalf(a) => format!("unpack2x16float({}).x", self.whole(a)),
+            Expr::Load { array, index, mask } => {
+                // A masked lane reads element 0, which every binding has. With no branch, loads overlap freely.
+                let index = match self.program.registers[mask].expr == Expr::Constant(true.into()) {
+                    true => self.whole(index).to_owned(),
+                    false => format!("select(0u, {}, {})", self.whole(index), self.whole(mask)),
+                };
+                let place = format!("{}[{index}]", self.arrays[array.index()]);
+                if self.program.arrays[array].element.atomic {
+                    format!("atomicLoad(&{place})")
+                } else {
+                    place
+                }
+            }
+            Expr::Lane(vector, lane) => {
+                format!("{}.{}", self.operand(vector), ['x', 'y', 'z', 'w'][lane as usize])
+            }
+            Expr::UniformLoad(array) => format!("workgroupUniformLoad(&{}[0])", self.arrays[array.index()]),
+            Expr::Shuffle { value, flip } => format!("subgroupShuffleXor({}, {flip}u)", self.whole(value)),
+            Expr::Atomic { op, array, index, value } => {
+                format!(
+                    "atomic{op:?}(&{}[{}], {})",
+                    self.arrays[array.index()],
+                    self.whole(index),
+                    self.whole(value)
+                )
+            }
+            Expr::Get(variable) => {
+                self.variables[variable.index()].clone().expect("a variable is set before it is read")
+            }
+            Expr::Counter => unreachable!("a loop defines its counter"),
+        };
+        Text::atom(code)
+    }
+
+    fn constant(&mut self, value: Scalar) -> Text {
+        let single = value.cast(Dtype::F32);
+        let is_plain = match value.dtype() {
+            Dtype::F32 => (value.float() as f32).is_normal() || value.bits() == 0,
+            Dtype::F64 => value.float().is_finite() && value.bits() != 1 << 63,
+            _ => true,
+        };
+        if !is_plain {
+            // WGSL has no literal for these, and refuses a constant expression that gives one. A `let` is not constant.
+            let name = self.namer.fresh("bits");
+            self.line(format_args!("let {name} = {:#x}u;", single.bits()));
+            let code = format!("bitcast<f32>({name})");
+            return Text::atom(if value.dtype() == Dtype::F64 { format!("f64({code})") } else { code });
+        }
+        let code = match value.dtype() {
+            Dtype::U32 if value.bits() >= 0xffff && !value.bits().is_power_of_two() => {
+                format!("{:#x}u", value.bits())
+            }
+            Dtype::U32 => format!("{value}u"),
+            Dtype::I32 => format!("i32({value})"),
+            Dtype::F32 => format!("{:?}f", value.float() as f32),
+            Dtype::F64 => format!("{:?}lf", value.float()),
+            _ => value.to_string(),
+        };
+        Text { atom: !code.starts_with('-'), code }
+    }
+
+    fn unary(&self, op: Unary, a: Id<Register>) -> Text {
+        let prefix = |sign: char| Text::compound(format!("{sign}{}", self.operand(a)));
+        let function = match op {
+            Unary::Neg => return prefix('-'),
+            Unary::Not => {
+                return prefix(if self.program.registers[a].dtype == Dtype::Bool { '!' } else { '~' });
+            }
+            Unary::Abs => "abs",
+            Unary::CountOnes => "countOneBits",
+            Unary::LeadingZeros => "countLeadingZeros",
+            Unary::TrailingZeros => "countTrailingZeros",
+            Unary::Floor => "floor",
+            Unary::Ceil => "ceil",
+            Unary::Trunc => "trunc",
+            Unary::Sqrt => "sqrt",
+            Unary::Exp => "exp",
+            Unary::Ln => "log",
+            Unary::Tanh => "tanh",
+            Unary::Sin => "sin",
+            Unary::Cos => "cos",
+            Unary::IsNan => unreachable!("NaN is tested as bits"),
+        };
+        self.call(function, &[a])
+    }
+
+    fn binary(&self, op: Binary, a: Id<Register>, b: Id<Register>) -> Text {
+        let dtype = self.program.registers[a].dtype;
+        let sign = match op {
+            Binary::Min => return self.call("min", &[a, b]),
+            Binary::Max => return self.call("max", &[a, b]),
+            Binary::Pow => return self.call("pow", &[a, b]),
+            // `!=` is false for NaN on some drivers.
+            Binary::Ne if dtype.is_float() => {
+                return Text::compound(format!("!({})", self.binary(Binary::Eq, a, b).code));
+            }
+            Binary::Xor if dtype == Dtype::Bool => "!=",
+            Binary::Add => "+",
+            Binary::Sub => "-",
+            Binary::Mul => "*",
+            Binary::Div => "/",
+            Binary::Rem => "%",
+            Binary::And => "&",
+            Binary::Or => "|",
+            Binary::Xor => "^",
+            Binary::Shl => "<<",
+            Binary::Shr => ">>",
+            Binary::Eq => "==",
+            Binary::Ne => "!=",
+            Binary::Lt => "<",
+            Binary::Le => "<=",
+            Binary::Minimum | Binary::Maximum => unreachable!("{op:?} is built from comparisons"),
+        };
+        Text::compound(format!("{} {sign} {}", self.operand(a), self.operand(b)))
+    }
+}

@@ -1,0 +1,220 @@
+//! Prints lane IR as WGSL. Nothing else in the crate builds shader text.
+
+mod expression;
+mod names;
+
+use std::fmt::Write;
+
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::lane::{Element, Expr, Input, Instruction, Program, Register, Space, Variable};
+use crate::target::Target;
+use expression::Text;
+use names::Namer;
+
+/// An expression is given a line of its own once it is this long, so that people can read the shader.
+const LONGEST_INLINE: usize = 72;
+
+/// The source of `program`, under a comment of the `heading` lines.
+pub fn print(program: &Program, heading: &[String], target: &Target) -> String {
+    let mut namer = Namer::default();
+    let mut printer = Printer {
+        program,
+        out: String::new(),
+        arrays: program.arrays.iter().map(|(_, array)| namer.fresh(&array.name)).collect(),
+        uniforms: program.uniforms.iter().map(|(_, name)| namer.fresh(name)).collect(),
+        variables: vec![None; program.variables.len()],
+        registers: vec![None; program.registers.len()],
+        uses: vec![Uses::default(); program.registers.len()],
+        namer,
+        depth: 0,
+    };
+    printer.count_uses(&program.body, 0);
+    for line in heading {
+        printer.line(format_args!("// {}", names::comment(line)));
+    }
+    printer.declarations(target);
+    printer.entry_point();
+    printer.out
+}
+
+struct Printer<'a> {
+    program: &'a Program,
+    out: String,
+    namer: Namer,
+    arrays: Vec<String>,
+    uniforms: Vec<String>,
+    variables: Vec<Option<String>>,
+    registers: Vec<Option<Text>>,
+    uses: Vec<Uses>,
+    depth: usize,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    count: u32,
+    /// How many loops enclose the last use.
+    loops: u32,
+}
+
+impl Printer<'_> {
+    fn line(&mut self, text: std::fmt::Arguments<'_>) {
+        writeln!(self.out, "{:indent$}{text}", "", indent = 4 * self.depth).expect("a string takes any text");
+    }
+
+    fn count_uses(&mut self, body: &[Instruction], loops: u32) {
+        for instruction in body {
+            for operand in instruction.operands(self.program) {
+                let uses = &mut self.uses[operand.index()];
+                *uses = Uses { count: uses.count + 1, loops };
+            }
+            self.count_uses(
+                instruction.body(),
+                loops + u32::from(matches!(instruction, Instruction::Loop { .. })),
+            );
+        }
+    }
+
+    fn reads(&self, input: Input) -> bool {
+        self.program.defines(|register| register.expr == Expr::Input(input))
+    }
+
+    fn declarations(&mut self, target: &Target) {
+        if target.browser && self.reads(Input::ThreadBySubgroup) {
+            self.out += "enable subgroups;\n";
+        }
+        if self.program.uses_f64() {
+            self.out += "enable wgpu_f64;\n";
+        }
+        if !self.uniforms.is_empty() {
+            self.out += "\nstruct Launch {\n";
+            for (name, (uniform, _)) in self.uniforms.iter().zip(&self.program.uniforms) {
+                self.out += &format!("    {name}: {},\n", uniform.dtype());
+            }
+            self.out += "}\n\n@group(1) @binding(0) var<uniform> launch: Launch;\n";
+        }
+        let mut bindings = 0..;
+        for (id, array) in self.program.arrays.iter() {
+            let (name, element) = (&self.arrays[id.index()], element_type(array.element));
+            self.out += &match array.space {
+                Space::Storage { writable } => {
+                    let binding = bindings.next().expect("the range has no end");
+                    let access = if writable { "read_write" } else { "read" };
+                    format!(
+                        "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;\n"
+                    )
+                }
+                Space::Status => {
+                    format!("@group(1) @binding(1) var<storage, read_write> {name}: array<{element}>;\n")
+                }
+                Space::Shared { length } => format!("var<workgroup> {name}: array<{element}, {length}>;\n"),
+            };
+        }
+    }
+
+    fn entry_point(&mut self) {
+        self.out += &format!("\n@compute @workgroup_size({})\nfn main(\n", self.program.threads);
+        for input in [Input::Workgroup, Input::Thread, Input::ThreadBySubgroup] {
+            if self.reads(input) {
+                for (builtin, ty) in expression::input(input).1 {
+                    self.out += &format!("    @builtin({builtin}) {builtin}: {ty},\n");
+                }
+            }
+        }
+        self.out += ") {\n";
+        self.block(&self.program.body, 0);
+    }
+
+    /// Prints the inside of a block, and its closing brace.
+    fn block(&mut self, body: &[Instruction], loops: u32) {
+        self.depth += 1;
+        for instruction in body {
+            self.instruction(instruction, loops);
+        }
+        self.depth -= 1;
+        self.line(format_args!("}}"));
+    }
+
+    fn instruction(&mut self, instruction: &Instruction, loops: u32) {
+        match instruction {
+            Instruction::Define(register) => self.define(*register, loops),
+            Instruction::Set(variable, value) => self.set(*variable, *value),
+            Instruction::Store { array, index, values, .. } => {
+                let element = self.program.arrays[*array].element;
+                let place = format!("{}[{}]", self.arrays[array.index()], self.whole(*index));
+                let value = values.iter().map(|&value| self.whole(value)).collect::<Vec<_>>().join(", ");
+                match (element.atomic, element.lanes) {
+                    (true, _) => self.line(format_args!("atomicStore(&{place}, {value});")),
+                    (false, 1) => self.line(format_args!("{place} = {value};")),
+                    (false, lanes) => self.line(format_args!("{place} = vec{lanes}({value});")),
+                }
+            }
+            Instruction::Barrier { storage: false } => self.line(format_args!("workgroupBarrier();")),
+            Instruction::Barrier { storage: true } => self.line(format_args!("storageBarrier();")),
+            Instruction::If { condition, body } => {
+                let condition = self.whole(*condition).to_owned();
+                self.line(format_args!("if {condition} {{"));
+                self.block(body, loops);
+            }
+            Instruction::Loop { counter, count, body } => {
+                let (turn, count) = (self.bind(*counter), self.operand(*count));
+                self.line(format_args!("for (var {turn} = 0u; {turn} < {count}; {turn}++) {{"));
+                self.block(body, loops + 1);
+            }
+            Instruction::ReturnIf(condition) => {
+                let condition = self.whole(*condition).to_owned();
+                self.line(format_args!("if {condition} {{ return; }}"));
+            }
+        }
+    }
+
+    fn bind(&mut self, id: Id<Register>) -> String {
+        let name = self.namer.fresh(self.program.registers[id].name.as_deref().unwrap_or("v"));
+        self.registers[id.index()] = Some(Text::atom(name.clone()));
+        name
+    }
+
+    fn define(&mut self, id: Id<Register>, loops: u32) {
+        let (register, uses) = (&self.program.registers[id], self.uses[id.index()]);
+        let text = self.expression(register);
+        let inline = match register.expr {
+            Expr::Constant(_) | Expr::Uniform(_) | Expr::Lane(..) => true,
+            Expr::Load { .. }
+            | Expr::UniformLoad(_)
+            | Expr::Shuffle { .. }
+            | Expr::Atomic { .. }
+            | Expr::Get(_) => false,
+            _ => {
+                register.name.is_none()
+                    && uses.count == 1
+                    && uses.loops == loops
+                    && text.code.len() < LONGEST_INLINE
+            }
+        };
+        if inline {
+            self.registers[id.index()] = Some(text);
+        } else if uses.count == 0 {
+            self.line(format_args!("_ = {};", text.code));
+        } else {
+            let name = self.bind(id);
+            self.line(format_args!("let {name} = {};", text.code));
+        }
+    }
+
+    fn set(&mut self, variable: Id<Variable>, value: Id<Register>) {
+        let declaration = if self.variables[variable.index()].is_none() { "var " } else { "" };
+        let wish = &self.program.variables[variable].name;
+        let name = self.variables[variable.index()].get_or_insert_with(|| self.namer.fresh(wish)).clone();
+        let value = self.whole(value).to_owned();
+        self.line(format_args!("{declaration}{name} = {value};"));
+    }
+}
+
+fn element_type(Element { dtype, lanes, atomic }: Element) -> String {
+    debug_assert!(matches!(dtype, Dtype::U32 | Dtype::I32 | Dtype::F32 | Dtype::F64));
+    match (atomic, lanes) {
+        (true, _) => format!("atomic<{dtype}>"),
+        (false, 1) => dtype.to_string(),
+        (false, _) => format!("vec{lanes}<{dtype}>"),
+    }
+}
