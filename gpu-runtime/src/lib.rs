@@ -12,6 +12,7 @@ mod faults;
 mod gpu;
 mod index;
 mod launch;
+pub mod ops;
 mod options;
 mod storage;
 mod tensor;

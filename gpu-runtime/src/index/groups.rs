@@ -43,18 +43,18 @@ fn allocate(gpu: &Gpu, lengths: [usize; 3]) -> Result<[Tensor<u32>; 3]> {
 }
 
 impl Groups {
-    /// Groups the keys of this shape, which `resolve` writes to a vector: each below `extent`, or `u32::MAX`.
+    /// Groups the keys of this shape, which `resolve` writes: each below `extent`, or `u32::MAX`.
     pub(crate) fn new(
         gpu: &Gpu,
         shape: &[usize],
         extent: usize,
-        resolve: impl FnOnce(&mut Tensor<u32>) -> Result<()>,
+        resolve: impl FnOnce(&AnyTensor) -> Result<()>,
     ) -> Result<Self> {
         let keys =
             Tensor::<u32>::typed(AnyTensor::dense(Dtype::U32, shape, |bytes| Storage::result(gpu, bytes))?);
         let (items, target) = (narrow("group_by", keys.len())?, narrow("group_by", extent)?);
-        let mut flat = keys.reshape(&[keys.len()])?;
-        resolve(&mut flat)?;
+        let flat = keys.reshape(&[keys.len()])?;
+        resolve(&keys.any)?;
         let count = keys.len().min(extent);
         let [order, offsets, touched] = allocate(gpu, [keys.len(), count + 1, count])?;
         let tensors = [&flat, &order, &offsets, &touched];

@@ -8,6 +8,7 @@ use std::fmt;
 
 use cosize_codegen::ir::{IndexPolicy, OutOfRange};
 pub use groups::Groups;
+pub(crate) use validated::narrow;
 pub use validated::{Distinct, Segments};
 
 use crate::tensor::AnyTensor;
@@ -38,9 +39,14 @@ pub struct Indices<'a> {
 
 impl<'a> Indices<'a> {
     /// Positions that are each below `target`, or absent.
-    pub(crate) fn settled(positions: &'a Tensor<u32>, target: u32) -> Self {
+    pub(crate) fn settled(tensor: Cow<'a, AnyTensor>, target: u32) -> Self {
         let policy = IndexPolicy { non_negative: true, out_of_range: OutOfRange::Skip };
-        Self { policy, target: Some(target), ..positions.into() }
+        Self { tensor, policy, target: Some(target), distinct: false, groups: None }
+    }
+
+    /// Another view of these indices. Their groups are dropped, since those number the items.
+    pub(crate) fn viewed(&self, tensor: AnyTensor) -> Self {
+        Self { tensor: Cow::Owned(tensor), groups: None, ..*self }
     }
 
     /// Makes every negative index out of range, as when -1 means padding.
@@ -69,13 +75,16 @@ impl<'a, I: IndexElement> From<&'a Tensor<I>> for Indices<'a> {
 
 impl<'a> From<&'a Distinct> for Indices<'a> {
     fn from(distinct: &'a Distinct) -> Self {
-        Self { distinct: true, ..Self::settled(&distinct.positions, distinct.target) }
+        Self { distinct: true, ..Self::settled(Cow::Borrowed(&distinct.positions.any), distinct.target) }
     }
 }
 
 impl<'a> From<&'a Groups> for Indices<'a> {
     fn from(groups: &'a Groups) -> Self {
-        Self { groups: Some(groups), ..Self::settled(groups.keys(), groups.touched().target) }
+        Self {
+            groups: Some(groups),
+            ..Self::settled(Cow::Borrowed(&groups.keys().any), groups.touched().target)
+        }
     }
 }
 

@@ -31,7 +31,11 @@ enum Kind<'a> {
 #[allow(missing_docs)]
 impl<'a> Arg<'a> {
     pub fn tensor<T: Element>(tensor: &'a Tensor<T>) -> Self {
-        Self(Kind::Tensor(&tensor.any))
+        Self::any(&tensor.any)
+    }
+
+    pub(crate) fn any(tensor: &'a AnyTensor) -> Self {
+        Self(Kind::Tensor(tensor))
     }
 
     pub fn indices(indices: &'a Indices<'_>) -> Self {

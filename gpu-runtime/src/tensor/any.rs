@@ -109,6 +109,10 @@ impl AnyTensor {
         mode.ok_or_else(|| invalid!(operation, "there is no axis {axis} in shape {:?}", self.shape()))
     }
 
+    pub fn extent(&self, operation: &'static str, axis: usize) -> Result<usize> {
+        self.mode(operation, axis).map(|mode| mode.size() as usize)
+    }
+
     /// The memory that the view touches, unless it is empty.
     pub fn region(&self) -> Option<Region> {
         let (elements, size) = (reach(self.offset, &self.layout), u64::from(self.dtype.size()));

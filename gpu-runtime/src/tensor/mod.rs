@@ -50,11 +50,6 @@ impl<T: Element> Tensor<T> {
         AnyTensor::dense(T::DTYPE, shape, |length| Storage::fresh(gpu, length, &[])).map(Self::typed)
     }
 
-    /// A row-major tensor from the pool, with any contents.
-    pub(crate) fn temporary(gpu: &Gpu, shape: &[usize]) -> Result<Self> {
-        AnyTensor::dense(T::DTYPE, shape, |length| Storage::temporary(gpu, length)).map(Self::typed)
-    }
-
     /// A view of your own buffer, whose coordinate zero is element `offset`. The buffer needs the usage `STORAGE`.
     ///
     /// Call [`Gpu::submit`] between a launch and work of your own on the buffer.

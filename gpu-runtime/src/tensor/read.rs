@@ -130,6 +130,7 @@ impl AnyTensor {
     pub fn packed(&self) -> Result<Self> {
         let gpu = self.storage.gpu();
         let packed = Self::dense(self.dtype, &self.shape(), |length| Storage::temporary(&gpu, length))?;
+        crate::ops::copy_any(&gpu, self, &packed)?;
         Ok(packed)
     }
 }

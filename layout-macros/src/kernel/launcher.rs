@@ -50,7 +50,8 @@ pub fn module(function: &ItemFn, kernel: &Kernel, inputs: &[Input], bytes: &[u8]
         #(#attrs)*
         #[allow(dead_code, unreachable_pub, clippy::too_many_arguments)]
         #vis mod #name {
-            static __KERNEL: #cosize::__private::Definition = #cosize::__private::Definition::new(#bytes);
+            // The ops launch it with types that they know only at run time.
+            pub(crate) static __KERNEL: #cosize::__private::Definition = #cosize::__private::Definition::new(#bytes);
 
             /// Checks the arguments and queues the kernel. Reading an output waits for it.
             pub fn launch #declared(#gpu: &#cosize::Gpu, #(#names: #written),*) -> #cosize::Result<()> {

@@ -1,3 +1,4 @@
 //! Kernels, ops and the runtime, on an adapter and on the CPU executor. One binary, because each costs a link.
 
 mod language;
+mod ops;

@@ -1,0 +1,79 @@
+//! Turning indices into checked u32 positions, and grouping by them.
+
+use cosize_codegen::dtype::Dtype;
+use cosize_layout::Layout;
+
+use super::kernels::keys;
+use super::reshape::{arranged, merged, modes, vector};
+use crate::launch::Arg;
+use crate::storage::Storage;
+use crate::tensor::AnyTensor;
+use crate::{Gpu, Groups, Indices, Result, Tensor};
+
+/// Sorts items by the position, on an axis of this `extent`, that their index names. The sort is stable, and its
+/// cost follows the number of indices.
+///
+/// An item whose index is out of range belongs to no group. Unless the policy skips it, that is also an error,
+/// which comes back from whatever is computed with the groups.
+pub fn group_by<'a>(gpu: &Gpu, indices: impl Into<Indices<'a>>, extent: usize) -> Result<Groups> {
+    group(gpu, &indices.into(), extent)
+}
+
+pub(super) fn group(gpu: &Gpu, indices: &Indices, extent: usize) -> Result<Groups> {
+    if let Some(groups) = indices.groups.filter(|groups| groups.touched().extent() == extent) {
+        return Ok(groups.clone());
+    }
+    let column = |tensor: &AnyTensor| arranged(tensor, [merged(&[]), merged(&modes(tensor)), merged(&[])]);
+    Groups::new(gpu, &indices.tensor.shape(), extent, |keys| {
+        linearise(gpu, &indices.viewed(column(&indices.tensor)?), extent, &column(keys)?)
+    })
+}
+
+/// For indices (outer, items, inner) on the middle axis of (outer, `extent`, inner): the row-major position in that.
+pub(super) fn linearise(gpu: &Gpu, indices: &Indices, extent: usize, keys: &AnyTensor) -> Result<()> {
+    keys::resolve_indices::__KERNEL.launch(
+        gpu,
+        &[],
+        &[Arg::indices(indices), Arg::extent(extent), Arg::any(keys)],
+    )
+}
+
+/// For tuples along the last axis of `indices`: their row-major positions in `shape`, as a vector.
+/// The first `batch` axes of both are shared, and the tuples index the rest of `shape`.
+pub(super) fn linearise_tuples(
+    gpu: &Gpu,
+    indices: &Indices,
+    shape: &[usize],
+    batch: usize,
+) -> Result<AnyTensor> {
+    let component = |position| indices.tensor.select(indices.tensor.layout.rank() - 1, position);
+    let first = component(0)?;
+    let first_modes = modes(&first);
+    let first =
+        arranged(&first, [merged(&first_modes[..batch]), merged(&first_modes[batch..]), merged(&[])])?;
+    let keys = AnyTensor::dense(Dtype::U32, &first.shape(), |bytes| Storage::temporary(gpu, bytes))?;
+    linearise(gpu, &indices.viewed(first), shape[batch], &keys)?;
+    let keys = vector(&keys)?;
+    for (position, &extent) in shape[batch..].iter().enumerate().skip(1) {
+        let next = indices.viewed(vector(&component(position)?)?);
+        keys::resolve_next_indices::__KERNEL.launch(
+            gpu,
+            &[],
+            &[Arg::indices(&next), Arg::extent(extent), Arg::any(&keys)],
+        )?;
+    }
+    Ok(keys)
+}
+
+impl Groups {
+    /// Each item's place within its group, in the shape of the indices, or `u32::MAX` for an item of no group.
+    /// The result can be read, and not written.
+    pub fn ranks(&self, gpu: &Gpu) -> Result<Tensor<u32>> {
+        let ranks = AnyTensor::dense(Dtype::U32, &self.keys().shape(), |bytes| Storage::result(gpu, bytes))?;
+        let (segments, flat) = (self.segments(), ranks.view(0, Layout::new(ranks.layout.size(), 1)?)?);
+        let args = [Arg::distinct(self.order()), Arg::segments(segments), Arg::any(&flat)];
+        keys::ranks::__KERNEL.launch(gpu, &[], &args)?;
+        ranks.storage.freeze();
+        Ok(Tensor::typed(ranks))
+    }
+}
