@@ -1,4 +1,22 @@
 //! CuTe's layout algebra: exact, checked and `no_std`.
+//!
+//! A [`Layout`] maps coordinates to offsets. The operations are its methods, and each states its law. None returns
+//! a wrong layout or wraps around: what has no answer gives a [`LayoutError`] that says why.
+//!
+//! ```
+//! use cosize_layout::{Layout, Tiler};
+//!
+//! let matrix: Layout = "(6,20):(20,1)".parse()?;
+//! let tiles = matrix.zipped_divide(Tiler::from_shape((3, 5))?)?;
+//! assert_eq!(tiles.to_string(), "((3,5),(2,4)):((20,1),(60,5))");
+//!
+//! // Element (2,4) of tile (1,3) is element (5,19) of the matrix.
+//! assert_eq!(tiles.at_coord(((2, 4), (1, 3)))?, matrix.at_coord((5, 19))?);
+//! # Ok::<(), cosize_layout::LayoutError>(())
+//! ```
+//!
+//! [`SwizzledLayout`], [`OffsetLayout`] and [`CoordLayout`] wrap layouts, and take the same operations through their
+//! `map`. [`Access`] counts transactions and bank conflicts. [`expr`] evaluates text.
 
 #![no_std]
 #![forbid(unsafe_code)]

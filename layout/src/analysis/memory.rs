@@ -132,8 +132,8 @@ impl Access {
     }
 
     /// The swizzle with the fewest ways of conflict over all these patterns of access to one buffer, and of those
-    /// the one with the fewest bits. It keeps each vector whole and moves no offset past the largest one. It is
-    /// [`Swizzle::IDENTITY`] if no swizzle helps.
+    /// the one with the fewest bits. It is [`Swizzle::IDENTITY`] if no swizzle helps. It keeps each vector whole,
+    /// and each offset in its row of banks, so a buffer must be a whole number of such rows, 128 bytes by default.
     pub fn find_swizzle(
         &self,
         patterns: impl IntoIterator<Item = impl Into<SwizzledLayout>>,
@@ -158,8 +158,7 @@ impl Access {
             {
                 let (true, Ok(swizzle)) = (best.0 > 1, Swizzle::new(bits, base, shift)) else { continue };
                 let better = phases.iter().try_fold(1, |most, phase| {
-                    let fits = phase.iter().all(|&offset| swizzle.apply(offset) <= top);
-                    Some(most.max(ways(swizzle, phase))).filter(|&most| fits && most < best.0)
+                    Some(most.max(ways(swizzle, phase))).filter(|&most| most < best.0)
                 });
                 best = better.map_or(best, |ways| (ways, swizzle));
             }

@@ -1,9 +1,9 @@
 //! The exact decision for compositions in which something carries.
 
 use alloc::boxed::Box;
-use alloc::vec::Vec;
 
 use num_integer::Integer;
+use smallvec::SmallVec;
 
 use super::{CompositionError, Outer, Witness, overflow};
 use crate::layout::Leaves;
@@ -22,6 +22,8 @@ struct Piece {
     offset: i64,
 }
 
+type Short<T> = SmallVec<[T; 8]>;
+
 /// The search has used up its budget.
 struct Exhausted;
 
@@ -34,7 +36,7 @@ pub(super) fn decide(layout: &Layout, outer: &Outer, inner: &Layout, budget: i64
             witness,
         }))
     };
-    let (mut pieces, mut index_step, mut steps_left, mut exhausted) = (Vec::new(), 1, budget, false);
+    let (mut pieces, mut index_step, mut steps_left, mut exhausted) = (Short::new(), 1, budget, false);
     for (leaf, &Leaf { extent, stride }) in inner.leaves().iter().enumerate() {
         if extent > 1 && stride < 0 && !outer.bounded().is_empty() {
             return Err(refuse(Witness::Negative { leaf, index: index_step }));
@@ -88,7 +90,7 @@ pub(super) fn decide(layout: &Layout, outer: &Outer, inner: &Layout, budget: i64
 /// How many points of `walk` have evenly spaced offsets: the first `i` with `A(i * e) != i * A(e)`, or all.
 fn even_run(outer: &Outer, walk: Leaf, steps_left: &mut i64) -> Result<i64, Exhausted> {
     let carrying = |&boundary: &i64| (walk.extent - 1) * (walk.stride % boundary) >= boundary;
-    let boundaries: Vec<i64> = outer.boundaries().filter(carrying).collect();
+    let boundaries: Short<i64> = outer.boundaries().filter(carrying).collect();
     let Some(&widest) = boundaries.last() else { return Ok(walk.extent) };
     // The carries repeat with this period, so a walk that is even for that long stays even.
     let last = (walk.extent - 1).min(widest / widest.gcd(&walk.stride));
@@ -118,7 +120,7 @@ fn find_mismatch(outer: &Outer, pieces: &[Piece], budget: i64) -> Result<Option<
         return Ok(None);
     };
     // Whole periods of a piece change neither side, so one period of each covers every case.
-    let (pieces, periods): (Vec<&Piece>, Vec<i64>) = pieces
+    let (pieces, periods): (Short<&Piece>, Short<i64>) = pieces
         .iter()
         .map(|piece| (piece, piece.extent.min(widest / widest.gcd(&piece.stride))))
         .filter(|&(_, period)| period > 1)

@@ -20,6 +20,17 @@ struct Outer {
     leaves: Leaves,
 }
 
+/// A leaf of the left operand that a carry can leave.
+struct Bounded {
+    leaf: Leaf,
+    /// p: the index at which it ends.
+    boundary: i64,
+    /// `e mod p`, for the piece `t:e` that is being cut.
+    residue: i64,
+    /// The sum of `(t - 1) * (e mod p)` over the pieces so far. It is below the cosize of the right operand.
+    reach: i64,
+}
+
 impl Outer {
     #[inline]
     fn new(layout: &Layout) -> Self {
@@ -56,12 +67,12 @@ impl Outer {
     /// Cuts each leaf of `inner` at its first carry and applies the no-carry rule. `None` decides nothing.
     #[inline]
     fn without_carries(&self, inner: &Layout) -> Option<Builder> {
-        let boundaries: SmallVec<[i64; 8]> = self.boundaries().collect();
-        // For each boundary p, the sum of (t - 1) * (e mod p) so far. It is below the cosize of `inner`.
-        let mut reach: SmallVec<[i64; 8]> = SmallVec::from_elem(0, boundaries.len());
-        let mut residues = reach.clone();
-        let (boundaries, reach, residues) = (&*boundaries, &mut *reach, &mut *residues);
         let (last, bounded) = self.leaves.split_last()?;
+        let mut modes = SmallVec::<[Bounded; 8]>::new();
+        for (&leaf, boundary) in bounded.iter().zip(self.boundaries()) {
+            modes.push(Bounded { leaf, boundary, residue: 0, reach: 0 });
+        }
+        let modes = &mut *modes;
 
         let composed = inner.replace_leaves(|_, Leaf { mut extent, mut stride }, builder| {
             if extent == 1 {
@@ -74,24 +85,28 @@ impl Outer {
             let mut pieces = Leaves::new();
             loop {
                 let (mut taken, mut rest, mut offset) = (extent, stride, 0_i128);
-                for ((leaf, &boundary), residue) in bounded.iter().zip(boundaries).zip(&mut *residues) {
+                for Bounded { leaf, boundary, residue, .. } in &mut *modes {
                     let (above, digit) =
                         if rest < leaf.extent { (0, rest) } else { (rest / leaf.extent, rest % leaf.extent) };
                     offset += i128::from(digit) * i128::from(leaf.stride);
                     rest = above;
-                    *residue = stride - rest * boundary;
-                    if (taken - 1) * *residue >= boundary {
-                        taken = (boundary - 1) / *residue + 1;
+                    *residue = stride - rest * *boundary;
+                    if (taken - 1) * *residue >= *boundary {
+                        taken = (*boundary - 1) / *residue + 1;
                     }
                 }
                 offset += i128::from(rest) * i128::from(last.stride);
-                for ((reach, residue), boundary) in reach.iter_mut().zip(&*residues).zip(boundaries) {
-                    *reach += (taken - 1) * residue;
+                for Bounded { boundary, residue, reach, .. } in &mut *modes { *reach += (taken - 1) * *residue;
                     if *reach >= *boundary {
                         return Err(());
                     }
                 }
-                push_merged(&mut pieces, Leaf::new(taken, offset.try_into().map_err(drop)?));
+                let piece = Leaf::new(taken, offset.try_into().map_err(drop)?);
+                if taken == extent && pieces.is_empty() {
+                    builder.leaf(piece);
+                    return Ok(());
+                }
+                push_merged(&mut pieces, piece);
                 if taken == extent {
                     builder.flat(&pieces);
                     return Ok(());

@@ -1,0 +1,42 @@
+//! What is refused at build time is refused for all run-time values.
+
+use cosize_layout::expr::{Expr, Staged};
+use proptest::prelude::*;
+
+use crate::answer;
+use crate::strategy::{any_layout, any_tile, config};
+
+/// Replaces the numbers that `hidden` picks by run-time inputs. Any value in their places must then do.
+fn hide(text: &str, mut hidden: u64) -> String {
+    let mut result = String::new();
+    for piece in text.split_inclusive(['(', ')', ',', ':', '<', '>']) {
+        let (word, mark) = piece.split_at(piece.len() - 1);
+        let is_number = word.parse::<i64>().is_ok();
+        result += if is_number && hidden.is_multiple_of(5) { "$0" } else { word };
+        result += mark;
+        hidden /= if is_number { 5 } else { 1 };
+    }
+    result
+}
+
+proptest! {
+    #![proptest_config(config(3000))]
+
+    #[test]
+    fn build_errors_are_never_false(
+        a in any_layout(),
+        b in any_tile(),
+        hidden in any::<u64>(),
+        call in prop::sample::select(&[
+            "compose(A,B)", "compose(A,<B>)", "compose(row_major(S),B)", "compose(S,<B,B>)", "logical_divide(A,B)",
+            "zipped_divide(A,<B,2>)", "local_tile(A,<B>,(0,))", "blocked_product(A,B)", "complement(A,60)",
+            "partition(A,make_layout(B,B),0)", "mode(A,1,0)", "eval(A,(0,1))", "tile_to_shape(B,S)", "slice(A,(_,0))",
+        ][..]),
+    ) {
+        let text = call.replace('A', &a.to_string()).replace('B', &b.to_string()).replace('S', &a.shape().to_string());
+        let partial = hide(&text, hidden);
+        if let Err(error) = Expr::parse(&partial)?.stage(&[Staged::Input(0, true)]) {
+            prop_assert!(answer(&text).starts_with("error"), "{partial} gave {error}, but {text} is valid");
+        }
+    }
+}

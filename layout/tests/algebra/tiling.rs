@@ -1,0 +1,166 @@
+//! The laws of the divides, the products and the helpers built on them.
+
+use cosize_layout::{CoordLayout, Layout, LayoutError, Leaf, Tiler};
+use proptest::prelude::*;
+
+use crate::oracle::{self, image, is_one_to_one, offsets};
+use crate::strategy::{any_layout, any_tile, config, spaced, strided};
+use crate::{check_answers, check_errors};
+
+fn pair(first: Layout, second: Layout) -> Layout {
+    Layout::from_modes([first, second]).unwrap()
+}
+
+/// Checks the zipped, tiled and flat forms against the logical one, which has two modes in `(first, second)` form.
+fn check_groupings(logical: &Layout, [zipped, tiled, flat]: [Layout; 3]) -> Result<(), TestCaseError> {
+    let half = |half| Layout::from_modes(logical.modes().map(|mode| mode.mode(half).unwrap()));
+    let (first, second) = (half(0)?, half(1)?);
+    prop_assert_eq!(zipped, pair(first.clone(), second.clone()));
+    prop_assert_eq!(tiled, Layout::from_modes([first.clone(), second.mode(0)?, second.mode(1)?])?);
+    prop_assert_eq!(flat, Layout::from_modes(first.modes().chain(second.modes()))?);
+    Ok(())
+}
+
+proptest! {
+    #![proptest_config(config(400))]
+
+    #[test]
+    fn divide_keeps_every_element(a in any_layout(), tile in any_tile()) {
+        let Ok(rest) = tile.complement(a.size()) else { return Ok(()) };
+        let indices = pair(tile.clone(), rest);
+        let reached = image(&indices);
+        let missed = (0..a.size()).find(|index| !reached.contains(index));
+        match (a.logical_divide(&tile), missed, oracle::composition(a.leaves(), indices.leaves())) {
+            (Ok(divided), None, Some(expected)) => prop_assert_eq!(offsets(&divided), expected),
+            (Err(error), Some(index), _) => prop_assert_eq!(error.root_cause(), &LayoutError::DropsElements { index }),
+            (Err(error), None, None) => prop_assert!(matches!(error.root_cause(), LayoutError::Composition(_))),
+            other => prop_assert!(false, "{other:?}"),
+        }
+    }
+
+    #[test]
+    fn divides_by_mode(rows in strided(1, -9..=9), columns in strided(1, 0..=9), tiles in [spaced(2, 2, 0), spaced(2, 2, 0)]) {
+        let (a, tiler) = (pair(rows.clone(), columns.clone()), Tiler::by_mode(&tiles));
+        let logical = a.logical_divide(&tiler)?;
+        prop_assert_eq!(&logical, &pair(rows.logical_divide(&tiles[0])?, columns.logical_divide(&tiles[1])?));
+        prop_assert_eq!(a.compose_by_mode(&tiler)?, pair(rows.compose(&tiles[0])?, columns.compose(&tiles[1])?));
+        check_groupings(&logical, [a.zipped_divide(&tiler)?, a.tiled_divide(&tiler)?, a.flat_divide(&tiler)?])?;
+
+        let nested = pair(a.clone(), rows.clone()).zipped_divide(Tiler::by_mode([&tiler]))?;
+        prop_assert_eq!(nested.mode(0)?.mode(0)?, a.zipped_divide(&tiler)?.mode(0)?);
+        prop_assert_eq!(nested.mode(1)?, pair(a.zipped_divide(&tiler)?.mode(1)?, rows));
+    }
+
+    #[test]
+    fn copies_never_meet(a in spaced(3, 2, 2), pattern in spaced(2, 2, 1)) {
+        if let Ok(product) = a.logical_product(&pattern) {
+            prop_assert!(product.mode(0)? == a && product.mode(1)?.size() == pattern.size() && is_one_to_one(&product));
+        }
+    }
+
+    #[test]
+    fn product_follows_the_pattern(a in spaced(3, 2, 0), pattern in any_tile()) {
+        let places = a.complement(a.size() * pattern.cosize())?;
+        let copies = a.logical_product(&pattern).and_then(|product| product.mode(1)).ok();
+        prop_assert_eq!(copies.map(|copies| offsets(&copies)), oracle::composition(places.leaves(), pattern.leaves()));
+    }
+
+    #[test]
+    fn products_by_mode(extents in [1..6_i64, 1..6_i64], tiles in [spaced(2, 2, 0), spaced(2, 2, 0)]) {
+        let a = Layout::new(extents, (1, 10_000))?;
+        let tiler = Tiler::by_mode(&tiles);
+        let logical = a.logical_product(&tiler)?;
+        prop_assert_eq!(logical.mode(1)?, a.mode(1)?.logical_product(&tiles[1])?);
+        check_groupings(&logical, [a.zipped_product(&tiler)?, a.tiled_product(&tiler)?, a.flat_product(&tiler)?])?;
+    }
+
+    #[test]
+    fn blocked_and_raked(m in 1..5_i64, n in 1..6_i64, p in 1..4_i64, q in 1..5_i64) {
+        let (block, pattern) = (Layout::row_major(&[m, n])?, Layout::column_major(&[p, q])?);
+        let (blocked, raked) = (block.blocked_product(&pattern)?, block.raked_product(&pattern)?);
+        let filled = block.tile_to_shape((m * p, n * q))?;
+        for (i, j) in (0..m * p).flat_map(|i| (0..n * q).map(move |j| (i, j))) {
+            prop_assert_eq!(blocked.at_coord((i, j))?, i % m * n + j % n + m * n * (i / m + p * (j / n)));
+            prop_assert_eq!(raked.at_coord((i, j))?, i / p * n + j / q + m * n * (i % p + p * (j % q)));
+            prop_assert_eq!(filled.at_coord((i, j))?, blocked.at_coord((i, j))?);
+        }
+    }
+
+    #[test]
+    fn masked_tiles_cover_a_ragged_matrix_once(rows in 1..12_i64, columns in 1..9_i64, m in 1..6_i64, n in 1..5_i64) {
+        let (data, identity) = (Layout::new((rows, columns), (-31, 2))?, CoordLayout::identity((rows, columns))?);
+        let (tiler, mut seen) = (Tiler::from_shape((m, n))?, Vec::new());
+        for tile in 0..data.zipped_divide(&tiler)?.mode(1)?.size() {
+            let (part, mask) = (data.local_tile(&tiler, tile)?, identity.map(|axis| axis.local_tile(&tiler, tile))?);
+            for element in 0..m * n {
+                let position = mask.at(element)?;
+                prop_assert_eq!(part.at(element)?, -31 * position[0] + 2 * position[1]);
+                if mask.is_inside(element, &[rows, columns])? {
+                    seen.push(position[0] + rows * position[1]);
+                }
+            }
+        }
+        seen.sort();
+        prop_assert!(seen.into_iter().eq(0..rows * columns));
+    }
+
+    #[test]
+    fn coordinates_follow_any_tile(extents in prop::collection::vec(2..7_i64, 1..4), tile in any_tile()) {
+        let (identity, indices) = (CoordLayout::identity(&extents[..])?, Layout::column_major(&extents)?);
+        if let Ok(tiled) = identity.map(|axis| axis.tiled_divide(&tile)) {
+            prop_assert!(tiled.axes().iter().all(|axis| axis.layout.shape() == tiled.axes()[0].layout.shape()));
+            prop_assert_eq!(&tiled.to_string().parse::<CoordLayout>()?, &tiled);
+            for (element, index) in (0..).zip(offsets(&indices.tiled_divide(&tile)?)) {
+                prop_assert_eq!(indices.at_coord(&tiled.at(element)?[..])?, index);
+            }
+        }
+    }
+
+    #[test]
+    fn threads_share_a_tile(m in 1..5_i64, n in 1..4_i64, p in 1..4_i64, q in 1..6_i64) {
+        let (threads, values) = (Layout::row_major(&[m, n])?, Layout::column_major(&[p, q])?);
+        let (data, owners) = (Layout::new((m * p, n * q), (100, 1))?, threads.thread_value(&values)?);
+        for thread in 0..m * n {
+            let (i, j) = (thread / n, thread % n);
+            let (block, comb) = (data.partition(&owners, thread)?, data.local_partition(&threads, thread)?);
+            for value in 0..p * q {
+                prop_assert_eq!(block.at(value)?, 100 * (i * p + value % p) + j * q + value / p);
+                prop_assert_eq!(comb.at(value)?, 100 * (i + m * (value % p)) + j + n * (value / p));
+            }
+        }
+    }
+}
+
+#[test]
+fn holes_do_not_make_copies_overlap() {
+    check_answers(&[
+        ("logical_product((2,2,2):(1,3,11), 2:1)", "((2,2,2),2):((1,3,11),22)"),
+        ("logical_product((3,2,2):(1,5,29), 4:1)", "((3,2,2),(2,2)):((1,5,29),(10,58))"),
+    ]);
+}
+
+#[test]
+fn tilers() {
+    check_answers(&[
+        ("compose((6,20,3), <_, 5:2>)", "(6,5,3):(1,12,120)"),
+        ("logical_divide((6,20), (_, 5))", "(6,(5,4)):(1,(6,30))"),
+        ("zipped_divide(Sw<2,0,2> o (6,20), <3,5>)", "Sw<2,0,2> o 0 o ((3,5),(2,4)):((1,6),(3,30))"),
+        ("local_tile((6,20,7), <3,5>, (1,_))", "3 o (3,5,4,7):(1,6,30,120)"),
+        ("blocked_product(3:2, 4:1)", "((3,(2,2))):((2,(1,6)))"),
+        ("blocked_product(3:1, (2,5))", "((3,2),(1,5)):((1,3),(0,6))"),
+        ("compose(identity(3,5), 2:4)", "2:1@0+1@1"),
+    ]);
+    check_errors(&[
+        ("logical_divide(8:1, (2,2):(1,3))", "would drop elements"),
+        ("logical_divide(8:1, 4:-1)", "at least 0"),
+        ("logical_divide(8:1, 0:1)", "size 0"),
+        ("zipped_divide((8,(7,(3,5))):(1,(99,(9,40))), <2,<7,2>>)", "in mode <1,1>"),
+        ("logical_divide(8:1, <2,2>)", "tiler <2:1,2:1> does not fit"),
+        ("logical_product(4294967296:1, 4294967296:1)", "overflow"),
+        ("logical_product(identity(3,5), 2:1)", "expected a layout of offsets"),
+        ("tile_to_shape((2,5), (6,11))", "divisor"),
+        ("thread_value((3,2):(1,4), (2,2))", "has offset 3"),
+        ("local_tile((6,20), <3,5>, (2,0))", "outside"),
+    ]);
+    assert_eq!(Tiler::from_shape(3), Ok(Layout::from_leaves([Leaf::new(3, 1)]).unwrap().into()));
+}
