@@ -43,8 +43,14 @@ fn each_line_gets_one_line() {
     input.extend([b'('; 300_000]);
     input.extend(b"\nsize((3, 5))");
     let output = run(&["eval"], &input);
-    let starts =
-        ["(4,8):(1,4)", "", "error: no layout is", "error: syntax: unexpected", "error: the length of the text", "15"];
+    let starts = [
+        "(4,8):(1,4)",
+        "",
+        "error: no layout is",
+        "error: syntax: unexpected",
+        "error: the length of the text",
+        "15",
+    ];
     let lines: Vec<&str> = text(&output.stdout).lines().collect();
     assert!(output.status.success() && lines.len() == starts.len() && lines[1].is_empty(), "{lines:?}");
     assert!(lines.iter().zip(starts).all(|(line, start)| line.starts_with(start)), "{lines:?}");
@@ -53,7 +59,8 @@ fn each_line_gets_one_line() {
 #[test]
 fn an_answer_comes_before_the_next_line() {
     let mut child = start(&["eval"]);
-    let (mut input, mut answers) = (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
+    let (mut input, mut answers) =
+        (child.stdin.take().unwrap(), BufReader::new(child.stdout.take().unwrap()).lines());
     writeln!(input, "size((3,5))").unwrap();
     assert_eq!(answers.next().unwrap().unwrap(), "15");
     drop(input);
@@ -112,13 +119,20 @@ fn the_manual_is_current() {
     for session in sessions {
         let (command, expected) = session.split("\n```").next().unwrap().split_once('\n').unwrap();
         let pieces = command.split('\'').enumerate();
-        let mut arguments: Vec<&str> =
-            pieces.flat_map(|(n, piece)| if n % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() }).collect();
+        let mut arguments: Vec<&str> = pieces
+            .flat_map(|(n, piece)| if n % 2 == 1 { vec![piece] } else { piece.split_whitespace().collect() })
+            .collect();
         let scratch = concat!(env!("CARGO_TARGET_TMPDIR"), "/picture.svg");
-        let picture = arguments.last_mut().filter(|last| last.ends_with(".svg")).map(|last| std::mem::replace(last, scratch));
+        let picture = arguments
+            .last_mut()
+            .filter(|last| last.ends_with(".svg"))
+            .map(|last| std::mem::replace(last, scratch));
 
         let output = run(&arguments, b"");
-        assert_eq!(format!("{}{}", text(&output.stdout), text(&output.stderr)).trim_end(), expected.trim_end());
+        assert_eq!(
+            format!("{}{}", text(&output.stdout), text(&output.stderr)).trim_end(),
+            expected.trim_end()
+        );
         if let Some(picture) = picture {
             assert!(std::fs::read_to_string(scratch).unwrap() == docs(picture), "{picture} is out of date");
         }

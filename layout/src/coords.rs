@@ -7,6 +7,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::layout::flat_part;
+use crate::limits::MAX_AXES;
 use crate::tuple::write_list;
 use crate::{IntTuple, Layout, LayoutError, Leaf, Nested, OffsetLayout, Result};
 
@@ -51,7 +52,10 @@ impl CoordLayout {
     }
 
     pub(crate) fn from_axes(axes: impl IntoIterator<Item = Result<OffsetLayout>>) -> Result<Self> {
-        let axes = axes.into_iter().collect::<Result<Vec<_>>>()?;
+        let axes = axes.into_iter().take(MAX_AXES + 1).collect::<Result<Vec<_>>>()?;
+        if axes.len() > MAX_AXES {
+            return Err(LayoutError::TOO_MANY_AXES);
+        }
         if axes.is_empty() {
             return Err(LayoutError::invalid("the number of axes", 0, "at least 1"));
         }

@@ -3,7 +3,7 @@
 use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 
-use crate::limits::{MAX_DEPTH, MAX_ENUMERATION};
+use crate::limits::{MAX_AXES, MAX_DEPTH, MAX_ENUMERATION};
 use crate::{CompositionError, IntTuple, Layout, Leaf, TilingError};
 
 /// The result of an operation of the algebra.
@@ -182,6 +182,8 @@ pub enum LayoutError {
 
 impl LayoutError {
     pub(crate) const TOO_DEEP: Self = Self::Limit { what: "the depth of nesting", limit: MAX_DEPTH as i64 };
+
+    pub(crate) const TOO_MANY_AXES: Self = Self::Limit { what: "the number of axes", limit: MAX_AXES as i64 };
 
     /// The error of the step that failed, without the operation around it.
     pub fn root_cause(&self) -> &LayoutError {

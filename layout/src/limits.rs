@@ -6,6 +6,9 @@ pub const MAX_DEPTH: usize = 64;
 /// The most modes in one layout, counting leaves and tuples at every level.
 pub const MAX_MODES: usize = 1024;
 
+/// The most axes of a coordinate layout.
+pub const MAX_AXES: usize = 64;
+
 /// The most points that one question enumerates. Past it the answer is "undecided", "unknown" or a refusal.
 pub const MAX_ENUMERATION: i64 = 1 << 20;
 

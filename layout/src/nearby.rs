@@ -6,13 +6,20 @@ use crate::{Layout, Leaf};
 
 /// How far each number is moved. Larger ones also try the powers of two around them.
 const DISTANCE: i64 = 32;
-/// How many leaves are varied, which bounds the time that printing an error takes.
-const LEAVES: usize = 12;
+/// Operands with more leaves get no suggestion, which bounds the time that printing an error takes.
+const LEAVES: usize = 24;
 /// How many points each trial may enumerate.
 const BUDGET: i64 = 64;
 
-/// The closest layout that `works` and differs from `operand` in one extent or one stride.
-pub(crate) fn nearby(operand: &Layout, works: impl Fn(&Layout, i64) -> bool) -> Option<Layout> {
+/// The closest layout that `works` with `other` and differs from `operand` in one extent or one stride.
+pub(crate) fn nearby(
+    other: &Layout,
+    operand: &Layout,
+    works: impl Fn(&Layout, i64) -> bool,
+) -> Option<Layout> {
+    if other.leaves().len().max(operand.leaves().len()) > LEAVES {
+        return None;
+    }
     let moved = |value: i64, round: i64| {
         let below = 1_i64 << value.max(1).ilog2();
         if round <= DISTANCE {
@@ -22,7 +29,7 @@ pub(crate) fn nearby(operand: &Layout, works: impl Fn(&Layout, i64) -> bool) -> 
         }
     };
     (1..DISTANCE + 62).find_map(|round| {
-        let leaves = operand.leaves().iter().enumerate().filter(|(_, leaf)| leaf.moves()).take(LEAVES);
+        let leaves = operand.leaves().iter().enumerate().filter(|(_, leaf)| leaf.moves());
         let mut changes = leaves.flat_map(|(position, leaf)| {
             let extents = moved(leaf.extent, round).into_iter().flatten().map(|n| Leaf::new(n, leaf.stride));
             let strides = moved(leaf.stride, round).into_iter().flatten().map(|d| Leaf::new(leaf.extent, d));

@@ -5,7 +5,11 @@ use alloc::string::String;
 
 use num_integer::Integer;
 
+use crate::layout::{Leaves, flat_part};
 use crate::{Layout, LayoutError, Leaf, Result};
+
+/// Smaller factors are tried for a hint only below this.
+const MAX_SUGGESTED: i64 = 256;
 
 fn check_positive(what: &'static str, value: i64) -> Result<()> {
     if value > 0 { Ok(()) } else { Err(LayoutError::invalid(what, value, "at least 1")) }
@@ -33,29 +37,38 @@ impl Layout {
     /// ```
     pub fn upcast(&self, factor: i64) -> Result<Layout> {
         check_positive("the factor", factor)?;
-        let mut inside = crate::layout::Leaves::new();
-        let wide = self.map_leaves(|_, leaf| {
-            let Leaf { extent, stride } = leaf;
+        self.widen(factor).map_err(|reason| {
+            let works = |&smaller: &i64| factor % smaller == 0 && self.widen(smaller).is_ok();
+            let hint = (2..factor.min(MAX_SUGGESTED))
+                .rfind(works)
+                .map(|smaller| format!("; a factor of {smaller} would work"));
+            self.cannot_recast(factor, reason + &hint.unwrap_or_default())
+        })
+    }
+
+    /// The upcast, or what is in its way.
+    fn widen(&self, factor: i64) -> Result<Layout, String> {
+        let mut inside = Leaves::new();
+        let wide = self.replace_leaves(|_, leaf @ Leaf { extent, stride }, wide| {
             if stride % factor == 0 {
-                return Ok(Leaf::new(extent, stride / factor));
+                wide.leaf(Leaf::new(extent, stride / factor));
+            } else if extent <= 1 {
+                wide.leaf(Leaf::new(extent, stride.signum()));
+            } else {
+                let taken = extent.min(factor / stride.abs());
+                if factor % stride != 0 || extent % taken != 0 {
+                    return Err(format!("mode {leaf} would split a wide element"));
+                }
+                inside.push(Leaf::new(taken, stride));
+                wide.leaf(Leaf::new(extent / taken, stride.signum()));
             }
-            if extent <= 1 {
-                return Ok(Leaf::new(extent, stride.signum()));
-            }
-            let taken = extent.min(factor / stride.abs());
-            if factor % stride != 0 || extent % taken != 0 {
-                return Err(self.cannot_recast(factor, format!("mode {leaf} would split a wide element")));
-            }
-            inside.push(Leaf::new(taken, stride));
-            Ok(Leaf::new(extent / taken, stride.signum()))
+            Ok(())
         })?;
-        let inside = Layout::from_leaves(inside)?;
+        let inside = flat_part(&inside);
         if self.size() > 0 && !(inside.size() == factor && inside.is_contiguous()) {
-            return Err(
-                self.cannot_recast(factor, format!("inside a wide element it has {inside}, not {factor}:1"))
-            );
+            return Err(format!("inside a wide element it has {inside}, not {factor}:1"));
         }
-        Ok(wide)
+        Ok(wide.finish_part())
     }
 
     /// The layout of elements `factor` times as narrow. The first leaf of stride 1 or -1 takes the new elements.

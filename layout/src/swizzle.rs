@@ -179,7 +179,8 @@ impl SwizzledLayout {
     pub fn recast(&self, from: i64, to: i64) -> Result<Self> {
         let (down, up) = recast_factors(from, to)?;
         let layout = self.layout.recast(from, to)?;
-        let offset = self.offset.checked_mul(down).filter(|offset| offset % up == 0).map(|offset| offset / up);
+        let offset =
+            self.offset.checked_mul(down).filter(|offset| offset % up == 0).map(|offset| offset / up);
         let offset = offset.ok_or(LayoutError::invalid(
             "the offset",
             self.offset,

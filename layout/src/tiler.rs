@@ -183,7 +183,9 @@ pub struct TilingError {
 impl TilingError {
     /// A tile that works and differs from this one in a single number.
     pub fn nearby(&self) -> Option<Layout> {
-        nearby(&self.tile, |tile, budget| self.operation.on_layouts(&self.layout, tile, budget).is_ok())
+        nearby(&self.layout, &self.tile, |tile, budget| {
+            self.operation.on_layouts(&self.layout, tile, budget).is_ok()
+        })
     }
 }
 

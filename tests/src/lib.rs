@@ -2,6 +2,7 @@
 
 mod devices;
 mod dispatch;
+pub mod named_layouts;
 mod number;
 
 pub use devices::{adapter, executors, open, portable};

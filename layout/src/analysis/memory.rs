@@ -145,8 +145,9 @@ impl Access {
         }
         let top = phases.iter().flatten().copied().max().unwrap_or(0).max(1);
         let ways = |swizzle, offsets: &Vec<i64>| self.busiest_bank(offsets, swizzle).0;
-        let mut best =
-            (phases.iter().map(|phase| ways(Swizzle::IDENTITY, phase)).max().unwrap_or(1), Swizzle::IDENTITY);
+        let worst =
+            |swizzle, phases: &[Vec<i64>]| phases.iter().map(|phase| ways(swizzle, phase)).max().unwrap_or(1);
+        let mut best = (worst(Swizzle::IDENTITY, &phases), Swizzle::IDENTITY);
 
         // Only the bits that choose the bank are worth changing.
         let bank_bits = i64::from((self.banks * self.bank_bytes / self.element_bytes).max(1).ilog2());
@@ -157,10 +158,11 @@ impl Access {
                 (vector_bits..=bank_bits - bits).flat_map(|m| (bits..=top_bit - m).map(move |s| (m, s)))
             {
                 let (true, Ok(swizzle)) = (best.0 > 1, Swizzle::new(bits, base, shift)) else { continue };
-                let better = phases.iter().try_fold(1, |most, phase| {
-                    Some(most.max(ways(swizzle, phase))).filter(|&most| most < best.0)
-                });
-                best = better.map_or(best, |ways| (ways, swizzle));
+                match phases.iter().position(|phase| ways(swizzle, phase) >= best.0) {
+                    // The phase that rules out one swizzle tends to rule out the next.
+                    Some(no_better) => phases.swap(0, no_better),
+                    None => best = (worst(swizzle, &phases), swizzle),
+                }
             }
         }
         Ok(best.1)

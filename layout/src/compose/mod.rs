@@ -96,7 +96,8 @@ impl Outer {
                     }
                 }
                 offset += i128::from(rest) * i128::from(last.stride);
-                for Bounded { boundary, residue, reach, .. } in &mut *modes { *reach += (taken - 1) * *residue;
+                for Bounded { boundary, residue, reach, .. } in &mut *modes {
+                    *reach += (taken - 1) * *residue;
                     if *reach >= *boundary {
                         return Err(());
                     }

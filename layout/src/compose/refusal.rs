@@ -77,7 +77,7 @@ impl CompositionError {
 
     /// A right operand that works and differs from this one in a single number.
     pub fn nearby(&self) -> Option<Layout> {
-        nearby(&self.inner, |inner, budget| self.outer.compose_within(inner, budget).is_ok())
+        nearby(&self.outer, &self.inner, |inner, budget| self.outer.compose_within(inner, budget).is_ok())
     }
 
     /// The message without the suggestion.

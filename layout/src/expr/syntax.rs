@@ -4,11 +4,8 @@ use alloc::vec::Vec;
 
 use super::Value;
 use super::operands::{Operands, at};
-use crate::limits::MAX_MODES;
+use crate::limits::MAX_AXES;
 use crate::{CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Tiler};
-
-/// How many axes the strides of a coordinate layout may name.
-const MAX_AXES: i64 = MAX_MODES as i64;
 
 /// `(a, b)`. A tuple of layouts is a tiler, as C++ prints one.
 pub(super) fn tuple(operands: &Operands) -> Result<Value> {
@@ -56,8 +53,11 @@ pub(super) fn layout(operands: &Operands) -> Result<Value> {
 /// `step@axis`.
 pub(super) fn step(operands: &Operands) -> Result<Value> {
     let axis: i64 = operands.get(1)?;
-    if !(0..MAX_AXES).contains(&axis) {
-        return Err(LayoutError::invalid("an axis", axis, "from 0 to 1023"));
+    if axis < 0 {
+        return Err(LayoutError::invalid("an axis", axis, "at least 0"));
+    }
+    if axis >= MAX_AXES as i64 {
+        return Err(LayoutError::TOO_MANY_AXES);
     }
     let mut steps = alloc::vec![0; axis as usize];
     steps.push(operands.get(0)?);

@@ -113,7 +113,10 @@ fn check(text: &str) -> Result<(), TestCaseError> {
         ),
         Err(error) => {
             prop_assert!(text.get(error.span.clone()).is_some());
-            prop_assert!(!error.to_string().contains(|c: char| c.is_control() || c == '\u{2028}'), "not one line");
+            prop_assert!(
+                !error.to_string().contains(|c: char| c.is_control() || c == '\u{2028}'),
+                "not one line"
+            );
         }
     }
     Ok(())

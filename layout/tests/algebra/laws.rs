@@ -197,7 +197,7 @@ fn recasting_never_splits_an_element() {
         ("upcast(Sw<3,4,3> o 32 o (8,128):(128,1), 16)", "Sw<3,0,3> o 2 o (8,8):(8,1)"),
     ]);
     check_errors(&[
-        ("upcast(6:1, 4)", "would split"),
+        ("upcast(6:1, 4)", "would split a wide element; a factor of 2 would work"),
         ("upcast(4:2, 4)", "inside a wide element"),
         ("upcast((4,3):(1,6), 4)", "would split"),
         ("upcast(Sw<3,1,3> o 64:1, 4)", "base"),

@@ -1,7 +1,7 @@
 //! Text as people paste it, and text that is refused.
 
 use cosize_layout::expr::Function;
-use cosize_layout::limits::{MAX_DEPTH, MAX_MODES, MAX_TEXT};
+use cosize_layout::limits::{MAX_AXES, MAX_DEPTH, MAX_MODES, MAX_TEXT};
 use cosize_layout::{Layout, Leaf};
 use proptest::prelude::*;
 
@@ -102,6 +102,8 @@ fn limits_hold_exactly() {
         (&"1+".repeat(30_000), "depth of nesting"),
         (&"1:1 o ".repeat(10_000), "depth of nesting"),
         (&wide(MAX_MODES), "number of modes is past the limit of 1024"),
+        (&format!("identity{}", wide(MAX_AXES + 1)), "number of axes is past the limit of 64"),
+        (&format!("2:1@{MAX_AXES}"), "number of axes"),
         (&long(MAX_TEXT + 1), "length of the text"),
     ]);
     assert!(Layout::from_leaves(std::iter::repeat(Leaf::new(1, 0))).is_err());

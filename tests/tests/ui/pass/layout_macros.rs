@@ -107,6 +107,10 @@ fn names() {
     assert_eq!((tiles::SHAPE, layout!(tiles::SHAPE)), (layout!((3, 5) : (1, 3)), layout!((3, 5) : (1, 3))));
     assert_eq!((tiles::EARLY, layout!(tiles::CHOSEN)), (layout!(6 : 1), layout!(2 : 1)));
     assert_eq!(MASK.axes().len(), 2);
+
+    use cosize_tests::named_layouts::{self, TILES as FROM_ANOTHER_CRATE};
+    assert_eq!(layout!(mode(FROM_ANOTHER_CRATE, 0)), layout!((3, 5) : (20, 1)));
+    assert_eq!(layout!(size(named_layouts::TILES)), 120);
 }
 
 fn run_time_values() -> Result<(), LayoutError> {
