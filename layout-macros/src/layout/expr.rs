@@ -81,9 +81,20 @@ impl LayoutExpr {
         }
     }
 
-    /// The first name in it whose own definition has failed.
-    pub(super) fn failed_name(&self, imports: &Imports) -> Option<&Path> {
-        self.names().find(|path| imports.get(path).is_some_and(Definition::has_failed))
+    /// A value of the right type for an expression that has failed, so that its uses cause no more errors.
+    pub(super) fn stand_in(&self, imports: &Imports) -> Value {
+        let inputs = self.source.inputs.iter().enumerate().map(|(position, input)| match input {
+            Input::Name(path) if let Some(value) = imports.get(path).and_then(printed_value) => {
+                Staged::Known(value)
+            }
+            Input::Name(_) => Staged::Input(position, false),
+            Input::RunTime(_, is_integer) => Staged::Input(position, *is_integer),
+        });
+        self.expr.stand_in(&inputs.collect::<Vec<_>>())
+    }
+
+    pub(super) fn has_run_time_values(&self) -> bool {
+        self.source.inputs.iter().any(|input| matches!(input, Input::RunTime(..)))
     }
 
     fn located(&self, error: &ExprError) -> syn::Error {
@@ -94,6 +105,11 @@ impl LayoutExpr {
     }
 }
 
+/// `layouts!` exports a value as the text that it prints.
+fn printed_value(definition: &Definition) -> Option<Value> {
+    syn::parse2::<syn::LitStr>(definition.tokens.clone()).ok()?.value().parse().ok()
+}
+
 /// The value of a named layout, or of an exported `const` whose expression the algebra can read.
 fn value_of(path: &Path, definition: Option<&Definition>) -> syn::Result<Option<Value>> {
     let unusable =
@@ -102,8 +118,8 @@ fn value_of(path: &Path, definition: Option<&Definition>) -> syn::Result<Option<
     if definition.has_failed() {
         return Ok(None);
     }
-    if let Ok(printed) = syn::parse2::<syn::LitStr>(definition.tokens.clone()) {
-        return printed.value().parse().map(Some).map_err(|_| unusable());
+    if let Some(value) = printed_value(definition) {
+        return Ok(Some(value));
     }
     syn::parse2::<syn::ItemConst>(definition.tokens.clone())
         .and_then(|constant| {

@@ -9,7 +9,7 @@ mod named;
 mod source;
 
 use proc_macro2::TokenStream;
-use quote::ToTokens;
+use quote::quote;
 
 pub(crate) use expr::LayoutExpr;
 pub(crate) use named::{define, layouts};
@@ -34,7 +34,14 @@ fn expand(expr: &LayoutExpr, imports: &Imports) -> syn::Result<TokenStream> {
     let emitter = emit::Emitter::new();
     Ok(match expr.stage(imports)? {
         Some(staged) => emitter.expression(&expr.complete(staged)?, expr),
-        // That name's constant has the type of an error, about which the compiler says nothing more.
-        None => expr.failed_name(imports).to_token_stream(),
+        // A name has failed, and its error stops the build.
+        None => {
+            let (stand_in, cosize) = (emitter.constant(&expr.stand_in(imports)).1, import::crate_path());
+            if expr.has_run_time_values() {
+                quote!(#cosize::layout::Result::<_>::Ok(#stand_in))
+            } else {
+                stand_in
+            }
+        }
     })
 }

@@ -54,46 +54,45 @@ impl Named {
         Ok(expr)
     }
 
-    /// The items, and the definition that they export.
-    fn expand(&self, imports: &Imports) -> (TokenStream, Definition) {
-        let Self { attributes, visibility, name, .. } = self;
-        let (constant, definition) =
-            self.evaluate(imports).unwrap_or_else(|error| self.stub(&error.into_compile_error()));
-        let export = import::export(visibility, name, &definition);
-        (quote!(#(#attributes)* #[allow(dead_code)] #constant #export), definition)
-    }
-
-    fn evaluate(&self, imports: &Imports) -> syn::Result<(TokenStream, Definition)> {
-        let (Self { visibility, name, .. }, expr) = (self, self.parse_expression()?);
-        let Some(value) = expr.evaluate::<Value>(imports)? else {
-            return Ok(self.stub(&expr.failed_name(imports).to_token_stream()));
-        };
-        let definition =
-            Definition::new("layout", name, value.to_string().to_token_stream(), Imports::default());
-        // Other macros see a bare shape as it is, but its constant is a layout.
+    /// The value that other macros see, and the value of the `const`. They differ for a bare shape.
+    fn evaluate(&self, imports: &Imports) -> syn::Result<Option<[Value; 2]>> {
+        let expr = self.parse_expression()?;
+        let Some(value) = expr.evaluate::<Value>(imports)? else { return Ok(None) };
         let constant = match value {
-            Value::Tuple(Nested::Tuple(_)) => {
-                expr.complete(Staged::Known(value.clone()))?.known().unwrap_or(value)
-            }
-            _ => value,
+            Value::Tuple(Nested::One(_)) => Some(value.clone()),
+            _ => expr.complete(Staged::Known(value.clone()))?.known(),
         };
-        let ((rust_type, initializer), summary) =
-            (Emitter::new().constant(&constant), format!("`{constant}`"));
-        Ok((
-            quote!(#[doc = ""] #[doc = #summary] #visibility const #name: #rust_type = #initializer;),
-            definition,
-        ))
+        Ok(constant.map(|constant| [value, constant]))
     }
 
-    /// A constant whose type is an error, so that the compiler says nothing about its uses.
-    fn stub(&self, error_type: &TokenStream) -> (TokenStream, Definition) {
-        let Self { visibility, name, .. } = self;
-        let items = quote! {
-            #visibility const #name: #name = loop {};
-            #[allow(non_camel_case_types, dead_code)]
-            #visibility type #name = #error_type;
+    /// The items, and the definition that they export. After an error both are stand-ins.
+    fn expand(&self, imports: &Imports) -> (TokenStream, Definition) {
+        let Self { attributes, visibility, name, expression } = self;
+        let printed = |value: &Value| value.to_string().to_token_stream();
+        let (definition, constant, error) = match self.evaluate(imports) {
+            Ok(Some([value, constant])) => {
+                (Definition::new("layout", name, printed(&value), Imports::default()), constant, None)
+            }
+            failure => {
+                let expr = LayoutExpr::new(expression.clone(), false)
+                    .or_else(|_| LayoutExpr::new(quote!(1:0), false));
+                let stand_in = expr.expect("1:0 is a layout").stand_in(imports);
+                let definition = Definition { tokens: printed(&stand_in), ..Definition::failed(name) };
+                (definition, stand_in, failure.err().map(syn::Error::into_compile_error))
+            }
         };
-        (items, Definition::failed(name))
+        let (rust_type, initializer) = Emitter::new().constant(&constant);
+        let (export, summary) = (import::export(visibility, name, &definition), format!("`{constant}`"));
+        let items = quote! {
+            #error
+            #(#attributes)*
+            #[doc = ""]
+            #[doc = #summary]
+            #[allow(dead_code)]
+            #visibility const #name: #rust_type = #initializer;
+            #export
+        };
+        (items, definition)
     }
 }
 

@@ -57,16 +57,52 @@ impl Expr {
         self.stage_node(inputs, &mut |_| {})
     }
 
+    /// A value of the kind that the expression would give, to stand in for it after an error.
+    #[doc(hidden)]
+    pub fn stand_in(&self, inputs: &[Staged]) -> Value {
+        let text = match self.kind(inputs) {
+            _ if self.is_shape(self.kind(inputs)) => "1:0",
+            Kind::Int => "1",
+            Kind::Tuple => "(1)",
+            Kind::Layout => "1:0",
+            Kind::Offset => "0 o 1:0",
+            Kind::Swizzle => "Sw<0,0,0>",
+            Kind::Swizzled => "Sw<0,0,0> o 1:0",
+            Kind::Coords => "identity(1)",
+            Kind::Tiler => "<1>",
+            Kind::Bool => "is_contiguous(1)",
+            Kind::OneToOne => "one_to_one(1)",
+        };
+        text.parse().expect("each stand-in is valid")
+    }
+
+    fn kind(&self, inputs: &[Staged]) -> Kind {
+        match &self.node {
+            Node::Int(_) => Kind::Int,
+            Node::Keep => Kind::Tuple,
+            Node::Input(input) => inputs.get(*input).map_or(Kind::Layout, Staged::kind),
+            Node::Call(function, operands) => {
+                function.kind(&operands.iter().map(|operand| operand.kind(inputs)).collect::<Vec<_>>())
+            }
+        }
+    }
+
+    /// Whether the expression, which gives this kind, is only a shape.
+    fn is_shape(&self, kind: Kind) -> bool {
+        match &self.node {
+            Node::Int(_) => true,
+            Node::Call(function, _) if function.name() != "()" => false,
+            _ => kind == Kind::Tuple,
+        }
+    }
+
     /// Turns the value of an expression that is only a shape into its column-major layout.
     #[doc(hidden)]
     pub fn complete(&self, staged: Staged) -> Result<Staged, ExprError> {
-        let is_shape = match &self.node {
-            Node::Int(_) => true,
-            Node::Call(function, _) if function.name() != "()" => false,
-            _ => staged.kind() == Kind::Tuple,
-        };
         match Function::find("column_major") {
-            Some(function) if is_shape => self.apply(function, alloc::vec![staged], &mut |_| {}),
+            Some(function) if self.is_shape(staged.kind()) => {
+                self.apply(function, alloc::vec![staged], &mut |_| {})
+            }
             _ => Ok(staged),
         }
     }

@@ -19,11 +19,13 @@ layouts! {
     NOT_A_LAYOUT = coalesce(one_to_one(4 : 1));
     NOT_AN_OPERAND = coalesce(ANSWER);
     EMPTY = ;
+    STAGE = swizzle(3, 0, 2, (8, 8));
     NO_EQUALS (4, 8) : (1, 4);
 }
 
 const STUB: Layout = layout!(coalesce(tiles::USES_BAD));
 
 fn main() {
+    let _ = (STAGE.swizzle, layout!(size(STAGE)) + 1);
     let _ = (STUB, tiles::BAD.size(), ALSO_USES_BAD, layout!(coalesce(tiles::BAD)).size());
 }

@@ -16,5 +16,5 @@ fn main() {
     layout!(swizzle(3, 0, 2));
     layout!(bank_conflicts((32, 4) : (1, 32), 4, 4));
     layout!(coalesce((4, 8), (1, 1, 1)));
-    layout!(compose((2, 3, 3, 2) : (1@0, 2@0, 1@1, 3@1), 6 : 7));
+    layout!(compose((2, 9, 2) : (1@0, 0, 1@1), 6 : 7));
 }
