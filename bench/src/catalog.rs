@@ -1,0 +1,134 @@
+//! The list of cases, and choosing from it.
+
+use anyhow::{Result, ensure};
+
+use crate::case::{Case, Distribution, Dtype, Goal, Work};
+use crate::random;
+
+/// For each row from 1, the most that our time may be of the fastest peer's.
+const TARGETS: [f64; 18] =
+    [1.03, 1.05, 1.03, 1.03, 1.05, 0.95, 1.0, 1.05, 1.0, 1.0, 1.0, 0.55, 0.7, 0.45, 0.4, 1.0, 0.9, 1.0];
+
+/// A smaller extent that is as well aligned, so that only the size changes.
+fn shrunk(extent: usize, divisor: usize) -> usize {
+    let extent = (extent / divisor).max(1);
+    if extent < 8 { extent } else { extent / 8 * 8 }
+}
+
+fn row(number: usize, divisor: usize) -> Work {
+    let n = |log2: u32| shrunk(1 << log2, divisor);
+    match number {
+        1 => Work::Permute { shape: vec![n(28)], axes: vec![0] },
+        2 => Work::Sum { shape: vec![n(28)], axis: 0 },
+        3 => Work::Sum { shape: vec![n(22), 64], axis: 1 },
+        4 => Work::Sum { shape: vec![n(26), 4], axis: 1 },
+        5 => Work::Sum { shape: vec![n(14), 16384], axis: 0 },
+        6 => Work::Sum { shape: vec![n(22), 64], axis: 0 },
+        7 => Work::Argmax { length: n(28) },
+        8 => Work::Permute { shape: vec![n(14), 16384], axes: vec![1, 0] },
+        9 => Work::Permute { shape: vec![n(8), 64, 128, 128], axes: vec![0, 2, 3, 1] },
+        10 => Work::Gather { rows: n(20), width: 128, count: n(21) },
+        11 => Work::Gather { rows: n(26), width: 1, count: n(26) },
+        12 => Work::Bag { rows: n(20), width: 128, bags: n(16), size: 32 },
+        13 => Work::Scatter { rows: n(18), width: 128, count: n(21), unordered: false },
+        14 => Work::Propagate { sources: n(20), rows: n(18), width: 128, count: n(21) },
+        15 | 16 => Work::Scatter { rows: 256, width: 1, count: n(26), unordered: number == 15 },
+        17 => Work::Softmax { rows: n(16), width: 4096 },
+        _ => Work::Double { length: 256, launches: 1000 },
+    }
+}
+
+fn with_odd_extents(mut work: Work) -> Work {
+    match &mut work {
+        Work::Permute { shape, .. } => shape.iter_mut().for_each(|extent| *extent -= 1),
+        Work::Sum { shape, axis } => shape[*axis] -= 1,
+        Work::Gather { width, .. } | Work::Scatter { width, .. } => *width -= 1,
+        _ => unreachable!("only sums, permutes, gathers and scatters have odd forms"),
+    }
+    work
+}
+
+/// Every case, with sizes divided by `divisor`. Those that could stall a device come last.
+pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
+    let variant = |number, suffix, group, goal| {
+        Case::new(format!("{number}-{suffix}"), group, row(number, divisor), goal)
+    };
+    let mut cases = Vec::new();
+    for (number, target) in (1..).zip(TARGETS) {
+        let goal = Goal::Peers { at_most: Some(target) };
+        cases.push(Case::new(number.to_string(), "rows", row(number, divisor), goal));
+        if number == 13 {
+            let mut case = variant(number, "unordered", "rows", Goal::Peers { at_most: None });
+            if let Work::Scatter { unordered, .. } = &mut case.work {
+                *unordered = true;
+            }
+            cases.push(case);
+        }
+    }
+    for number in [3, 8, 10, 13] {
+        let cliff = |suffix, at_least| {
+            variant(number, suffix, "cliffs", Goal::Bandwidth { of: number.to_string(), at_least })
+        };
+        cases.push(Case { work: with_odd_extents(row(number, divisor)), ..cliff("odd", 0.7) });
+        cases.push(Case { offset: 1, ..cliff("offset", 0.7) });
+        cases.push(Case { dtype: Dtype::F16, ..cliff("f16", 0.85) });
+    }
+    for number in 1..=17 {
+        let goal = Goal::Linear { of: number.to_string(), within: 1.5 };
+        cases.push(Case { work: row(number, 10 * divisor), ..variant(number, "tenth", "growth", goal) });
+    }
+    let sparse = |name, rows, goal| {
+        let (rows, count) = (shrunk(rows, divisor), shrunk(10_000, divisor));
+        Case::new(name, "sparse", Work::Scatter { rows, width: 32, count, unordered: false }, goal)
+    };
+    cases.push(sparse("sparse-small", 100_000, Goal::Baseline));
+    cases.push(sparse("sparse-large", 10_000_000, Goal::Time { of: "sparse-small".into(), at_most: 2.0 }));
+    for (number, work) in (1..).zip(random::shapes(divisor, seed)) {
+        cases.push(Case::new(format!("random-{number}"), "random", work, Goal::Eager { at_most: 1.3 }));
+    }
+    for (suffix, indices) in [("zipf", Distribution::Zipf), ("equal", Distribution::Equal)] {
+        for number in 12..=16 {
+            let goal = Goal::Time { of: number.to_string(), at_most: 2.0 };
+            cases.push(Case { indices, ..variant(number, suffix, "skew", goal) });
+        }
+    }
+    cases
+}
+
+fn matches(case: &Case, term: &str) -> bool {
+    match term.split_once('*') {
+        Some((start, end)) => case.name.starts_with(start) && case.name.ends_with(end),
+        None => term == case.name || term == case.group,
+    }
+}
+
+/// The cases that match a term of `filter` (all, if it has none) with their baselines, less those that match `skip`.
+pub fn select(cases: &[Case], filter: &[String], skip: &[String]) -> Result<Vec<Case>> {
+    for term in filter.iter().chain(skip) {
+        let known = cases.iter().any(|case| matches(case, term.trim()));
+        ensure!(known, "{term:?} is no case's name or group; --list prints them");
+    }
+    let any = |case: &Case, terms: &[String]| terms.iter().any(|term| matches(case, term.trim()));
+    let wanted: Vec<_> = cases.iter().filter(|case| filter.is_empty() || any(case, filter)).collect();
+    let needed =
+        |name: &str| wanted.iter().any(|case| case.name == name || case.goal.baseline() == Some(name));
+    Ok(cases.iter().filter(|case| needed(&case.name) && !any(case, skip)).cloned().collect())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn names(filter: &[&str], skip: &[&str]) -> Result<Vec<String>> {
+        let owned = |terms: &[&str]| terms.iter().map(|term| term.to_string()).collect::<Vec<_>>();
+        Ok(select(&all(1, 0), &owned(filter), &owned(skip))?.into_iter().map(|case| case.name).collect())
+    }
+
+    #[test]
+    fn filters_bring_baselines_and_refuse_unknown_terms() -> Result<()> {
+        assert_eq!(names(&["1", " 8-odd"], &[])?, ["1", "8", "8-odd"]);
+        assert_eq!(names(&["3-*"], &["3", "*-f16", "growth"])?, ["3-odd", "3-offset"]);
+        assert!(names(&["19"], &[]).unwrap_err().to_string().contains("\"19\""));
+        Ok(())
+    }
+}

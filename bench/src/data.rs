@@ -1,0 +1,99 @@
+//! Random inputs. Each value is a hash of its position, so the references need no copy of them.
+
+use bytemuck::Pod;
+use cosize::{Element, Float, Gpu, Layout, Tensor, f16, wgpu};
+use rayon::prelude::*;
+
+use crate::case::{Case, Distribution, Dtype, elements};
+
+/// What a case can write.
+pub trait Output: Element + Pod + Into<f64> {
+    /// The greatest relative error from rounding a result to this type, twice.
+    const ROUNDING: f64;
+}
+
+impl Output for u32 {
+    const ROUNDING: f64 = 0.0;
+}
+
+impl Output for f32 {
+    const ROUNDING: f64 = f32::EPSILON as f64;
+}
+
+impl Output for f16 {
+    const ROUNDING: f64 = f16::EPSILON.to_f64_const();
+}
+
+/// What a case can read.
+pub trait Input: Output + Float {
+    fn rounded(value: f32) -> Self;
+
+    /// The element at this position of the pool: between -1 and 1, and most often near 0.
+    fn at(position: usize) -> Self {
+        let bits = hash(position as u64);
+        Self::rounded(((bits >> 32) as i64 - i64::from(bits as u32)) as f32 / (1_u64 << 32) as f32)
+    }
+}
+
+impl Input for f32 {
+    fn rounded(value: f32) -> Self {
+        value
+    }
+}
+
+impl Input for f16 {
+    fn rounded(value: f32) -> Self {
+        Self::from_f32(value)
+    }
+}
+
+/// Output `position` of SplitMix64.
+fn hash(position: u64) -> u64 {
+    let bits = (position + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    let bits = (bits ^ (bits >> 30)).wrapping_mul(0xbf58_476d_1ce4_e5b9);
+    let bits = (bits ^ (bits >> 27)).wrapping_mul(0x94d0_49bb_1331_11eb);
+    bits ^ (bits >> 31)
+}
+
+/// `count` indices below `extent`. Those of different streams are independent of each other and of the values.
+pub fn indices(distribution: Distribution, count: usize, extent: usize, stream: u64) -> Vec<i32> {
+    let draws = (0..count).into_par_iter().map(|item| hash(((stream + 1) << 40) + item as u64) >> 32);
+    match distribution {
+        Distribution::Uniform => draws.map(|draw| ((draw * extent as u64) >> 32) as i32).collect(),
+        Distribution::Equal => vec![extent as i32 / 3; count],
+        Distribution::Zipf => {
+            // A prime above any extent, so multiplying by it permutes the positions.
+            const SPREAD: u64 = 2_654_435_761;
+            let mut total = 0.0;
+            let add = |rank| {
+                total += 1.0 / rank as f64;
+                total
+            };
+            let cumulative: Vec<f64> = (1..=extent).map(add).collect();
+            let rank =
+                |draw| cumulative.partition_point(|&sum| sum < draw as f64 / (1_u64 << 32) as f64 * total);
+            draws.map(|draw| (rank(draw) as u64 * SPREAD % extent as u64) as i32).collect()
+        }
+    }
+}
+
+/// One buffer of values for each type. Every input is a view of one.
+pub struct Pools([wgpu::Buffer; 2]);
+
+impl Pools {
+    pub fn upload(gpu: &Gpu, cases: &[Case]) -> cosize::Result<Self> {
+        fn pool<T: Input>(gpu: &Gpu, cases: &[Case], dtype: Dtype) -> cosize::Result<wgpu::Buffer> {
+            let ends = cases.iter().filter(|case| case.dtype == dtype);
+            let length = ends.map(|case| case.offset + elements(&case.work.input())).max().unwrap_or(1);
+            let values: Vec<T> = (0..length).into_par_iter().map(T::at).collect();
+            Tensor::from_slice(gpu, &values, &[length])?.buffer().cloned()
+        }
+        Ok(Self([pool::<f32>(gpu, cases, Dtype::F32)?, pool::<f16>(gpu, cases, Dtype::F16)?]))
+    }
+
+    /// A row-major tensor that starts at the case's offset.
+    pub fn view<T: Input>(&self, gpu: &Gpu, case: &Case, shape: &[usize]) -> cosize::Result<Tensor<T>> {
+        let layout = Layout::new(elements(shape) as i64, 1)?;
+        Tensor::wrap(gpu, &self.0[case.dtype as usize], case.offset, layout)?.reshape(shape)
+    }
+}
