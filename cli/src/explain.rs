@@ -149,6 +149,16 @@ impl Notes {
         let rest = tile.complement(layout.size())?;
         self.line(format_args!("the tiles start at complement({tile}, {}) = {rest}", layout.size()));
         let tiles = Layout::from_modes([tile.clone(), rest])?;
+        if let Err(error) = layout.logical_divide(tile)
+            && let LayoutError::DropsElements { index } = error.root_cause()
+        {
+            self.line(format_args!(
+                "their indices are {}",
+                first_values(tiles.size(), |index| tiles.at(index))
+            ));
+            self.line(format_args!("none of them is {index}"));
+            return Ok(());
+        }
         if tiles.filter().cosize() > layout.size() {
             self.line(format_args!(
                 "they overhang: they reach index {}, and the size is {}",

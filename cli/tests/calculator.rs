@@ -91,6 +91,10 @@ fn explanations_give_the_reasons() {
     ] {
         assert!(printed(&["explain", expression]).contains(reason), "{expression}");
     }
+    assert!(
+        text(&run(&["explain", "logical_divide(8:1, (2,2):(1,3))"], b"").stdout)
+            .contains("none of them is 2")
+    );
 }
 
 #[test]
