@@ -4,6 +4,8 @@ mod devices;
 mod dispatch;
 pub mod named_layouts;
 mod number;
+mod tensors;
 
 pub use devices::{adapter, executors, open, portable};
 pub use number::{Convert, Value};
+pub use tensors::{refused, tabulate, vector};

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use cosize_codegen::call::reach;
 use cosize_codegen::dtype::Dtype;
-use cosize_layout::Layout;
+use cosize_layout::{Layout, Leaf};
 use smallvec::SmallVec;
 
 use crate::error::{invalid, require};
@@ -31,6 +31,16 @@ pub(crate) fn row_major(shape: &[usize]) -> Result<Layout> {
     Ok(Layout::row_major(
         &extents.map_err(|_| invalid!("shape", "an extent of {shape:?} does not fit an i64"))?,
     )?)
+}
+
+/// A hash of the set of a layout's offsets, which stays the same however an op arranges the axes.
+fn pattern(layout: &Layout) -> u64 {
+    let moving = layout.leaves().iter().filter(|leaf| leaf.extent > 1);
+    let mut leaves: SmallVec<[Leaf; 8]> =
+        moving.map(|leaf| Leaf::new(leaf.extent, leaf.stride.abs())).collect();
+    leaves.sort_by_key(|leaf| leaf.stride);
+    let sorted = Layout::from_leaves(leaves).map(|sorted| sorted.coalesce());
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(sorted.as_ref().unwrap_or(layout))
 }
 
 impl AnyTensor {
@@ -119,8 +129,7 @@ impl AnyTensor {
         let has_gaps = self.layout.size() < self.layout.cosize();
         (!elements.is_empty()).then(|| Region {
             bytes: elements.start as u64 * size..elements.end as u64 * size,
-            pattern: has_gaps
-                .then(|| BuildHasherDefault::<DefaultHasher>::new().hash_one(self.layout.leaves())),
+            pattern: has_gaps.then(|| pattern(&self.layout)),
         })
     }
 

@@ -1,4 +1,7 @@
 //! Kernels, ops and the runtime, on an adapter and on the CPU executor. One binary, because each costs a link.
 
+mod bad_input;
+mod faults;
 mod language;
 mod ops;
+mod runtime;

@@ -1,4 +1,4 @@
-//! The monoids that are not built in.
+//! The monoids that are not built in, and what finishes their totals.
 
 use crate::{Element, Float, device, monoid};
 
@@ -21,6 +21,13 @@ pub fn add_exponentials<A: Float>(a: Exponentials<A>, b: Exponentials<A>) -> Exp
 pub fn logarithm<A: Float>(total: Exponentials<A>) -> A {
     // The sum is below 1 only for no items, where `max` is the answer already.
     total.max + total.sum.max(1.0).ln()
+}
+
+/// `total / count`, where `total` is not negative if `count` is 0. WGSL leaves a division by zero to the driver.
+#[device]
+pub fn divided<A: Float>(total: A, count: u32) -> A {
+    let by_zero = if total > 0.0 { A::INFINITY } else { A::NAN };
+    if count == 0 { by_zero } else { total / count as A }
 }
 
 /// A mean, and the sum of the squared distances from it.

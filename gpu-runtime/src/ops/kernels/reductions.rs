@@ -1,6 +1,6 @@
 //! Each [`Reduction`], along an axis and along segments.
 
-use super::monoids::{Exponentials, Moments, add_exponentials, add_moments, logarithm};
+use super::monoids::{Exponentials, Moments, add_exponentials, add_moments, divided, logarithm};
 use crate::kernel;
 use crate::launch::Definition;
 use crate::ops::Reduction;
@@ -61,7 +61,7 @@ reductions! {
     Or: reduce_or, segment_or<Bits> = or(value as U) => total;
     All: reduce_all, segment_all<Element> = and(value as bool) => total;
     Any: reduce_any, segment_any<Element> = or(value as bool) => total;
-    Mean: reduce_mean, segment_mean<Float> = sum(value as U::Acc) => total / count as U::Acc;
+    Mean: reduce_mean, segment_mean<Float> = sum(value as U::Acc) => divided(total, count);
     L1: reduce_l1, segment_l1<Number> = sum((value as U::Acc).abs()) => total;
     L2: reduce_l2, segment_l2<Float> = sum(value as U::Acc * value as U::Acc) => total.sqrt();
     SumOfSquares: reduce_squares, segment_squares<Number> = sum(value as U::Acc * value as U::Acc) => total;
@@ -69,5 +69,5 @@ reductions! {
         add_exponentials(Exponentials { max: value as U::Acc, sum: 1.0 }) => logarithm(total);
     Variance: reduce_variance, segment_variance<Float> =
         add_moments(Moments { count: 1, mean: value as U::Acc, squares: 0.0 })
-            => total.squares / (count - count.min(correction)) as U::Acc;
+            => divided(total.squares, count - count.min(correction));
 }
