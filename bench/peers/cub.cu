@@ -27,7 +27,7 @@ struct Time {
     double ms;
 };
 
-// As in bench/src/measure.rs.
+// As in bench/src/timing.rs.
 constexpr double BATCH_SECONDS = 0.025;
 constexpr int BATCHES = 7;
 

@@ -16,7 +16,7 @@ import torch_jobs
 from results import Case, Result
 from torch_jobs import Call, Job
 
-# As in bench/src/measure.rs.
+# As in bench/src/timing.rs.
 BATCH_SECONDS, BATCHES = 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
 

@@ -52,6 +52,9 @@ def takes(peer: str, case: Case) -> bool:
             return kind in ("bag", "propagate") or (kind == "sum" and len(work["shape"]) == 2)
         case "cub":
             return cub_job(case) is not None
+        case "burn":
+            # Its one scatter that keeps every update has a thread for each column, so a vector gets one thread.
+            return kind != "scatter" or (work["width"] > 1 and not work["unordered"])
     return True
 
 

@@ -1,6 +1,6 @@
 //! What a case is. The peers and the report read these types as JSON.
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// One thing to check and time.
 #[derive(Clone, Debug, Serialize)]
@@ -16,7 +16,7 @@ pub struct Case {
 }
 
 /// An operation and its sizes. Tensors are row-major, and a `width` of 1 makes them vectors.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Work {
     /// Copies the input with its axes in this order.
@@ -65,7 +65,7 @@ pub enum Work {
     /// Adds a short vector to itself, in batches of `launches`.
     Double {
         length: usize,
-        launches: usize,
+        launches: u32,
     },
 }
 
@@ -172,6 +172,11 @@ impl Work {
             Self::Bag { bags, size, .. } => bags * size,
             _ => 0,
         }
+    }
+
+    /// The launches in a batch, where the work sets them.
+    pub fn fixed_launches(&self) -> Option<u32> {
+        if let Self::Double { launches, .. } = *self { Some(launches) } else { None }
     }
 
     /// The elements that must be read or written, and the indices that must be read.

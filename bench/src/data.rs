@@ -1,13 +1,15 @@
 //! Random inputs. Each value is a hash of its position, so the references need no copy of them.
 
+use std::fmt::Display;
+
 use bytemuck::Pod;
-use cosize::{Element, Float, Gpu, Layout, Tensor, f16, wgpu};
+use half::f16;
 use rayon::prelude::*;
 
-use crate::case::{Case, Distribution, Dtype, elements};
+use crate::case::{Distribution, Work};
 
 /// What a case can write.
-pub trait Output: Element + Pod + Into<f64> {
+pub trait Output: Pod + Into<f64> + Display + Send + Sync {
     /// The greatest relative error from rounding a result to this type, twice.
     const ROUNDING: f64;
 }
@@ -25,7 +27,7 @@ impl Output for f16 {
 }
 
 /// What a case can read.
-pub trait Input: Output + Float {
+pub trait Input: Output {
     fn rounded(value: f32) -> Self;
 
     /// The element at this position of the pool: between -1 and 1, and most often near 0.
@@ -56,7 +58,7 @@ fn hash(position: u64) -> u64 {
 }
 
 /// `count` indices below `extent`. Those of different streams are independent of each other and of the values.
-pub fn indices(distribution: Distribution, count: usize, extent: usize, stream: u64) -> Vec<i32> {
+fn draw(distribution: Distribution, count: usize, extent: usize, stream: u64) -> Vec<i32> {
     let draws = (0..count).into_par_iter().map(|item| hash(((stream + 1) << 40) + item as u64) >> 32);
     match distribution {
         Distribution::Uniform => draws.map(|draw| ((draw * extent as u64) >> 32) as i32).collect(),
@@ -77,23 +79,13 @@ pub fn indices(distribution: Distribution, count: usize, extent: usize, stream: 
     }
 }
 
-/// One buffer of values for each type. Every input is a view of one.
-pub struct Pools([wgpu::Buffer; 2]);
-
-impl Pools {
-    pub fn upload(gpu: &Gpu, cases: &[Case]) -> cosize::Result<Self> {
-        fn pool<T: Input>(gpu: &Gpu, cases: &[Case], dtype: Dtype) -> cosize::Result<wgpu::Buffer> {
-            let ends = cases.iter().filter(|case| case.dtype == dtype);
-            let length = ends.map(|case| case.offset + elements(&case.work.input())).max().unwrap_or(1);
-            let values: Vec<T> = (0..length).into_par_iter().map(T::at).collect();
-            Tensor::from_slice(gpu, &values, &[length])?.buffer().cloned()
-        }
-        Ok(Self([pool::<f32>(gpu, cases, Dtype::F32)?, pool::<f16>(gpu, cases, Dtype::F16)?]))
-    }
-
-    /// A row-major tensor that starts at the case's offset.
-    pub fn view<T: Input>(&self, gpu: &Gpu, case: &Case, shape: &[usize]) -> cosize::Result<Tensor<T>> {
-        let layout = Layout::new(elements(shape) as i64, 1)?;
-        Tensor::wrap(gpu, &self.0[case.dtype as usize], case.offset, layout)?.reshape(shape)
+/// The indices that the work reads through, and those that it writes through.
+pub fn indices(work: &Work, distribution: Distribution) -> [Vec<i32>; 2] {
+    let draw = |extent, stream| draw(distribution, work.index_count(), extent, stream);
+    match *work {
+        Work::Gather { rows, .. } | Work::Bag { rows, .. } => [draw(rows, 0), Vec::new()],
+        Work::Scatter { rows, .. } => [Vec::new(), draw(rows, 1)],
+        Work::Propagate { sources, rows, .. } => [draw(sources, 0), draw(rows, 1)],
+        _ => Default::default(),
     }
 }

@@ -4,9 +4,10 @@ use anyhow::Result;
 use cosize::ops::{self, Reduction, Scatter, Ties};
 use cosize::{Gpu, Segments, Tensor, kernel};
 
-use crate::case::{Case, Work};
-use crate::data::{self, Input, Pools};
+use crate::case::Work;
+use crate::data::{self, Input};
 use crate::measure::{Measurement, Trial};
+use crate::pools::Pools;
 use crate::reference;
 
 #[kernel]
@@ -29,23 +30,12 @@ fn double<T: Float>(x: In<T, N>, out: Out<T, N>) {
     }
 }
 
-/// The indices that a case reads through, and those that it writes through.
-fn indices(case: &Case) -> [Vec<i32>; 2] {
-    let draw = |extent, stream| data::indices(case.indices, case.work.index_count(), extent, stream);
-    match case.work {
-        Work::Gather { rows, .. } | Work::Bag { rows, .. } => [draw(rows, 0), Vec::new()],
-        Work::Scatter { rows, .. } => [Vec::new(), draw(rows, 1)],
-        Work::Propagate { sources, rows, .. } => [draw(sources, 0), draw(rows, 1)],
-        _ => Default::default(),
-    }
-}
-
 /// Sets a case up, checks it and times it.
-pub fn run<T: Input>(trial: &Trial, pools: &Pools) -> Result<Measurement> {
+pub fn run<T: Input + cosize::Float>(trial: &Trial, pools: &Pools) -> Result<Measurement> {
     let (gpu, case) = (trial.gpu, trial.case);
     let x: Tensor<T> = pools.view(gpu, case, &case.work.input())?;
-    let [from, to] = indices(case);
-    let reference = reference::of::<T>(case, &from, &to);
+    let [from, to] = data::indices(&case.work, case.indices);
+    let reference = reference::of::<T>(&case.work, case.offset, &from, &to);
     let upload = |indices: &[i32]| Tensor::from_slice(gpu, indices, &[indices.len()]);
     let (from, to) = (upload(&from)?, upload(&to)?);
     let measure =

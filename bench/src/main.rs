@@ -7,9 +7,11 @@ mod data;
 mod launch;
 mod measure;
 mod output;
+mod pools;
 mod probe;
 mod random;
 mod reference;
+mod timing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
@@ -19,9 +21,9 @@ use cosize::{Gpu, Options, f16};
 
 use crate::case::{Case, Dtype};
 use crate::check::Checker;
-use crate::data::Pools;
 use crate::measure::{Measurement, Trial};
 use crate::output::Printer;
+use crate::pools::Pools;
 
 /// What `--quick` divides sizes by.
 const QUICK_DIVISOR: usize = 1024;

@@ -1,9 +1,10 @@
 //! What each output element should be, in f64, without cosize.
 
+use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use crate::case::{Case, Work, elements};
-use crate::data::Input;
+use crate::case::{Work, elements};
+use crate::data::{Input, Output};
 
 /// Launches before the check. With two, a scatter that ignores its target's old values fails.
 pub const LAUNCHES: usize = 2;
@@ -58,11 +59,10 @@ fn scattered<'a>(
     })
 }
 
-/// `from` are the indices that the case reads through, and `to` those that it writes through.
-pub fn of<'a, T: Input>(case: &Case, from: &'a [i32], to: &[i32]) -> Reference<'a> {
-    let offset = case.offset;
+/// The input starts at `offset` in the pool. The work reads through the indices `from`, and writes through `to`.
+pub fn of<'a, T: Input>(work: &Work, offset: usize, from: &'a [i32], to: &[i32]) -> Reference<'a> {
     let x = move |position: usize| -> f64 { T::at(offset + position).into() };
-    match case.work {
+    match *work {
         Work::Permute { ref shape, ref axes } => {
             let fastest_first = axes.iter().rev().map(|&axis| (shape[axis], elements(&shape[axis + 1..])));
             let digits: Vec<_> = fastest_first.collect();
@@ -108,5 +108,36 @@ pub fn of<'a, T: Input>(case: &Case, from: &'a [i32], to: &[i32]) -> Reference<'
             })
         }
         Work::Double { .. } => Box::new(move |position| Expected::exactly(2.0 * x(position))),
+    }
+}
+
+/// `found` starts at position `start` of the output.
+pub fn compare<O: Output>(found: &[O], start: usize, reference: &Reference) -> Result<()> {
+    let is_right = |position, found: O| {
+        let Expected { value, tolerance } = reference(position);
+        let rounding = if tolerance > 0.0 { O::ROUNDING * value.abs() } else { 0.0 };
+        (found.into() - value).abs() <= tolerance + rounding
+    };
+    let wrong = found.par_iter().enumerate().filter(|&(k, &found)| !is_right(start + k, found));
+    if let Some(k) = wrong.map(|(k, _)| k).min() {
+        let Expected { value, tolerance } = reference(start + k);
+        bail!("wrong result: element {} is {}, not {value} within {tolerance:.1e}", start + k, found[k]);
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lost_update_a_stray_write_and_nan_are_caught() {
+        let work = Work::Scatter { rows: 3, width: 1, count: 3, unordered: false };
+        let reference = of::<f32>(&work, 0, &[], &[2, 0, 2]);
+        let [a, b, c] = [0, 1, 2].map(|position| 2.0 * f32::at(position));
+        assert!(compare(&[b, 0.0, a + c], 0, &reference).is_ok());
+        for wrong in [[b, 0.0, a], [b, 1e-9, a + c], [f32::NAN, 0.0, a + c]] {
+            assert!(compare(&wrong, 0, &reference).is_err(), "{wrong:?}");
+        }
     }
 }

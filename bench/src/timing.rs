@@ -1,0 +1,36 @@
+//! How launches are timed. The Python and CUDA peers do the same.
+
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use crate::case::Work;
+
+/// Long enough that the wait at its end, about 70 µs, is under 0.5% of it.
+const BATCH: Duration = Duration::from_millis(25);
+const BATCHES: usize = 7;
+/// A launch that takes longer than this is steady enough for fewer batches.
+const SLOW_LAUNCH: Duration = Duration::from_millis(100);
+const FEWER_BATCHES: usize = 3;
+
+/// The wall-clock time of one launch in the median batch. `batch` makes that many launches, and waits for them.
+pub fn median(work: &Work, quick: bool, mut batch: impl FnMut(u32) -> Result<()>) -> Result<Duration> {
+    let mut time = |launches| {
+        let start = Instant::now();
+        batch(launches).map(|()| start.elapsed() / launches)
+    };
+    let length = if quick { BATCH / 10 } else { BATCH };
+    // Finding the length of a batch is also the warm-up.
+    let (mut launches, mut each) = (1, Duration::ZERO);
+    for _ in 0..3 {
+        each = time(launches)?;
+        launches = work.fixed_launches().unwrap_or(length.div_duration_f64(each).ceil() as u32);
+        if each > SLOW_LAUNCH {
+            break;
+        }
+    }
+    let batches = if quick || each > SLOW_LAUNCH { FEWER_BATCHES } else { BATCHES };
+    let mut times = (0..batches).map(|_| time(launches)).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[batches / 2])
+}
