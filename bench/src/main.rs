@@ -14,6 +14,7 @@ mod reference;
 mod timing;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
@@ -93,8 +94,12 @@ impl Bench {
     }
 }
 
-fn main() -> Result<()> {
-    let arguments = Arguments::parse();
+fn main() -> ExitCode {
+    let result = run(&Arguments::parse()).inspect_err(|error| eprintln!("error: {error:#}"));
+    if result.is_ok() { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}
+
+fn run(arguments: &Arguments) -> Result<()> {
     let all = catalog::all(if arguments.quick { QUICK_DIVISOR } else { 1 }, arguments.seed);
     let cases = catalog::select(&all, &arguments.filter, &arguments.skip)?;
     if arguments.list {
@@ -105,7 +110,7 @@ fn main() -> Result<()> {
     let mut failed = Vec::new();
     for (position, case) in cases.iter().enumerate() {
         printer.progress(case, position + 1, cases.len());
-        let result = bench.run(case, &arguments);
+        let result = bench.run(case, arguments);
         printer.result(case, &result)?;
         if result.is_err() {
             failed.push(case.name.as_str());
