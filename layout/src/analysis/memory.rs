@@ -8,6 +8,8 @@ use crate::{LayoutError, Result, Swizzle, SwizzledLayout};
 
 /// The most for each number of an [`Access`], and for the bytes of one thread's access.
 const MAX_PARAMETER: i64 = 1024;
+/// The work grows with the words that are touched, so wide elements count for more.
+const MAX_BYTES: i64 = 4 * MAX_ENUMERATION;
 
 /// How threads access memory. The layouts that it judges map `(thread, value..)` to an offset in elements:
 /// mode 0 is the thread, and a layout of rank 1 has one value.
@@ -221,6 +223,9 @@ impl Access {
                 "the size of a layout whose accesses are counted",
                 MAX_ENUMERATION,
             ));
+        }
+        if size * self.element_bytes > MAX_BYTES {
+            return Err(LayoutError::limit("the number of bytes whose accesses are counted", MAX_BYTES));
         }
         let threads = layout.layout.modes().next().map_or(1, |mode| mode.size());
         let (values, vector) = (size.checked_div(threads).unwrap_or(0), self.vector);

@@ -116,6 +116,7 @@ fn known_access_patterns() {
     check_errors(&[
         ("bank_conflicts((32,4):(5,1), 4, 4)", "thread 1 cannot access 4 values"),
         ("transactions(32:1, 0)", "from 1 to 1024"),
+        ("bank_conflicts(854106:1, 621)", "limit of 4194304"),
         ("bank_conflicts(2097152:1)", "limit of 1048576"),
     ]);
 }
