@@ -21,7 +21,12 @@ impl Matrix {
     }
 
     pub fn parse(text: &str) -> Result<Self, Box<dyn Error>> {
-        let text = text.trim_start_matches('\u{feff}');
+        let mut lines: Vec<&str> =
+            text.trim_start_matches('\u{feff}').trim().lines().map(str::trim).collect();
+        // The format allows blank lines among the comments, and the reader does not.
+        let preamble = lines.iter_mut().take_while(|line| line.is_empty() || line.starts_with('%'));
+        preamble.filter(|line| line.is_empty()).for_each(|line| *line = "%");
+        let text = &lines.join("\n");
         match text.split_whitespace().nth(3).map(str::to_lowercase).as_deref() {
             Some("pattern") => load(text, |()| 1.0),
             Some("integer") => load(text, |value: i64| value as f64),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use cosize_codegen::call::BadIndex;
+use cosize_codegen::call::{BadIndex, Bytes};
 use cosize_codegen::plan::Word;
 use smallvec::SmallVec;
 
@@ -44,8 +44,14 @@ pub(super) struct Receipt {
     pub outcome: Arc<Outcome>,
     /// By place in the status buffer.
     pub reporters: Vec<Arc<Prepared>>,
-    /// Pooled memory of a captured batch. Nothing else may use it, since nobody knows when the batch will run.
-    held: (Vec<Lease>, Vec<Arc<Storage>>),
+    held: Held,
+}
+
+/// Pooled memory of captured launches. Nothing else may use it, since nobody knows when they will run.
+#[derive(Default)]
+struct Held {
+    scratch: Vec<Lease>,
+    tensors: Vec<Arc<Storage>>,
 }
 
 impl Receipt {
@@ -71,7 +77,7 @@ impl Drop for Receipt {
 impl Batch {
     fn new(captured: bool) -> Self {
         let outcome = Arc::new(Outcome { captured, ..Outcome::default() });
-        let receipt = Receipt { outcome, reporters: Vec::new(), held: Default::default() };
+        let receipt = Receipt { outcome, reporters: Vec::new(), held: Held::default() };
         Self { steps: Vec::with_capacity(DISPATCHES), uniforms: Vec::new(), receipt }
     }
 
@@ -100,12 +106,36 @@ impl Batch {
 pub(crate) struct Batches {
     pub(super) list: Vec<Batch>,
     captured: bool,
+    held: Held,
 }
 
 impl Batches {
     /// For launches that somebody else will submit.
     pub fn captured() -> Self {
-        Self { list: Vec::new(), captured: true }
+        Self { captured: true, ..Self::default() }
+    }
+
+    /// The batches, of which the last to run holds the memory of all.
+    pub(super) fn finish(mut self) -> Vec<Batch> {
+        if let Some(last) = self.list.last_mut() {
+            last.receipt.held = self.held;
+        }
+        self.list
+    }
+
+    /// A different one of the held leases for each size. Launches that follow one another share them.
+    fn scratch(&mut self, device: &Device, sizes: &[Bytes]) -> Result<SmallVec<[usize; 8]>> {
+        let (leases, mut taken) = (&mut self.held.scratch, SmallVec::new());
+        for size in sizes {
+            let pooled = device.memory.pooled_size(size.0);
+            let free = (0..leases.len())
+                .find(|lease| leases[*lease].buffer.size() == pooled && !taken.contains(lease));
+            taken.push(free.unwrap_or(leases.len()));
+            if free.is_none() {
+                leases.push(device.lease(size.0)?);
+            }
+        }
+        Ok(taken)
     }
 
     fn open(&mut self) -> &mut Batch {
@@ -117,11 +147,23 @@ impl Batches {
 
     /// Adds all of a launch, or on an error none of it.
     pub fn push(&mut self, device: &Device, launch: &Arc<Prepared>, arguments: &Arguments) -> Result<()> {
+        let result = self.add_steps(device, launch, arguments);
+        if self.captured {
+            self.held
+                .tensors
+                .extend(arguments.storages.iter().copied().filter(|storage| storage.is_pooled()).cloned());
+        } else {
+            self.held.scratch.clear();
+        }
+        result
+    }
+
+    fn add_steps(&mut self, device: &Device, launch: &Arc<Prepared>, arguments: &Arguments) -> Result<()> {
         let plan = &launch.plan;
-        let scratch = plan.scratch.iter().map(|bytes| device.lease(bytes.0)).collect::<Result<Vec<_>>>()?;
+        let scratch = self.scratch(device, &plan.scratch)?;
         let buffers = arguments.storages.iter().map(|storage| storage.allocation().ok_or(Error::NotComputed));
         let mut buffers = buffers.collect::<Result<SmallVec<[_; 8]>>>()?;
-        buffers.extend(scratch.iter().map(|lease| &**lease));
+        buffers.extend(scratch.iter().map(|&lease| &*self.held.scratch[lease]));
         let bind_groups = plan.dispatches.iter().zip(&launch.pipelines);
         let bind_groups =
             bind_groups.map(|(dispatch, pipeline)| device.bind_group(dispatch, pipeline, &buffers));
@@ -147,14 +189,6 @@ impl Batches {
             sources.push(Source { outcome: batch.receipt.outcome.clone(), launches });
         }
         arguments.pass_faults(launch, &sources);
-        if let Some(batch) = self.list.last_mut().filter(|_| self.captured) {
-            batch.receipt.held.0.extend(scratch);
-            batch
-                .receipt
-                .held
-                .1
-                .extend(arguments.storages.iter().copied().filter(|storage| storage.is_pooled()).cloned());
-        }
         Ok(())
     }
 }

@@ -103,6 +103,12 @@ impl Memory {
         }
     }
 
+    /// Four sizes for each power of two: at most a quarter is wasted, and sizes that vary a little share buffers.
+    pub(super) fn pooled_size(&self, size: u64) -> u64 {
+        let step = (1 << size.max(1).ilog2() >> 2).max(256);
+        size.max(1).next_multiple_of(step).min(self.buffer_limit / 4 * 4).max(size)
+    }
+
     fn track(&self, buffer: wgpu::Buffer) -> Allocation {
         let id = self.allocations.fetch_add(1, Ordering::Relaxed);
         Allocation { buffer, id, bind_groups: self.bind_groups.clone() }
@@ -142,9 +148,7 @@ impl Device {
 
     /// At least `size` bytes with any contents.
     pub fn lease(&self, size: u64) -> Result<Lease> {
-        // Four sizes for each power of two: at most a quarter is wasted, and sizes that vary a little share buffers.
-        let step = (1 << size.max(1).ilog2() >> 2).max(256);
-        let size = size.max(1).next_multiple_of(step).min(self.memory.buffer_limit / 4 * 4).max(size);
+        let size = self.memory.pooled_size(size);
         let idle = {
             let idle = &mut lock(&self.memory.pool).idle;
             // Always the oldest of its size, so that a repeated launch finds its bind groups again.

@@ -62,6 +62,14 @@ fn encode_pass(
     }
 }
 
+/// Launches may write a user's buffer, which outlives us.
+impl Drop for Device {
+    fn drop(&mut self) {
+        // Nobody is left to tell of an error.
+        let _ = self.submit();
+    }
+}
+
 impl Device {
     fn frame(&self) -> Result<Frame> {
         if let Some(frame) = lock(&self.frames).pop() {
@@ -172,12 +180,12 @@ impl Device {
     /// Encodes captured batches, to follow every launch so far, and gives the sources of their errors.
     pub fn record(&self, batches: Batches, encoder: &mut wgpu::CommandEncoder) -> Result<Vec<Source>> {
         self.flush()?;
-        let frames = batches.list.iter().map(|_| self.frame()).collect::<Result<Vec<_>>>()?;
+        let batches = batches.finish();
+        let frames = batches.iter().map(|_| self.frame()).collect::<Result<Vec<_>>>()?;
         let all = |batch: &Batch| Source { outcome: batch.receipt.outcome.clone(), launches: Mask::MAX };
-        let sources = batches.list.iter().map(all).collect();
+        let sources = batches.iter().map(all).collect();
         self.guarded("recording launches", || {
             batches
-                .list
                 .into_iter()
                 .zip(frames)
                 .for_each(|(batch, frame)| self.encode(batch, frame, encoder, None));
@@ -188,12 +196,13 @@ impl Device {
     /// Runs captured batches, and gives the label of each dispatch with the timestamps at its start and end.
     pub async fn time(&self, batches: Batches) -> Result<Vec<(String, [u64; 2])>> {
         self.flush()?;
-        let steps = batches.list.iter().flat_map(|batch| &batch.steps);
+        let batches = batches.finish();
+        let steps = batches.iter().flat_map(|batch| &batch.steps);
         let labels: Vec<_> =
             steps.map(|step| step.launch.plan.dispatches[step.dispatch].shader.label.clone()).collect();
         let mut resolved = Vec::new();
         self.execute("timing launches", |encoder| {
-            for batch in batches.list {
+            for batch in batches {
                 let count = 2 * batch.steps.len() as u32;
                 let descriptor =
                     wgpu::QuerySetDescriptor { label: None, ty: wgpu::QueryType::Timestamp, count };

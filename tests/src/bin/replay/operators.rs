@@ -1,7 +1,7 @@
 //! Each ONNX operator in terms of the public API. Only shapes are worked out here.
 
 use cosize::ops::{self, Reduction, Scan, Scatter, Ties};
-use cosize::{Dtype, Gpu, Indices, Tensor};
+use cosize::{Dtype, Gpu, Indices, Tensor, kernel};
 use cosize_tests::{Convert, with_type};
 use serde_json::Value as Json;
 
@@ -29,6 +29,13 @@ impl Question {
     /// A list that is an attribute in early opsets, and an optional input in later ones.
     fn list(&self, attribute: Option<&Vec<i64>>, position: usize) -> Result<Option<Vec<i64>>> {
         self.input(position).ok().map_or(Ok(attribute.cloned()), |input| input.integers().map(Some))
+    }
+}
+
+#[kernel]
+fn logarithm(x: InOut<f64, N>) {
+    for n in grid(N) {
+        x[n] = x[n].ln();
     }
 }
 
@@ -163,7 +170,7 @@ impl Node<'_> {
 
     fn reduction(&self) -> Result<Reduction> {
         Ok(match self.question.op.as_str() {
-            "ReduceSum" => Reduction::Sum,
+            "ReduceSum" | "ReduceLogSum" => Reduction::Sum,
             "ReduceProd" => Reduction::Product,
             "ReduceMin" => Reduction::Min,
             "ReduceMax" => Reduction::Max,
@@ -190,14 +197,17 @@ impl Node<'_> {
         }
         let shape = self.reduced_shape(&axes);
         self.compute::<T>(&shape, |out| {
-            if T::DTYPE.is_float()
-                || !matches!(reduction, Reduction::Mean | Reduction::L2 | Reduction::LogSumExp)
-            {
+            let takes_log = self.question.op == "ReduceLogSum";
+            let is_real = matches!(reduction, Reduction::Mean | Reduction::L2 | Reduction::LogSumExp);
+            if !takes_log && (T::DTYPE.is_float() || !is_real) {
                 return Ok(ops::reduce(self.gpu, x, &axes, reduction, out)?);
             }
             // For integers, ONNX truncates the real result.
             let mut real = Tensor::<f64>::zeros(self.gpu, &shape)?;
             ops::reduce(self.gpu, x, &axes, reduction, &mut real)?;
+            if takes_log {
+                logarithm::launch(self.gpu, &mut real.reshape(&[real.len()])?)?;
+            }
             Ok(ops::cast(self.gpu, &real, out)?)
         })
     }

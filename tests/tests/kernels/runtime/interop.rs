@@ -3,7 +3,7 @@
 use cosize::ops::{self, Reduction};
 use cosize::wgpu::util::DeviceExt;
 use cosize::wgpu::{self, BufferUsages};
-use cosize::{Error, Layout, Result, Tensor};
+use cosize::{Error, Gpu, Layout, Result, Tensor};
 use cosize_tests::{adapter, refused, vector};
 
 use super::own_device;
@@ -28,6 +28,17 @@ fn a_buffer_is_wrapped_at_any_offset_and_of_any_size() -> Result<()> {
     ops::reduce(&gpu, &words, &[0], Reduction::Sum, &mut total)?;
     assert_eq!(total.item()?, 753);
     refused(Tensor::<u32>::wrap(&gpu, &theirs, 250, Layout::new(2, 1)?), &["250 to 251", "buffer of 251"]);
+    Ok(())
+}
+
+#[test]
+fn launches_run_even_if_the_handle_is_dropped_first() -> Result<()> {
+    let (gpu, device, queue) = own_device(wgpu::Limits::default());
+    let theirs = buffer(&device, &[0; 4], BufferUsages::STORAGE | BufferUsages::COPY_SRC);
+    let word = |gpu: Gpu| Tensor::<u32>::wrap(&gpu, &theirs, 0, Layout::new(1, 1)?);
+    ops::fill(&gpu, 5, &mut word(gpu.clone())?)?;
+    drop(gpu);
+    assert_eq!(word(Gpu::from_wgpu(device, queue))?.item()?, 5);
     Ok(())
 }
 
