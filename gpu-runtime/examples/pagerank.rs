@@ -169,7 +169,7 @@ mod tests {
             "%%MatrixMarket matrix coordinate pattern general\n3 3 4\n1 2\n2 1\n2 3\n3 2\n",
             "%%MatrixMarket matrix coordinate pattern symmetric\r\n% a path\r\n3 3 2\r\n2 1\r\n3 2",
             "\u{feff}%%MatrixMarket matrix coordinate Integer symmetric\n\n3 3 2\n2\t1\t7\n 3 2 -1 \n\n",
-            "%%MatrixMarket matrix coordinate real skew-symmetric\n3 3 2\n2 1 .5\n3 2 1E3\n",
+            "%%MatrixMarket matrix\u{a0}coordinate  real skew-symmetric\n3 3 2\n2 1 .5\n3 2 1E3\n",
         ];
         for file in files {
             let (ranks, _) = pagerank(&Gpu::cpu(), &Matrix::parse(file).unwrap()).unwrap();

@@ -9,3 +9,7 @@ mod tensors;
 pub use devices::{adapter, executors, open, portable};
 pub use number::{Convert, Value};
 pub use tensors::{refused, tabulate, vector};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/ops.md")]
+mod ops_reference {}

@@ -21,11 +21,12 @@ impl Matrix {
     }
 
     pub fn parse(text: &str) -> Result<Self, Box<dyn Error>> {
-        let mut lines: Vec<&str> =
-            text.trim_start_matches('\u{feff}').trim().lines().map(str::trim).collect();
+        let lines = text.trim_start_matches('\u{feff}').trim().lines();
+        let mut lines: Vec<String> =
+            lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
         // The format allows blank lines among the comments, and the reader does not.
         let preamble = lines.iter_mut().take_while(|line| line.is_empty() || line.starts_with('%'));
-        preamble.filter(|line| line.is_empty()).for_each(|line| *line = "%");
+        preamble.filter(|line| line.is_empty()).for_each(|line| line.push('%'));
         let text = &lines.join("\n");
         match text.split_whitespace().nth(3).map(str::to_lowercase).as_deref() {
             Some("pattern") => load(text, |()| 1.0),
