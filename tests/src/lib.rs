@@ -1,5 +1,6 @@
 //! Support for the tests.
 
+pub mod device_items;
 mod devices;
 mod dispatch;
 pub mod named_layouts;

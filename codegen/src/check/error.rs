@@ -79,13 +79,13 @@ pub enum Problem {
     RestageChangesThreads { threads: u64, to: u64 },
     #[error("`via` has {size} elements, but the tile has {tile}")]
     StagingSize { size: i64, tile: u64 },
-    #[error("`via` has the negative offset {offset}, which is outside shared memory")]
-    StagingBelowZero { offset: i64 },
-    #[error("the bit fields of the swizzle in `via` must lie apart, within a 32-bit offset")]
-    SwizzleTooWide,
+    #[error("`via` has the offset {offset}, but offsets into shared memory are in 0..{limit}")]
+    StagingOffset { offset: i64, limit: i64 },
+    #[error("the bit fields of the swizzle in `via` must lie apart, within the low {bits} bits of an offset")]
+    SwizzleTooWide { bits: u32 },
     #[error("{what} must be one-to-one, and {layout} is {found}")]
     NotOneToOne { what: &'static str, layout: Layout, found: OneToOne },
-    #[error("{layout} has {modes} modes, but `{tensor}` has {rank} axes; give one mode for each axis")]
+    #[error("{layout} has rank {modes}, but `{tensor}` has rank {rank}; give one mode for each axis")]
     InnerRank { tensor: String, layout: Layout, modes: usize, rank: usize },
     #[error(transparent)]
     Schedule(ScheduleError),

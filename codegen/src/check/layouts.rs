@@ -6,6 +6,9 @@ use super::{CheckError, Problem};
 use crate::ir::*;
 use crate::schedule::Distribution;
 
+/// The width of an offset into shared memory. No device has that many elements of it.
+const STAGING_BITS: u32 = 20;
+
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     axes(kernel, errors);
     errors.extend(kernel.params.iter().filter_map(|(_, param)| Some(inner(param).err()?.at(param.location))));
@@ -76,13 +79,13 @@ fn restage(schedule: &Schedule, first: &Distribution, restage: &Restage) -> Chec
     if u64::try_from(layout.size()) != Ok(tile) {
         return Err(Problem::StagingSize { size: layout.size(), tile }.into());
     }
-    if let Some(offset) = layout.offsets().find(|&offset| offset < 0) {
-        return Err(Problem::StagingBelowZero { offset }.into());
+    if let Some(offset) = layout.offsets().find(|offset| !(0..1 << STAGING_BITS).contains(offset)) {
+        return Err(Problem::StagingOffset { offset, limit: 1 << STAGING_BITS }.into());
     }
-    // The two bit fields lie in a u32 and do not overlap, so the swizzle is its own inverse.
+    // The two bit fields do not overlap, so the swizzle is its own inverse.
     let reach = [*bits, *base, shift.unsigned_abs()].into_iter().map(u64::from).sum::<u64>();
-    if *bits > 0 && (shift.unsigned_abs() < *bits || reach > 32) {
-        return Err(Problem::SwizzleTooWide.into());
+    if *bits > 0 && (shift.unsigned_abs() < *bits || reach > STAGING_BITS.into()) {
+        return Err(Problem::SwizzleTooWide { bits: STAGING_BITS }.into());
     }
     one_to_one("`via`", layout)
 }

@@ -7,6 +7,8 @@ mod form;
 mod layouts;
 mod nesting;
 mod races;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use crate::ir::{Kernel, Location};

@@ -6,6 +6,8 @@
 mod definition;
 mod device;
 mod eval;
+#[cfg(test)]
+mod fuzz;
 mod graph;
 mod infer;
 mod launcher;
@@ -123,7 +125,10 @@ fn build<'a>(payload: &Payload, function: &ItemFn, imports: &'a Imports) -> Buil
         report.error(report.site(error.location), error);
     }
     if is_whole && report.is_clean() {
-        let _portable = options.is_ok_and(|options| options.portable);
+        let portable = options.is_ok_and(|options| options.portable);
+        if let Err(error) = cosize_codegen::plan::rehearse(&kernel, portable) {
+            report.error(function.sig.ident.span(), error);
+        }
     }
     Built { is_sound: is_whole && report.is_clean(), kernel, inputs, report, library }
 }
@@ -146,14 +151,11 @@ impl Evaluator<'_> {
         if let syn::ReturnType::Type(_, ty) = &signature.output {
             self.report.error(ty, "a kernel returns nothing; add a parameter such as `total: Out<f32, ()>`, and assign `total[()]`");
         }
-        let written = self.declare_generics(&signature.generics).and(self.typed_inputs(function));
-        let Ok(written) = written else {
-            let unnamed = (0..signature.inputs.len()).map(|position| quote::format_ident!("_{position}"));
-            return (unnamed.map(|name| Input { name, param: None }).collect(), written.map(drop));
-        };
+        let generics = self.declare_generics(&signature.generics);
+        let Ok(written) = self.typed_inputs(function) else { return (Vec::new(), Err(report::Reported)) };
         let inputs = self.parameters(&written);
         // A parameter with an error may have been the one to name an axis, so the body could not be judged.
-        if inputs.iter().any(|input| input.param.is_none()) {
+        if generics.is_err() || inputs.iter().any(|input| input.param.is_none()) {
             return (inputs, Err(report::Reported));
         }
         (inputs, self.unit_block(&function.block))

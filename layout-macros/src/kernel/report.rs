@@ -92,6 +92,11 @@ fn line(span: Span) -> u32 {
     if proc_macro::is_available() { span.unwrap().line() as u32 } else { 0 }
 }
 
+/// "1 argument" or "2 arguments".
+pub fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
 /// "`a`, `b`, `c`", or "none".
 pub fn listed(names: impl IntoIterator<Item = impl Display>) -> String {
     let names: Vec<_> = names.into_iter().map(|name| format!("`{name}`")).collect();

@@ -16,6 +16,9 @@ use super::tree::Tree;
 const KINDS: &str = "a kernel's parameter is `In<T, (M, N)>`, `Out<T, ..>`, `InOut<T, ..>`, `In<Index<V>, ..>`, \
                      `In<Distinct<V>, ..>`, `Segments<B, K>`, `Extent<N>` or a scalar such as `f32`";
 
+/// What the name of the axis of offsets has after that of their segments. A kernel cannot name it.
+const ENDS: &str = " + 1";
+
 /// A parameter as the launcher takes it. One that has an error has no `param`.
 pub struct Input {
     pub name: Ident,
@@ -56,7 +59,7 @@ impl Evaluator<'_> {
             });
         }
         let axes = self.graph.kernel.axes.clone();
-        for (id, axis) in axes.iter().filter(|(_, axis)| axis.fixed.is_none()) {
+        for (id, axis) in axes.iter().filter(|(_, axis)| axis.fixed.is_none() && !axis.name.ends_with(ENDS)) {
             self.declare(axis.name.clone(), Binding::Axis(id), false);
         }
         for (Input { name, param }, input) in declared.iter().zip(inputs) {
@@ -124,7 +127,7 @@ impl Evaluator<'_> {
             ("Segments", [count, items]) => {
                 let (count, items) = (self.axis_argument(count), self.axis_argument(items));
                 let (count, items) = (count?, items?);
-                let ends = format!("{} + 1", self.graph.kernel.axes[count].name);
+                let ends = format!("{}{ENDS}", self.graph.kernel.axes[count].name);
                 Ok((Role::Segments { count, items }, u32, vec![self.named_axis(&ends)]))
             }
             ("Extent", [axis]) => Ok((Role::Extent(self.axis_argument(axis)?), u32, Vec::new())),

@@ -10,7 +10,7 @@ use syn::{Expr, ExprIndex, ExprMethodCall, Member};
 use super::{Binding, Evaluator};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
-use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::report::{Outcome, Reported, Site, all, counted};
 use crate::kernel::syntax::{self, bare};
 use crate::kernel::tree::{Shape, Tree};
 
@@ -82,8 +82,8 @@ impl Evaluator<'_> {
             return self.fail(
                 written,
                 format!(
-                    "`{name}` has the shape ({axes}), so it takes {} subscripts, not {given}",
-                    shape.len()
+                    "`{name}` has the shape ({axes}), so it takes {}, not {given}",
+                    counted(shape.len(), "subscript")
                 ),
             );
         }

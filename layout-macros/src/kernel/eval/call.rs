@@ -8,7 +8,7 @@ use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, 
 use super::{Evaluator, Hosting, Scope, Val};
 use crate::kernel::definition::Definition;
 use crate::kernel::infer::{Need, Ty};
-use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::report::{Outcome, Reported, Site, all, counted};
 use crate::kernel::syntax;
 use crate::kernel::tree::Tree;
 
@@ -78,11 +78,10 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn expect_count(&mut self, expected: usize, given: usize, name: &Ident) -> Outcome<()> {
-        let plural = if expected == 1 { "" } else { "s" };
         if expected == given {
             Ok(())
         } else {
-            self.fail(name, format!("`{name}` takes {expected} argument{plural}, not {given}"))
+            self.fail(name, format!("`{name}` takes {}, not {given}", counted(expected, "argument")))
         }
     }
 
@@ -133,8 +132,10 @@ impl Evaluator<'_> {
     ) -> Outcome<Scope> {
         let params = self.bounds(generics)?;
         if !given.is_empty() && given.len() != params.len() {
-            return self
-                .fail(name, format!("`{name}` has {} type parameters, not {}", params.len(), given.len()));
+            return self.fail(
+                name,
+                format!("`{name}` has {}, not {}", counted(params.len(), "type parameter"), given.len()),
+            );
         }
         let types = all(params.into_iter().enumerate().map(|(at, (param, bound))| {
             let ty = match given.get(at) {

@@ -12,7 +12,7 @@ use crate::kernel::definition::Definition;
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
 use crate::kernel::options::MonoidOptions;
-use crate::kernel::report::{Outcome, Reported, Site, all, listed};
+use crate::kernel::report::{Outcome, Reported, Site, all, counted, listed};
 use crate::kernel::syntax::{self, bare};
 use crate::kernel::tree::Tree;
 
@@ -211,10 +211,9 @@ impl Evaluator<'_> {
         let (targets, named, item) = (targets?, named?, item?);
         let fields = self.fields(&item, source)?;
         if fields.len() != targets.len() {
-            let (ty, count) = (self.describe_value(&item), fields.len());
-            let message = format!(
-                "`{ty}` has {count} scalars, so it needs {count} targets, as in `(best[i], arg[i]).merge(..)`"
-            );
+            let (ty, count) = (self.describe_value(&item), counted(fields.len(), "target"));
+            let message =
+                format!("`{ty}` needs {count}, one for each scalar, as in `(best[i], arg[i]).merge(..)`");
             return self.fail(&call.receiver, message);
         }
         let location = self.at(Site(Site::of(&call.receiver).0, call.method.span()));

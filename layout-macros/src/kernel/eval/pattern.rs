@@ -5,7 +5,7 @@ use syn::punctuated::Punctuated;
 use syn::{Pat, Path, Token};
 
 use super::{Binding, Evaluator, Val};
-use crate::kernel::report::{Outcome, Reported, all};
+use crate::kernel::report::{Outcome, Reported, all, counted};
 use crate::kernel::syntax;
 use crate::kernel::tree::{Shape, Tree};
 
@@ -73,8 +73,10 @@ impl Evaluator<'_> {
         let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
         let named = patterns.len() - usize::from(rest.is_some());
         if named > parts.len() || (rest.is_none() && named < parts.len()) {
-            return self
-                .fail(whole, format!("this pattern has {named} parts, but the value has {}", parts.len()));
+            return self.fail(
+                whole,
+                format!("this pattern has {}, but the value has {}", counted(named, "part"), parts.len()),
+            );
         }
         let mut outcome = Ok(());
         for (at, pattern) in patterns.iter().enumerate().filter(|(at, _)| Some(*at) != rest) {

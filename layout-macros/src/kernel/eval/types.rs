@@ -86,17 +86,21 @@ impl Evaluator<'_> {
 
     /// Declares the type parameters of the item being expanded.
     pub fn declare_generics(&mut self, generics: &Generics) -> Outcome<()> {
-        for (ident, bound) in self.bounds(generics)? {
-            let name = syntax::name(ident);
+        let bounds = self.bounds(generics);
+        let mut outcome = bounds.as_ref().map(drop).map_err(|reported| *reported);
+        // After an error they are declared all the same, so that the stub has the right signature.
+        for (at, syn::TypeParam { ident, .. }) in generics.type_params().enumerate() {
+            let (name, bound) =
+                (syntax::name(ident), bounds.as_ref().map_or(Bound::Element, |bounds| bounds[at].1));
             if self.named_type(&name).is_some() {
-                return self.fail(ident, format!("there is already a type called `{name}`"));
+                outcome = self.fail(ident, format!("there is already a type called `{name}`"));
             }
             let dtype = if bound.admits(Dtype::F32) { Dtype::F32 } else { Dtype::I32 };
             let generic = self.graph.kernel.generics.push(Generic { name: name.clone(), bound, dtype });
             self.scope.types.push((name, Ty::Known(Type::Generic(generic))));
             self.restrict(Hosting::Nowhere);
         }
-        Ok(())
+        outcome
     }
 
     fn named_type(&mut self, name: &str) -> Option<Ty> {

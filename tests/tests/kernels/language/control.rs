@@ -31,7 +31,7 @@ fn conditions_choose_values_and_assignments() {
     };
     everywhere(|gpu| {
         let (x, mut y) = (integers(131), Tensor::zeros(gpu, &[131])?);
-        classify::launch(gpu, &vector(gpu, &x)?, &mut y)?;
+        classify::launch(gpu, &vector(gpu, &x), &mut y)?;
         assert_eq!(y.to_vec()?, x.into_iter().map(classify).collect::<Vec<_>>());
         Ok(())
     });
@@ -47,8 +47,8 @@ fn conditional_stores_leave_the_rest_alone() {
     }
     everywhere(|gpu| {
         let x = integers(77);
-        let (mut high, mut low) = (vector(gpu, &[99; 77])?, vector(gpu, &[99; 77])?);
-        split::launch(gpu, &vector(gpu, &x)?, &mut high, &mut low)?;
+        let (mut high, mut low) = (vector(gpu, &[99; 77]), vector(gpu, &[99; 77]));
+        split::launch(gpu, &vector(gpu, &x), &mut high, &mut low)?;
         assert_eq!(high.to_vec()?, x.iter().map(|&x| if x >= 0 { x } else { 99 }).collect::<Vec<_>>());
         assert_eq!(low.to_vec()?, x.iter().map(|&x| if x < 0 { x } else { 99 }).collect::<Vec<_>>());
         Ok(())
@@ -67,7 +67,7 @@ fn conditions_guard_the_loads_under_them() {
     everywhere(|gpu| {
         let x = integers(67);
         let (mut peak, mut step) = (Tensor::zeros(gpu, &[67])?, Tensor::zeros(gpu, &[67])?);
-        peaks::launch(gpu, &vector(gpu, &x)?, &mut peak, &mut step)?;
+        peaks::launch(gpu, &vector(gpu, &x), &mut peak, &mut step)?;
         let is_peak = |n: usize| (n == 0 || x[n - 1] < x[n]) && (n == 66 || x[n + 1] < x[n]);
         assert_eq!(peak.to_vec()?, (0..67).map(is_peak).collect::<Vec<_>>());
         assert_eq!(step.to_vec()?, (0..67_usize).map(|n| x[n] - x[n.saturating_sub(1)]).collect::<Vec<_>>());
@@ -92,8 +92,7 @@ fn a_load_sees_the_stores_before_it() {
     }
     everywhere(|gpu| {
         let x = integers(45);
-        let [mut y, mut before, mut after] =
-            [vector(gpu, &x)?, vector(gpu, &[0; 45])?, vector(gpu, &[0; 45])?];
+        let [mut y, mut before, mut after] = [vector(gpu, &x), vector(gpu, &[0; 45]), vector(gpu, &[0; 45])];
         update::launch(gpu, &mut y, &mut before, &mut after)?;
         let expected: Vec<_> = x.iter().map(|&x| (x + 3) * if x < 0 { 2 } else { 1 }).collect();
         assert_eq!(after.to_vec()?, expected.iter().map(|y| y - 1).collect::<Vec<_>>());
@@ -150,7 +149,7 @@ fn an_array_takes_a_run_time_subscript() {
     }
     everywhere(|gpu| {
         let mut y = Tensor::zeros(gpu, &[5])?;
-        poke::launch(gpu, &vector(gpu, &[-1, 0, 1, 2, 3])?, &mut y)?;
+        poke::launch(gpu, &vector(gpu, &[-1, 0, 1, 2, 3]), &mut y)?;
         // Out of range, a read gives 0 and a write is skipped.
         assert_eq!(y.to_vec()?, [10_323, 204_323, 3_004_323, 4323, 323]);
         Ok(())
@@ -173,7 +172,7 @@ fn literals_take_their_type_from_later_code() {
     }
     everywhere(|gpu| {
         let (mut y, mut wide) = (Tensor::zeros(gpu, &[3])?, Tensor::zeros(gpu, &[3])?);
-        horner::launch(gpu, &vector(gpu, &[1.0, -2.0, 0.5].map(f16::from_f32))?, &mut y, &mut wide)?;
+        horner::launch(gpu, &vector(gpu, &[1.0, -2.0, 0.5].map(f16::from_f32)), &mut y, &mut wide)?;
         assert_eq!(y.to_vec()?, [6.75, -8.25, 4.25].map(f16::from_f32));
         assert_eq!(wide.to_vec()?, [0, 1, 2].map(|n| (1 << 40) + n));
         Ok(())

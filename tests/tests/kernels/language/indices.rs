@@ -27,13 +27,7 @@ fn indices_nest() {
         let (table, inner, outer) = (floats(13 * 7), [12_i64, -13, 4, -1, 9], targets(3 * 11, 5));
         let mut y = Tensor::zeros(gpu, &[3, 11, 7])?;
         let rows = Tensor::from_slice(gpu, &table, &[13, 7])?;
-        twice::launch(
-            gpu,
-            &rows,
-            &vector(gpu, &inner)?,
-            &Tensor::from_slice(gpu, &outer, &[3, 11])?,
-            &mut y,
-        )?;
+        twice::launch(gpu, &rows, &vector(gpu, &inner), &Tensor::from_slice(gpu, &outer, &[3, 11])?, &mut y)?;
         let expected =
             outer.iter().flat_map(|&m| &table[inner[m as usize].rem_euclid(13) as usize * 7..][..7]);
         assert_eq!(y.to_vec()?, expected.copied().collect::<Vec<_>>());
@@ -51,7 +45,7 @@ fn a_bad_index_can_be_seen_and_filled() {
         }
     }
     everywhere(|gpu| {
-        let (table, ids) = (vector(gpu, &[5_u16, 6, 7])?, vector(gpu, &[2, 3, -1, -4, 0])?);
+        let (table, ids) = (vector(gpu, &[5_u16, 6, 7]), vector(gpu, &[2, 3, -1, -4, 0]));
         let (mut y, mut bad) = (Tensor::zeros(gpu, &[5])?, Tensor::zeros(gpu, &[5])?);
         take::launch(gpu, &table, Indices::from(&ids).out_of_range(OutOfRange::Skip), 99, &mut y, &mut bad)?;
         assert_eq!(
@@ -74,7 +68,7 @@ fn a_computed_subscript_is_checked() {
         }
     }
     everywhere(|gpu| {
-        let x = vector(gpu, &[1, 2, 3, 4, 5])?;
+        let x = vector(gpu, &[1, 2, 3, 4, 5]);
         let run = |shift: i64, count: usize| {
             let (mut y, mut z) = (Tensor::zeros(gpu, &[count])?, Tensor::zeros(gpu, &[count])?);
             window::launch(gpu, &x, shift, &mut y, &mut z)?;
@@ -144,13 +138,13 @@ fn merges_lose_no_update() {
         let (h, from, to, gate) = (floats(9 * 5), targets(203, 9), targets(203, 4), floats(203));
         let matrix = || Tensor::from_slice(gpu, &h, &[9, 5]);
         let (mut ordered, mut unordered) = (matrix()?, matrix()?);
-        let [from_ids, to_ids] = [vector(gpu, &from)?, vector(gpu, &to)?];
+        let [from_ids, to_ids] = [vector(gpu, &from), vector(gpu, &to)];
         propagate::launch(
             gpu,
             &matrix()?,
             &from_ids,
             &to_ids,
-            &vector(gpu, &gate)?,
+            &vector(gpu, &gate),
             &mut ordered,
             &mut unordered,
         )?;
@@ -186,7 +180,7 @@ fn merges_take_conditions_tuples_and_computed_targets() {
         let x = integers(401);
         let (mut count, mut latest) = (Tensor::zeros(gpu, &[7])?, Tensor::zeros(gpu, &[7])?);
         let (mut item, mut any) = (Tensor::zeros(gpu, &[7])?, Tensor::zeros(gpu, &[])?);
-        histogram::launch(gpu, &vector(gpu, &x)?, &mut count, &mut latest, &mut item, &mut any)?;
+        histogram::launch(gpu, &vector(gpu, &x), &mut count, &mut latest, &mut item, &mut any)?;
         let mut expected = (vec![0; 7], vec![0; 7], vec![0; 7]);
         for (n, &x) in (0..).zip(&x).filter(|(_, x)| **x >= 0) {
             let bin = x as usize / 8;
@@ -209,8 +203,8 @@ fn a_merge_of_halves_rounds_once() {
     }
     everywhere(|gpu| {
         let start = [2048.0, 3.0].map(f16::from_f32);
-        let (mut narrow, mut wide) = (vector(gpu, &start)?, vector(gpu, &start)?);
-        add::launch(gpu, &vector(gpu, &[0; 200])?, &mut narrow, &mut wide)?;
+        let (mut narrow, mut wide) = (vector(gpu, &start), vector(gpu, &start));
+        add::launch(gpu, &vector(gpu, &[0; 200]), &mut narrow, &mut wide)?;
         assert_eq!(narrow.to_vec()?, [2248.0, 3.0].map(f16::from_f32));
         assert_eq!(wide.to_vec()?, [2098.0, 3.0].map(f16::from_f32));
         Ok(())
@@ -229,8 +223,8 @@ fn merges_into_one_tensor_run_in_program_order() {
         }
     }
     everywhere(|gpu| {
-        let mut y = vector(gpu, &[1, 2, 30])?;
-        add_then_cap::launch(gpu, &vector(gpu, &[7, 3, 7, -25])?, &vector(gpu, &[0, 1, 0, 2])?, &mut y)?;
+        let mut y = vector(gpu, &[1, 2, 30]);
+        add_then_cap::launch(gpu, &vector(gpu, &[7, 3, 7, -25]), &vector(gpu, &[0, 1, 0, 2]), &mut y)?;
         assert_eq!(y.to_vec()?, [10, 5, 5]);
         Ok(())
     });

@@ -1,46 +1,9 @@
-//! Monoids, helpers, structs and constants, from other modules and under other names.
+//! Monoids, helpers, structs and constants, from another crate and under other names.
 
 use cosize::{Tensor, device, kernel, monoid};
+use cosize_tests::device_items::{self as library, Best as Winner, best as winner};
 
 use super::*;
-
-mod library {
-    use cosize::{Element, device, monoid};
-
-    #[device]
-    #[derive(Clone, Copy, Debug, PartialEq)]
-    pub struct Lse {
-        pub max: f32,
-        pub sum: f32,
-    }
-
-    #[device]
-    fn scale(own: f32, max: f32) -> f32 {
-        if own == max { 1.0 } else { (own - max).exp() }
-    }
-
-    #[device]
-    pub const EMPTY: Lse = Lse { max: f32::NEG_INFINITY, sum: 0.0 };
-
-    #[monoid(commutative, identity = EMPTY)]
-    pub fn log_sum_exp(a: Lse, b: Lse) -> Lse {
-        let max = a.max.max(b.max);
-        Lse { max, sum: a.sum * scale(a.max, max) + b.sum * scale(b.max, max) }
-    }
-
-    #[device]
-    pub struct Best<T: Element> {
-        pub value: T,
-        pub at: u32,
-    }
-
-    #[monoid(commutative, identity = Best { value: T::MIN, at: u32::MAX })]
-    pub fn best<T: Element>(a: Best<T>, b: Best<T>) -> Best<T> {
-        if b.value > a.value || (b.value == a.value && b.at < a.at) { b } else { a }
-    }
-}
-
-use library::{Best as Winner, best as winner};
 
 #[test]
 fn a_struct_monoid_brings_its_private_helpers() {
@@ -92,11 +55,11 @@ fn a_generic_monoid_reduces_and_merges() {
     }
     everywhere(|gpu| {
         let infinity = f32::INFINITY;
-        let (mut best, mut arg) = (vector(gpu, &[-infinity; 3])?, vector(gpu, &[u32::MAX; 3])?);
-        let (to, mut overall) = (vector(gpu, &[2, 0, 2, 0, 2])?, Tensor::zeros(gpu, &[])?);
+        let (mut best, mut arg) = (vector(gpu, &[-infinity; 3]), vector(gpu, &[u32::MAX; 3]));
+        let (to, mut overall) = (vector(gpu, &[2, 0, 2, 0, 2]), Tensor::zeros(gpu, &[])?);
         argmax::launch(
             gpu,
-            &vector(gpu, &[1.0, 5.0, 3.0, 5.0, 2.0])?,
+            &vector(gpu, &[1.0, 5.0, 3.0, 5.0, 2.0]),
             &to,
             &mut overall,
             &mut best,
@@ -107,7 +70,7 @@ fn a_generic_monoid_reduces_and_merges() {
             (1, vec![5.0, -infinity, 3.0], vec![1, u32::MAX, 2])
         );
         // `T::MIN` is minus infinity for a generic float, so nothing loses to the identity.
-        argmax::launch(gpu, &vector(gpu, &[-infinity; 5])?, &to, &mut overall, &mut best, &mut arg)?;
+        argmax::launch(gpu, &vector(gpu, &[-infinity; 5]), &to, &mut overall, &mut best, &mut arg)?;
         assert_eq!(overall.item()?, 0);
         Ok(())
     });
@@ -148,7 +111,7 @@ fn a_monoid_that_does_not_commute_keeps_its_order() {
     everywhere(|gpu| {
         let x = integers(3 * 211);
         let (mut whole, mut running) = (Tensor::zeros(gpu, &[])?, Tensor::zeros(gpu, &[3, 211])?);
-        let (mut a, mut b) = (vector(gpu, &[1, 1])?, vector(gpu, &[0, 0])?);
+        let (mut a, mut b) = (vector(gpu, &[1, 1]), vector(gpu, &[0, 0]));
         hash::launch(
             gpu,
             &Tensor::from_slice(gpu, &x, &[3, 211])?,
@@ -224,7 +187,7 @@ fn a_generic_helper_works_at_each_type_it_admits() {
     everywhere(|gpu| {
         let (mut signed, mut unsigned, mut float) =
             (Tensor::zeros(gpu, &[2])?, Tensor::zeros(gpu, &[2])?, Tensor::zeros(gpu, &[2])?);
-        three::launch(gpu, &vector(gpu, &[-7, 1])?, &mut signed, &mut unsigned, &mut float)?;
+        three::launch(gpu, &vector(gpu, &[-7, 1]), &mut signed, &mut unsigned, &mut float)?;
         assert_eq!(
             (signed.to_vec()?, unsigned.to_vec()?, float.to_vec()?),
             (vec![4, 0], vec![4, 126], vec![5.25, 0.75])

@@ -23,7 +23,7 @@ fn r#loop(
 #[test]
 fn names_stay_names() {
     everywhere(|gpu| {
-        let (x, ids, mut y) = (vector(gpu, &[1, 2, 3])?, vector(gpu, &[2, 2, 0])?, Tensor::zeros(gpu, &[3])?);
+        let (x, ids, mut y) = (vector(gpu, &[1, 2, 3]), vector(gpu, &[2, 2, 0]), Tensor::zeros(gpu, &[3])?);
         r#loop::launch(gpu, &x, &ids, 10, 5, &x, &mut y)?;
         assert_eq!(y.to_vec()?, [34, 33, 12]);
         Ok(())
@@ -33,7 +33,7 @@ fn names_stay_names() {
 #[test]
 fn a_kernel_is_recorded_and_explained() -> Result<()> {
     let gpu = &cosize_tests::adapter();
-    let (x, ids, mut y) = (vector(gpu, &[1, 2, 3])?, vector(gpu, &[2, 2, 0])?, Tensor::zeros(gpu, &[3])?);
+    let (x, ids, mut y) = (vector(gpu, &[1, 2, 3]), vector(gpu, &[2, 2, 0]), Tensor::zeros(gpu, &[3])?);
     assert!(r#loop::explain(gpu, &x, &ids, 10, 5, &x, &y)?.contains("@compute"));
     let mut encoder =
         gpu.device().unwrap().create_command_encoder(&wgpu::CommandEncoderDescriptor::default());
@@ -81,7 +81,7 @@ fn a_kernel_can_come_from_a_macro() {
     reduction!(plain, i32, sum, |item| item + 1);
     reduction!(imported, i32, parity, |item| item + 1);
     everywhere(|gpu| {
-        let (x, mut y) = (vector(gpu, &[1, 2, 4])?, Tensor::zeros(gpu, &[])?);
+        let (x, mut y) = (vector(gpu, &[1, 2, 4]), Tensor::zeros(gpu, &[])?);
         plain::launch(gpu, &x, &mut y)?;
         assert_eq!(y.item()?, 20);
         imported::launch(gpu, &x, &mut y)?;

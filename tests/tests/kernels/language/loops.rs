@@ -110,7 +110,7 @@ fn a_loop_variable_may_shadow_another() {
     }
     everywhere(|gpu| {
         let (x, mut y) = (integers(53), Tensor::zeros(gpu, &[53])?);
-        rank::launch(gpu, &vector(gpu, &x)?, &mut y)?;
+        rank::launch(gpu, &vector(gpu, &x), &mut y)?;
         let below = |&own: &i32| x.iter().filter(|&&other| own > 0 && other < own).count() as u32;
         assert_eq!(y.to_vec()?, x.iter().map(below).collect::<Vec<_>>());
         Ok(())
@@ -139,7 +139,7 @@ fn segments_are_reduced_and_walked() {
     everywhere(|gpu| {
         let x = integers(150);
         let (mut totals, mut y) = (Tensor::zeros(gpu, &[6])?, Tensor::zeros(gpu, &[150])?);
-        share::launch(gpu, &vector(gpu, &x)?, &Segments::new(gpu, &OFFSETS)?, &mut totals, &mut y)?;
+        share::launch(gpu, &vector(gpu, &x), &Segments::new(gpu, &OFFSETS)?, &mut totals, &mut y)?;
         let sums: Vec<(i32, i32)> = runs().map(|run| (run.len() as i32, x[run].iter().sum())).collect();
         assert_eq!(
             totals.to_vec()?,
@@ -167,7 +167,7 @@ fn an_item_finds_its_segment() {
         owner::launch(
             gpu,
             &Segments::new(gpu, &OFFSETS)?,
-            &vector(gpu, &[10, 11, 12, 13, 14, 15])?,
+            &vector(gpu, &[10, 11, 12, 13, 14, 15]),
             &mut y,
             &mut next,
         )?;
@@ -231,8 +231,59 @@ fn a_scan_compacts_through_a_merge() {
         let x = integers(333);
         let expected: Vec<_> = x.iter().copied().filter(|&x| x > 0).collect();
         let mut kept = Tensor::zeros(gpu, &[expected.len()])?;
-        positives::launch(gpu, &vector(gpu, &x)?, &mut kept)?;
+        positives::launch(gpu, &vector(gpu, &x), &mut kept)?;
         assert_eq!(kept.to_vec()?, expected);
+        Ok(())
+    });
+}
+
+/// Each element is read by many steps and then written by one, so every read must come first.
+#[test]
+fn loads_in_earlier_loops_see_the_old_contents() {
+    #[kernel]
+    fn take_and_clear(x: InOut<i32, (R, C)>, scale: InOut<i32, R>, z: Out<i32, (R, J)>, all: Out<i32, J>) {
+        for j in grid(J) {
+            all[j] = reduce(sum, (R, C), |(r, c)| x[(r, c)]) + j as i32;
+        }
+        for r in grid(R) {
+            for j in grid(J) {
+                z[(r, j)] = scale[r] * reduce(sum, C, |c| x[(r, c)] ^ j as i32);
+            }
+            for c in grid(C) {
+                x[(r, c)] = 0;
+            }
+            scale[r] = 0;
+        }
+    }
+    everywhere(|gpu| {
+        let (data, mut scale) = (integers(3 * 70), vector(gpu, &[2, 3, 4]));
+        let (mut x, mut z) = (Tensor::from_slice(gpu, &data, &[3, 70])?, Tensor::zeros(gpu, &[3, 3001])?);
+        let mut all = Tensor::zeros(gpu, &[3001])?;
+        take_and_clear::launch(gpu, &mut x, &mut scale, &mut z, &mut all)?;
+        let rows = data.chunks(70).zip(2..);
+        let expected = rows
+            .flat_map(|(row, scale)| (0..3001).map(move |j| scale * row.iter().map(|x| x ^ j).sum::<i32>()));
+        assert!(z.to_vec()?.into_iter().eq(expected));
+        assert!(all.to_vec()?.into_iter().eq((0..3001).map(|j| data.iter().sum::<i32>() + j)));
+        assert_eq!((x.to_vec()?, scale.to_vec()?), (vec![0; 210], vec![0; 3]));
+        Ok(())
+    });
+}
+
+#[test]
+fn a_scan_runs_in_place() {
+    #[kernel]
+    fn accumulate(x: InOut<i32, N>) {
+        for (n, total) in scan(sum, N, |n| x[n]).exclusive() {
+            x[n] = total - x[n];
+        }
+    }
+    everywhere(|gpu| {
+        let data = integers(70_001);
+        let mut x = vector(gpu, &data);
+        accumulate::launch(gpu, &mut x)?;
+        let expected = data.iter().scan(0, |total, x| Some(std::mem::replace(total, *total + x) - x));
+        assert!(x.to_vec()?.into_iter().eq(expected));
         Ok(())
     });
 }

@@ -23,7 +23,7 @@ macro_rules! agree {
             #[allow(unused_variables, clippy::unnecessary_cast)]
             let cases: &[(&str, fn($input, $input) -> $output)] = &[$((stringify!($expr), |$a, $b| ($expr) as $output)),+];
             everywhere(|gpu| {
-                let (x, mut out) = (vector(gpu, inputs)?, Tensor::zeros(gpu, &[cases.len(), inputs.len(), inputs.len()])?);
+                let (x, mut out) = (vector(gpu, inputs), Tensor::zeros(gpu, &[cases.len(), inputs.len(), inputs.len()])?);
                 evaluate::launch(gpu, &x, &x, &mut out)?;
                 let mut found = out.to_vec()?.into_iter();
                 for (text, rust) in cases {
@@ -120,8 +120,8 @@ fn minimum_and_maximum_let_nan_win() {
         let (mut low, mut high) = (Tensor::zeros(gpu, &[3])?, Tensor::zeros(gpu, &[3])?);
         extremes::launch(
             gpu,
-            &vector(gpu, &[1.0, 0.0, 4.0])?,
-            &vector(gpu, &[f32::NAN, -0.0, 3.0])?,
+            &vector(gpu, &[1.0, 0.0, 4.0]),
+            &vector(gpu, &[f32::NAN, -0.0, 3.0]),
             &mut low,
             &mut high,
         )?;
@@ -159,7 +159,7 @@ fn casts_reach_every_type() {
     }
     everywhere(|gpu| {
         let (x, mut y) = ([0.0, -1.7, 300.3, -70_000.0, 5e9], Tensor::zeros(gpu, &[5, 12])?);
-        through::launch(gpu, &vector(gpu, &x)?, &mut y)?;
+        through::launch(gpu, &vector(gpu, &x), &mut y)?;
         let expected = x.map(|x| {
             let (half, brain) = (f16::from_f32(x), bf16::from_f32(x));
             let integers = [
@@ -201,7 +201,7 @@ fn f64_keeps_its_digits() -> Result<()> {
         [|x| x * 0.1 + std::f64::consts::PI, f64::ln_1p, f64::exp_m1, |x| (0.1 + x).log2()];
     for gpu in &[Gpu::cpu(), cosize_tests::adapter()] {
         let mut y = Tensor::zeros(gpu, &[4, 3])?;
-        precise::launch(gpu, &vector(gpu, &x)?, &mut y)?;
+        precise::launch(gpu, &vector(gpu, &x), &mut y)?;
         for (found, expected) in y.to_vec()?.into_iter().zip(kinds.iter().flat_map(|kind| x.map(kind))) {
             assert!((found / expected - 1.0).abs() < 1e-11, "{found} is not {expected} on {gpu:?}");
         }

@@ -8,7 +8,8 @@ mod loops;
 mod maths;
 mod schedules;
 
-use cosize::{Element, Gpu, Result, Tensor};
+use cosize::{Element, Gpu, Result};
+use cosize_tests::vector;
 
 /// Runs `test` on the CPU executor, the adapter and the portable profile.
 fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
@@ -16,10 +17,6 @@ fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
         println!("on {gpu:?}");
         test(&gpu).unwrap_or_else(|error| panic!("{error}"));
     }
-}
-
-fn vector<T: Element>(gpu: &Gpu, data: &[T]) -> Result<Tensor<T>> {
-    Tensor::from_slice(gpu, data, &[data.len()])
 }
 
 /// Integers from -50 to 50 in no order, the same on every run.

@@ -76,7 +76,7 @@ fn a_parameter_fixes_its_blocks() {
     }
     everywhere(|gpu| {
         let data = integers(10 * 21);
-        let blocked = vector(gpu, &data)?.with_layout(0, layout!(((2, 5), (3, 7)) : ((3, 42), (1, 6))))?;
+        let blocked = vector(gpu, &data).with_layout(0, layout!(((2, 5), (3, 7)) : ((3, 42), (1, 6))))?;
         let mut y = Tensor::zeros(gpu, &[10, 21])?;
         unblock::launch(gpu, &blocked, &mut y)?;
         let offsets = (0..10).flat_map(|m| (0..21).map(move |n| m % 2 * 3 + m / 2 * 42 + n % 3 + n / 3 * 6));

@@ -1,0 +1,42 @@
+use cosize::kernel;
+
+#[kernel]
+fn long_loop() {
+    for j in 0..4000000000_u32 {}
+}
+
+#[kernel]
+fn nested_loops() {
+    for i in 0..1000 {
+        for j in 0..1000 {}
+    }
+}
+
+#[kernel]
+fn large_array() {
+    let table = [[0.0; 100]; 100];
+}
+
+#[kernel]
+fn many_loops(x: In<f32, N>) {
+    for j in 0..100 {
+        let total = reduce(sum, N, |n| x[n]);
+    }
+}
+
+#[kernel]
+fn many_writes(y: Out<u32, N>) {
+    for j in 0..2000 {
+        y[j] = 1;
+    }
+}
+
+#[kernel]
+fn high_rank(x: In<f32, (A, B, C, D, E, F, G, H, I, J, K, L, M, N, O, P, Q)>) {}
+
+#[kernel]
+fn deep_brackets() {
+    let x = ((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((1))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))));
+}
+
+fn main() {}
