@@ -14,3 +14,7 @@ pub use tensors::{refused, tabulate, vector};
 #[cfg(doctest)]
 #[doc = include_str!("../../docs/ops.md")]
 mod ops_reference {}
+
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/language.md")]
+mod language_reference {}

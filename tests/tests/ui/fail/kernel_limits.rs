@@ -39,4 +39,29 @@ fn deep_brackets() {
     let x = ((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((((1))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))))));
 }
 
+macro_rules! long_product {
+    ($($term:tt)*) => {
+        #[cosize::device]
+        fn product(v: u32) -> u32 {
+            v $(* $term * $term * $term * $term * $term * $term * $term * $term * $term * $term)*
+        }
+
+        #[kernel]
+        fn deep_helper(v: u32) {
+            let a = product(v) $(* $term * $term * $term * $term * $term)*;
+        }
+    };
+}
+
+long_product!(1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7 8 9);
+
+#[kernel]
+fn many_values(v: u32, y: Out<u32, ()>) {
+    let mut hash = v;
+    for j in 0..11000 {
+        hash = hash * v + j;
+    }
+    y[()] = hash;
+}
+
 fn main() {}

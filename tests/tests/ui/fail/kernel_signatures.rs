@@ -33,6 +33,19 @@ fn no_type<T: Float + Integer>(x: In<T, N>) {}
 fn sized<const K: usize>() {}
 
 #[kernel]
+fn shadows<f32>() {}
+
+#[kernel]
+fn bounds_another<T>()
+where
+    T::Acc: Float,
+{
+}
+
+#[kernel]
+fn method(self) {}
+
+#[kernel]
 struct NotAFunction;
 
 #[kernel]

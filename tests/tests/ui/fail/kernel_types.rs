@@ -58,6 +58,7 @@ fn subscripts(x: In<f32, (M, N)>, pair: In<f32, 2>, ids: In<Index<M>, N>, far: i
         let h = [1, 2][2];
         let i = x[(m, far as usize)];
         let j = x;
+        let k = [0; -1];
     }
 }
 
