@@ -18,16 +18,19 @@ pub fn for_each<Item: Copy + std::fmt::Debug>(
 ) {
     let setting = |name, default| std::env::var(name).map_or(default, |text| text.parse().expect("a number"));
     let (seed, rounds): (u64, u64) = (setting("COSIZE_SEED", 0), setting("COSIZE_ROUNDS", 1));
-    let (items, gpus): (Vec<Item>, _) = (items.into_iter().collect(), executors());
-    let test = std::thread::current().name().unwrap_or_default().bytes().map(u64::from).sum::<u64>();
+    let items: Vec<Item> = items.into_iter().collect();
+    let gpus = match setting("COSIZE_SIMULATE", 0) {
+        0 => executors(),
+        size => [Gpu::cpu(), Gpu::simulate(size as u32).unwrap(), Gpu::simulate(1).unwrap()],
+    };
     for seed in seed..seed + rounds {
         for (number, &item) in (0..).zip(&items) {
             for executor in [0, 1 + (number + seed) as usize % 2] {
-                let name = ["CPU", "adapter", "portable"][executor];
+                let (gpu, profile) = (&gpus[executor], if executor == 2 { ", portable" } else { "" });
                 let mut stage = Stage {
-                    gpu: gpus[executor].clone(),
-                    rng: Rng::with_seed(seed << 40 | test << 20 | number),
-                    log: format!("seed {seed}, case {number}, {name}: {item:?}"),
+                    gpu: gpu.clone(),
+                    rng: Rng::with_seed(seed << 40 | (items.len() as u64) << 20 | number),
+                    log: format!("seed {seed}, case {number}, {gpu}{profile}: {item:?}"),
                 };
                 case(&mut stage, item);
             }
