@@ -36,7 +36,7 @@ impl Gpu {
 
     fn captured<T>(&self, capture: Capture, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Capture> {
         let slot = Arc::new(Mutex::new(Some(capture)));
-        let result = launches(&Gpu { shared: self.shared.clone(), capture: Some(slot.clone()) });
+        let result = launches(&Gpu { capture: Some(slot.clone()), ..self.clone() });
         // A clone of the handle that outlives the closure launches like any other.
         let capture = lock(&slot).take().expect("only this function empties the slot");
         result.map(|_| capture)

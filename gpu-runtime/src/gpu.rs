@@ -27,11 +27,24 @@ pub struct Gpu {
     pub(crate) shared: Arc<Shared>,
     /// Where launches go instead, while a closure of `record`, `explain`, `prepare` or `time` runs.
     pub(crate) capture: Option<Arc<Mutex<Option<Capture>>>>,
+    /// What plans the launches instead, while [`Gpu::tune`] tries it.
+    pub(crate) trial: Option<Arc<Plans>>,
+}
+
+/// A planner, and the launches that it has planned.
+pub(crate) struct Plans {
+    pub planner: Planner,
+    pub launches: Mutex<LruCache<Key, Arc<Prepared>>>,
+}
+
+impl Plans {
+    pub fn new(planner: Planner) -> Self {
+        Self { planner, launches: Mutex::new(LruCache::new(REMEMBERED_LAUNCHES)) }
+    }
 }
 
 pub(crate) struct Shared {
-    pub planner: Planner,
-    pub launches: Mutex<LruCache<Key, Arc<Prepared>>>,
+    pub plans: Plans,
     /// None for the CPU executor.
     pub device: Option<Device>,
     /// The subgroup size, if the CPU runs the generated code and not the body.
@@ -94,11 +107,16 @@ impl Gpu {
     }
 
     fn with_target(target: Target, device: Option<Device>, simulated: Option<u32>) -> Self {
-        let launches = Mutex::new(LruCache::new(REMEMBERED_LAUNCHES));
-        Self {
-            shared: Arc::new(Shared { planner: Planner::new(target), launches, device, simulated }),
-            capture: None,
-        }
+        Self::of(Arc::new(Shared { plans: Plans::new(Planner::new(target)), device, simulated }))
+    }
+
+    /// A handle whose launches simply run.
+    pub(crate) fn of(shared: Arc<Shared>) -> Self {
+        Self { shared, capture: None, trial: None }
+    }
+
+    pub(crate) fn plans(&self) -> &Plans {
+        self.trial.as_deref().unwrap_or(&self.shared.plans)
     }
 
     /// The wgpu device, unless this is the CPU executor.

@@ -16,6 +16,7 @@ pub mod ops;
 mod options;
 mod storage;
 mod tensor;
+mod tune;
 
 pub use capture::{Recorded, Timing};
 pub use cosize_codegen::call::CallError;

@@ -126,6 +126,6 @@ impl Storage {
 
     /// A handle that launches in order with all the others.
     pub fn gpu(&self) -> Gpu {
-        Gpu { shared: self.owner.clone(), capture: None }
+        Gpu::of(self.owner.clone())
     }
 }

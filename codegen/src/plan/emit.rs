@@ -118,7 +118,12 @@ fn edges(call: &Call, distribution: &Distribution) -> Vec<Edge> {
             .iter()
             .fold(1, |runs, layout| layout.spread(call.kernel.loops[span.over].dim).run().lcm(&runs));
         edges[span.over.index()] = Edge {
-            multiple: if extent.is_multiple_of(tile) { tile } else { extent.gcd(&runs) },
+            multiple: match extent {
+                // Nothing is inside an empty axis, and only a mask keeps its loads inside the loop that never turns.
+                0 => 0,
+                _ if extent.is_multiple_of(tile) => tile,
+                _ => extent.gcd(&runs),
+            },
             single_tile: span.range == Range::Whole && (1..=tile).contains(&extent),
         };
     }
@@ -153,10 +158,12 @@ impl Planner {
         } else {
             format!("{}: {}", spec.kernel.name, spec.job)
         };
+        let schedule = explain::schedule(&spec.kernel);
         let shader = Arc::new(Shader {
             id: GENERATED.fetch_add(1, Ordering::Relaxed),
-            wgsl: wgsl::print(&program, &[label.clone(), explain::schedule(&spec.kernel)], &self.target),
+            wgsl: wgsl::print(&program, &[&label, &schedule], &self.target),
             label,
+            schedule,
             writable: spec.bindings.iter().map(|binding| binding.writable).collect(),
             reports,
             program,

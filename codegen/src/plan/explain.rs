@@ -21,7 +21,7 @@ pub fn schedule(kernel: &Kernel) -> String {
 pub fn pass(pass: &Pass<'_>, shader: &Shader) -> String {
     let mut lines = vec![
         format!("pass {}", shader.label),
-        format!("  schedule: {}", schedule(&pass.spec.kernel)),
+        format!("  schedule: {}", shader.schedule),
         format!(
             "  grid: {} workgroups of {} threads, {} bytes shared",
             pass.workgroups,

@@ -43,13 +43,20 @@ const MAX_NESTED_TURNS: u64 = 64;
 pub struct Planner {
     target: Target,
     tuning: Tuning,
+    /// Whether a kernel's own schedule is set aside.
+    overrules: bool,
     shaders: Mutex<FxHashMap<Spec, Arc<Shader>>>,
 }
 
 impl Planner {
     /// A planner with nothing generated yet.
     pub fn new(target: Target) -> Self {
-        Self { target, tuning: Tuning::default(), shaders: Mutex::default() }
+        Self { target, tuning: Tuning::default(), overrules: false, shaders: Mutex::default() }
+    }
+
+    /// A planner that chooses every schedule by `tuning`, even for a kernel that has one.
+    pub fn trying(target: Target, tuning: Tuning) -> Self {
+        Self { tuning, overrules: true, ..Self::new(target) }
     }
 
     /// What it plans for.
@@ -76,7 +83,11 @@ impl Planner {
     fn run(&self, call: &Call, account: Option<Vec<String>>) -> Result<Planning<'_>, PlanError> {
         let mut planning =
             Planning { planner: self, buffers: call.buffers.clone(), dispatches: Vec::new(), account };
-        planning.pass(call.clone(), "")?;
+        let mut call = call.clone();
+        if self.overrules {
+            call.kernel.unschedule();
+        }
+        planning.pass(call, "")?;
         Ok(planning)
     }
 }

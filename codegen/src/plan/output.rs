@@ -61,6 +61,8 @@ pub struct Shader {
     pub id: u64,
     /// The kernel's name and the pass's job.
     pub label: String,
+    /// Its tile and thread-value layout, as `#[kernel(..)]` takes them.
+    pub schedule: String,
     /// The source.
     pub wgsl: String,
     /// For each binding of group 0, whether it is `read_write`.

@@ -39,6 +39,28 @@ pub struct Tuning {
     pub sort_rounds: u32,
 }
 
+impl Tuning {
+    /// The variations on the default that are most likely to matter on another device.
+    pub fn candidates() -> impl Iterator<Item = Self> {
+        let vary = |threads, quarters: u32| {
+            let usual = Self::default();
+            let scale = |amount: u32| (amount * quarters / 4).max(1);
+            Self {
+                threads,
+                bytes_in_flight: scale(usual.bytes_in_flight),
+                streaming_bytes: scale(usual.streaming_bytes),
+                accesses_in_flight: scale(usual.accesses_in_flight),
+                segment_unroll: scale(usual.segment_unroll),
+                transpose_tile: scale(usual.transpose_tile),
+                ..usual
+            }
+        };
+        [64, 128, 256, 512]
+            .into_iter()
+            .flat_map(move |threads| [1, 2, 4, 8].map(|quarters| vary(threads, quarters)))
+    }
+}
+
 impl Default for Tuning {
     fn default() -> Self {
         Self {

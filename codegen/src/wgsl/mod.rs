@@ -16,7 +16,7 @@ use names::Namer;
 const LONGEST_INLINE: usize = 72;
 
 /// The source of `program`, under a comment of the `heading` lines.
-pub fn print(program: &Program, heading: &[String], target: &Target) -> String {
+pub fn print(program: &Program, heading: &[&str], target: &Target) -> String {
     let mut namer = Namer::default();
     let mut printer = Printer {
         program,

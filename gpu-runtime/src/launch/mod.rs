@@ -80,7 +80,7 @@ impl Definition {
         let mut capture = gpu.capture.as_deref().map(lock);
         match (capture.as_deref_mut().and_then(Option::as_mut), &gpu.shared.device) {
             (Some(Capture::Explain(text)), _) => {
-                let account = gpu.shared.planner.explain(&bind(kernel, &key.1)?);
+                let account = gpu.plans().planner.explain(&bind(kernel, &key.1)?);
                 text.push(account.map_err(|reason| plan_error(kernel, reason))?);
                 Ok(())
             }
@@ -117,7 +117,7 @@ fn plan_error(kernel: &Kernel, reason: PlanError) -> Error {
 }
 
 fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
-    if let Some(prepared) = lock(&gpu.shared.launches).get(&key) {
+    if let Some(prepared) = lock(&gpu.plans().launches).get(&key) {
         return Ok(prepared.clone());
     }
     let _span = tracing::debug_span!("plan", kernel = kernel.name).entered();
@@ -126,14 +126,14 @@ fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
     let mut prepared = Prepared { call, overwritten, plan: Plan::default(), pipelines: Vec::new() };
     if gpu.shared.device.is_some() || gpu.shared.simulated.is_some() {
         prepared.plan =
-            gpu.shared.planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
+            gpu.plans().planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
     }
     if let Some(device) = &gpu.shared.device {
         let pipelines = prepared.plan.dispatches.iter().map(|dispatch| device.pipeline(&dispatch.shader));
         prepared.pipelines = pipelines.collect::<Result<_>>()?;
     }
     let prepared = Arc::new(prepared);
-    lock(&gpu.shared.launches).put(key, prepared.clone());
+    lock(&gpu.plans().launches).put(key, prepared.clone());
     Ok(prepared)
 }
 

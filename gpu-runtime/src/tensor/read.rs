@@ -96,7 +96,8 @@ impl AnyTensor {
         let buffer = &self.storage.allocation().ok_or(Error::NotComputed)?.buffer;
         let can_copy = buffer.usage().contains(wgpu::BufferUsages::COPY_SRC);
         // Half a binding, so that the piece still fits one when its start is aligned.
-        let limit = PIECE_BYTES.min(self.storage.owner.planner.target().binding_bytes / 2) as i64 / size;
+        let limit =
+            PIECE_BYTES.min(self.storage.owner.plans.planner.target().binding_bytes / 2) as i64 / size;
         let mut pieces = vec![Piece::whole(self)?];
         while let Some(mut piece) = pieces.pop() {
             let layout = Layout::from_leaves(piece.from.iter().copied())?;

@@ -24,6 +24,8 @@ pub fn unary(op: Unary, a: Reg<'_>) -> Reg<'_> {
     match op {
         Unary::IsNan => is_nan(a),
         Unary::Neg if !double => (a.word() ^ 0x8000_0000).bitcast(Dtype::F32),
+        // Some drivers lose the sign of a zero.
+        Unary::Trunc if double => a.unary(Unary::Floor).unless(a.lt(0), a.unary(Unary::Ceil)),
         Unary::Exp if double => float64::exp(a),
         Unary::Tanh if double => float64::tanh(a),
         Unary::Sin if double => float64::sine(a, 0),

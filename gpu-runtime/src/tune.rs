@@ -1,0 +1,62 @@
+//! Timing other schedules than the one a launch would get.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use cosize_codegen::plan::{Planner, Tuning};
+
+use crate::gpu::Plans;
+use crate::{Error, Gpu, Result, lock};
+
+/// How often each candidate is timed. The best time counts.
+const TIMINGS: usize = 5;
+
+impl Gpu {
+    /// Times the closure's launches as they are, and under a range of other schedules. The report begins with the
+    /// fastest, as attributes to paste on the kernels.
+    ///
+    /// The closure runs many times, so give it tensors that can take that. The device needs `TIMESTAMP_QUERY`.
+    pub fn tune<T>(&self, mut launches: impl FnMut(&Gpu) -> Result<T>) -> Result<String> {
+        let target = self.shared.plans.planner.target();
+        let trials = Tuning::candidates().map(|tuning| Planner::trying(target.clone(), tuning));
+        let mut results: Vec<(Duration, String)> = Vec::new();
+        for planner in [Planner::new(target.clone())].into_iter().chain(trials) {
+            let trial = self.with_planner(planner);
+            match trial.prepare(&mut launches) {
+                Err(Error::Plan { .. }) if !results.is_empty() => continue,
+                prepared => prepared?,
+            }
+            let schedules = trial.plans().schedules();
+            if results.iter().all(|(_, known)| *known != schedules) {
+                let times = (0..TIMINGS).map(|_| Ok(trial.time(&mut launches)?.total));
+                results.push((
+                    times.collect::<Result<Vec<_>>>()?.into_iter().min().unwrap_or_default(),
+                    schedules,
+                ));
+            }
+        }
+        let present = results[0].1.clone();
+        results.sort();
+        let entries = results.iter().map(|(time, schedules)| {
+            format!("{time:.3?}{}\n{schedules}", if *schedules == present { ", as it is now" } else { "" })
+        });
+        Ok(entries.collect::<Vec<_>>().join("\n"))
+    }
+
+    fn with_planner(&self, planner: Planner) -> Gpu {
+        Gpu { trial: Some(Arc::new(Plans::new(planner))), ..self.clone() }
+    }
+}
+
+impl Plans {
+    /// The schedule of every pass that has been planned, oldest launch first.
+    fn schedules(&self) -> String {
+        let launches = lock(&self.launches);
+        let shaders = launches
+            .iter()
+            .rev()
+            .flat_map(|(_, prepared)| &prepared.plan.dispatches)
+            .map(|dispatch| &dispatch.shader);
+        shaders.map(|shader| format!("    #[kernel({})] // {}\n", shader.schedule, shader.label)).collect()
+    }
+}

@@ -1,0 +1,334 @@
+//! Random kernels. They compute in u32, so every executor must agree to the bit.
+
+use cosize::{Dtype, OutOfRange};
+use cosize_codegen::arena::Id;
+use cosize_codegen::ir::*;
+use cosize_codegen::scalar::Binary;
+use fastrand::Rng;
+
+use crate::case::{Argument, Case};
+use crate::views;
+
+/// Each has an axis and a dim. The last axis may be cut into segments, one for each position of the first.
+const DIMS: usize = 3;
+
+struct Generator {
+    rng: Rng,
+    kernel: Kernel,
+    arguments: Vec<Argument>,
+    extents: [u32; DIMS],
+    segments: Option<Id<Param>>,
+    /// The tile's factors and the threads' share of them, if the kernel has a schedule.
+    tile: Option<(Vec<Vec<u32>>, Vec<u32>)>,
+    statements_left: u32,
+}
+
+/// What a statement can see.
+#[derive(Clone, Default)]
+struct Scope {
+    loops: Vec<Id<Loop>>,
+    /// The loop over segments, inside a loop over its items.
+    implied: Option<Id<Loop>>,
+    results: Vec<Id<Value>>,
+}
+
+pub fn case(seed: u64) -> Case {
+    let mut rng = Rng::with_seed(seed);
+    let mut extents =
+        [(); DIMS].map(|()| rng.choice([0, 1, 2, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 16, 17, 24, 33]).unwrap());
+    if rng.bool() {
+        // Long enough for several passes.
+        extents = extents.map(|extent| extent.clamp(1, 4));
+        extents[rng.choice([0, 1, 2, 2]).unwrap()] = rng.choice([600, 1024, 2049, 5000]).unwrap();
+    }
+    let kernel = Kernel { name: format!("random_{seed}"), ..Kernel::default() };
+    let mut generator = Generator {
+        rng,
+        kernel,
+        arguments: Vec::new(),
+        extents,
+        segments: None,
+        tile: None,
+        statements_left: 3,
+    };
+    generator.signature();
+    generator.kernel.body = generator.block(Scope::default());
+    Case::new(&generator.kernel, generator.arguments)
+}
+
+impl Generator {
+    fn signature(&mut self) {
+        for (name, extent) in ["a", "b", "c"].into_iter().zip(self.extents) {
+            let axis = self.kernel.axis(&name.to_uppercase());
+            self.kernel.dims.push(Dim { name: name.into() });
+            self.param(Role::Extent(axis), Dtype::U32, Vec::new(), Argument::Extent(extent as usize));
+        }
+        let [count, .., items] = self.extents;
+        if count > 0 && self.rng.u8(..3) == 0 {
+            let mut offsets: Vec<_> = (1..count)
+                .map(|_| self.rng.u32(..=items).min(self.rng.u32(..=items)))
+                .chain([0, items])
+                .collect();
+            offsets.sort();
+            let (role, shape) = (
+                Role::Segments { count: Id::new(0), items: Id::new(DIMS - 1) },
+                vec![self.kernel.axis("ends")],
+            );
+            self.segments = Some(self.param(role, Dtype::U32, shape, Argument::Segments(offsets)));
+        }
+        if self.rng.bool() {
+            let factors = views::tile(&mut self.rng, DIMS);
+            let thread_factors = views::thread_factors(&mut self.rng, &factors);
+            let threads = views::thread_value_layout(&mut self.rng, &factors, &thread_factors);
+            let tile =
+                self.kernel.dims.ids().zip(factors.iter().map(|factors| factors.iter().product())).collect();
+            self.kernel.schedule = Some(Schedule { tile, threads, location: Location::default() });
+            self.tile = Some((factors, thread_factors));
+        }
+    }
+
+    fn param(&mut self, role: Role, dtype: Dtype, shape: Vec<Id<Axis>>, argument: Argument) -> Id<Param> {
+        self.arguments.push(argument);
+        self.kernel.param(&format!("t{}", self.arguments.len()), role, dtype, shape)
+    }
+
+    fn tensor(&mut self, role: Role, dtype: Dtype, subscripts: &[(Id<Axis>, Subscript)]) -> Access {
+        let (shape, subscripts): (Vec<_>, _) = subscripts.iter().copied().unzip();
+        let extents: Vec<_> = shape.iter().map(|axis| self.extents[axis.index()]).collect();
+        let argument = if let Role::Index { into, .. } = role {
+            let (extent, strays) =
+                (i128::from(self.extents[into.index()]), i128::from(self.rng.u8(..4) == 0));
+            let policy = if strays == 1 || extent == 0 { OutOfRange::Skip } else { OutOfRange::Error };
+            let index = |rng: &mut Rng| rng.i128(-extent - strays..extent.max(1) + strays) / rng.i128(1..3);
+            Argument::Index(views::data(&mut self.rng, Dtype::I32, &extents, true, index), policy)
+        } else {
+            let data = views::data(&mut self.rng, dtype, &extents, role == Role::In, |rng| rng.i128(0..100));
+            if role == Role::In { Argument::Input(data) } else { Argument::Output(data) }
+        };
+        Access { param: self.param(role, dtype, shape, argument), subscripts, guard: None }
+    }
+
+    fn dtype(&mut self) -> Dtype {
+        if self.rng.bool() { Dtype::U32 } else { self.rng.choice(Dtype::ALL).unwrap() }
+    }
+
+    fn coordinates(&self, loops: &[Id<Loop>]) -> Vec<(Id<Axis>, Subscript)> {
+        let subscript =
+            |Loop { axis, coordinate, .. }: &Loop| (*axis, Subscript { value: *coordinate, reports: false });
+        loops.iter().map(|&over| subscript(&self.kernel.loops[over])).collect()
+    }
+
+    /// Some coordinates, and if `indexed`, an index from data among them.
+    fn subscripts(&mut self, scope: &Scope, indexed: bool) -> Vec<(Id<Axis>, Subscript)> {
+        let (direct, mut through): (Vec<_>, Vec<_>) =
+            scope.loops.iter().partition(|_| self.rng.u8(..4) > u8::from(indexed));
+        let mut subscripts = self.coordinates(&direct);
+        // A short axis, or else one that nothing else walks: the tensor must stay small.
+        let into = Id::new(self.rng.usize(..DIMS));
+        if indexed && (self.extents[into.index()] < 40 || subscripts.iter().all(|own| own.0 != into)) {
+            through.extend(direct.first().filter(|_| self.rng.u8(..4) == 0));
+            let role = Role::Index { into, distinct: false, policy: IndexPolicy::default() };
+            let index = self.tensor(role, Dtype::U32, &self.coordinates(&through));
+            subscripts.insert(
+                self.rng.usize(..=subscripts.len()),
+                (into, Subscript { value: self.kernel.load(index), reports: false }),
+            );
+        }
+        subscripts
+    }
+
+    fn with(&mut self, value: Id<Value>, op: Binary, constant: u32) -> Id<Value> {
+        let constant = self.kernel.literal(constant);
+        self.kernel.binary(op, value, constant)
+    }
+
+    fn guard(&mut self, value: Id<Value>) -> Option<Id<Value>> {
+        let remainder = self.with(value, Binary::Rem, 3);
+        (self.rng.u8(..4) == 0).then(|| self.with(remainder, Binary::Ne, 0))
+    }
+
+    /// A load, mixed with all that is in scope.
+    fn expression(&mut self, scope: &Scope) -> Id<Value> {
+        let mut value = self.kernel.literal(self.rng.u32(..9));
+        for term in scope
+            .loops
+            .iter()
+            .map(|&over| self.kernel.loops[over].coordinate)
+            .chain(scope.results.iter().copied())
+            .collect::<Vec<_>>()
+        {
+            let scaled = self.with(value, Binary::Mul, 5);
+            value = self.kernel.binary(Binary::Add, scaled, term);
+        }
+        let (indexed, dtype) = (self.rng.u8(..4) == 0, self.dtype());
+        let subscripts = self.subscripts(scope, indexed);
+        let access = Access { guard: self.guard(value), ..self.tensor(Role::In, dtype, &subscripts) };
+        let loaded = self.kernel.load(access);
+        let loaded = self.kernel.convert(loaded, Dtype::U32);
+        self.kernel.binary(Binary::Xor, value, loaded)
+    }
+
+    /// Composition of maps `x -> a * x + b`, which does not commute.
+    fn affine(&mut self) -> Id<Monoid> {
+        let kernel = &mut self.kernel;
+        let [a, b, c, d] = [(); 4].map(|()| kernel.value(Op::Operand, Dtype::U32));
+        let [scale, shift] = [a, b].map(|earlier| kernel.binary(Binary::Mul, earlier, c));
+        let (combined, identity) =
+            (vec![scale, kernel.binary(Binary::Add, shift, d)], vec![kernel.literal(1), kernel.literal(0)]);
+        let (left, right) = (vec![a, b], vec![c, d]);
+        kernel.monoids.push(Monoid {
+            name: "affine".into(),
+            builtin: None,
+            commutative: false,
+            identity,
+            left,
+            right,
+            combined,
+        })
+    }
+
+    fn monoid(&mut self, item: Id<Value>) -> (Id<Monoid>, Vec<Id<Value>>) {
+        match self
+            .rng
+            .choice([Some(Builtin::Sum), Some(Builtin::Sum), Some(Builtin::Max), None, None])
+            .unwrap()
+        {
+            Some(builtin) => (self.kernel.builtin_monoid(builtin, Dtype::U32.into()), vec![item]),
+            // An odd scale, so that early items are never multiplied away.
+            None => (self.affine(), vec![self.with(item, Binary::Or, 1), item]),
+        }
+    }
+
+    /// A loop on a dim that is free, and the scope inside it.
+    fn enter(&mut self, scope: &Scope, may_be_ragged: bool) -> Option<(Span, Scope)> {
+        let walking =
+            |dim: usize| scope.loops.iter().copied().find(|&over| self.kernel.loops[over].dim.index() == dim);
+        let free: Vec<_> = (0..DIMS).filter(|&dim| walking(dim).is_none()).collect();
+        let (segment, dim) =
+            (walking(0), if self.rng.bool() { *free.first()? } else { self.rng.choice(free)? });
+        let (over, mut inside) = (self.kernel.new_loop(Id::new(dim), Id::new(dim)), scope.clone());
+        inside.loops.push(over);
+        let Some((offsets, segment)) =
+            self.segments.zip(segment).filter(|_| may_be_ragged && dim == DIMS - 1)
+        else {
+            return Some((Span::whole(over), inside));
+        };
+        inside.implied = Some(segment);
+        Some((Span { over, range: self.kernel.segment(offsets, segment) }, inside))
+    }
+
+    fn sequence(&mut self, span: Span, scope: &mut Scope) -> (Id<Monoid>, Sequence, Vec<Id<Value>>) {
+        let body =
+            if self.rng.u8(..4) == 0 { self.reduction(scope).into_iter().collect() } else { Vec::new() };
+        let item = self.expression(scope);
+        let (monoid, items) = self.monoid(item);
+        let results = items.iter().map(|_| self.kernel.value(Op::Result, Dtype::U32)).collect();
+        (monoid, Sequence { span, body, items }, results)
+    }
+
+    fn reduction(&mut self, scope: &mut Scope) -> Option<Statement> {
+        let (span, mut inside) = self.enter(scope, true)?;
+        let (monoid, sequence, results) = self.sequence(span, &mut inside);
+        scope.results.extend(&results);
+        Some(Statement::Reduce { monoid, parts: vec![sequence], results })
+    }
+
+    fn scan(&mut self, scope: &Scope) -> Option<Statement> {
+        let (span, mut inside) = self.enter(scope, false)?;
+        self.kernel.loops[span.over].reversed = self.rng.u8(..3) == 0;
+        let (monoid, sequence, results) = self.sequence(span, &mut inside.clone());
+        inside.results.extend(&results);
+        let (start, exclusive) = (self.kernel.monoids[monoid].identity.clone(), self.rng.bool());
+        Some(Statement::Scan(Scan {
+            monoid,
+            sequence,
+            exclusive,
+            start,
+            results,
+            body: vec![self.store(&inside)],
+        }))
+    }
+
+    fn store(&mut self, scope: &Scope) -> Statement {
+        let named: Vec<_> = scope.loops.iter().copied().filter(|&over| Some(over) != scope.implied).collect();
+        let (role, dtype) = (if self.rng.bool() { Role::Out } else { Role::InOut }, self.dtype());
+        let (access, mut value) =
+            (self.tensor(role, dtype, &self.coordinates(&named)), self.expression(scope));
+        if role == Role::InOut {
+            let old = self.kernel.load(access.clone());
+            let old = self.kernel.convert(old, Dtype::U32);
+            value = self.kernel.binary(Binary::Add, value, old);
+        }
+        let access = Access { guard: self.guard(value), ..access };
+        let value = self.with(value, Binary::Rem, 251);
+        Statement::Store { access, value: self.kernel.convert(value, dtype), location: Location::default() }
+    }
+
+    fn merge(&mut self, scope: &Scope) -> Statement {
+        let (item, indexed) = (self.expression(scope), self.rng.u8(..5) > 0);
+        let (subscripts, guard, mut dtype) =
+            (self.subscripts(scope, indexed), self.guard(item), self.dtype());
+        let (monoid, items) = match self
+            .rng
+            .choice([Builtin::Sum, Builtin::Sum, Builtin::Min, Builtin::Max, Builtin::Last, Builtin::Or])
+            .unwrap()
+        {
+            Builtin::Or => {
+                dtype = Dtype::U32;
+                self.monoid(item)
+            }
+            builtin => {
+                // Small enough for a float sum to be exact.
+                let small = self.with(item, Binary::Rem, if dtype == Dtype::Bool { 2 } else { 113 });
+                let ty = if builtin == Builtin::Sum { dtype.accumulator() } else { dtype };
+                (self.kernel.builtin_monoid(builtin, ty.into()), vec![self.kernel.convert(small, ty)])
+            }
+        };
+        let targets =
+            items.iter().map(|_| Access { guard, ..self.tensor(Role::InOut, dtype, &subscripts) }).collect();
+        Statement::Merge(Merge {
+            monoid,
+            targets,
+            items,
+            unordered: self.rng.bool(),
+            location: Location::default(),
+        })
+    }
+
+    fn restage(&mut self, scope: &mut Scope) -> Option<Statement> {
+        let (factors, thread_factors) = self.tile.as_ref().filter(|_| !scope.loops.is_empty())?;
+        let to = views::thread_value_layout(&mut self.rng, factors, thread_factors);
+        let (values, results) =
+            (vec![self.expression(scope)], vec![self.kernel.value(Op::Result, Dtype::U32)]);
+        scope.results.clone_from(&results);
+        Some(Statement::Restage(Restage { values, results, to, via: None, location: Location::default() }))
+    }
+
+    fn block(&mut self, mut scope: Scope) -> Vec<Statement> {
+        let mut body = Vec::new();
+        loop {
+            let has_loops = !scope.loops.is_empty();
+            let statement = match self.rng.u8(..if has_loops { 14 } else { 8 }) {
+                0..5 => self
+                    .enter(&scope, true)
+                    .map(|(span, inside)| Statement::For { span, body: self.block(inside) }),
+                5 if self.statements_left > 0 => self.scan(&scope),
+                6 | 7 if self.statements_left > 0 => self.reduction(&mut scope),
+                8..11 => Some(self.merge(&scope)),
+                11 => {
+                    body.extend(self.restage(&mut scope));
+                    body.push(self.store(&scope));
+                    return body;
+                }
+                _ => Some(self.store(&scope)),
+            };
+            let writes =
+                statement.as_ref().is_some_and(|statement| !matches!(statement, Statement::Reduce { .. }));
+            self.statements_left = self.statements_left.saturating_sub(statement.is_some().into());
+            body.extend(statement);
+            if writes && (self.statements_left == 0 || self.rng.u8(..4) > 0) {
+                return body;
+            }
+        }
+    }
+}
