@@ -74,14 +74,15 @@ pub struct TensorClass {
     pub modes: Vec<Vec<LeafClass>>,
     /// For segment offsets: enough halvings to search them.
     pub search_steps: u32,
+    /// For an index: whether it has a [`Window`](crate::call::Window).
+    pub is_windowed: bool,
 }
 
 /// What the shader knows of a leaf. The rest is read from the uniform buffer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct LeafClass {
     pub extent: Option<u32>,
-    /// Modulo 2^32.
-    pub stride: Option<u32>,
+    pub stride: Option<i64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -89,7 +90,12 @@ pub struct Binding {
     pub name: String,
     pub element: Element,
     pub writable: bool,
+    /// With more than one, addresses have 64 bits.
+    pub pages: u32,
 }
+
+/// The low (0) or high (1) word of a 64-bit number.
+pub type Half = u32;
 
 /// A number that a dispatch hands to its shader.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -100,7 +106,9 @@ pub enum Uniform {
     /// The workgroups that have work. A folded grid has some to spare.
     Workgroups,
     /// The element at coordinate zero, counted from the start of the binding.
-    Offset(Id<Param>),
+    Offset(Id<Param>, Half),
+    WindowOrigin(Id<Param>, Half),
+    WindowTotal(Id<Param>, Half),
     LeafExtent {
         param: Id<Param>,
         mode: usize,
@@ -110,9 +118,10 @@ pub enum Uniform {
         param: Id<Param>,
         mode: usize,
         leaf: usize,
+        half: Half,
     },
     /// One word of a scalar argument.
-    Scalar(Id<Param>, u32),
+    Scalar(Id<Param>, Half),
     /// An f64 argument, whole: a shader cannot make one from words.
     Double(Id<Param>),
     Status,

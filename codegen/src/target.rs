@@ -7,6 +7,10 @@ pub struct Target {
     pub binding_bytes: u64,
     /// What a binding's start must be a multiple of.
     pub binding_alignment: u64,
+    /// The most bytes in one buffer. A larger tensor is stored in several of [`Self::chunk_bytes`].
+    pub buffer_bytes: u64,
+    /// The greatest extent in one dispatch.
+    pub longest_axis: u32,
     /// The most storage bindings in one dispatch.
     pub bindings: u32,
     /// The bytes of memory that a workgroup shares.
@@ -30,6 +34,8 @@ impl Target {
     pub const PORTABLE: Self = Self {
         binding_bytes: 128 << 20,
         binding_alignment: 256,
+        buffer_bytes: 256 << 20,
+        longest_axis: u32::MAX,
         bindings: 8,
         shared_bytes: 16 << 10,
         threads: 256,
@@ -40,10 +46,21 @@ impl Target {
         browser: false,
     };
 
+    /// A view that no one binding can hold is bound in pages of this size.
+    pub const fn page_bytes(&self) -> u64 {
+        1 << self.binding_bytes.ilog2()
+    }
+
+    /// The size of each buffer of a tensor that needs several. It is whole pages.
+    pub const fn chunk_bytes(&self) -> u64 {
+        1 << self.buffer_bytes.ilog2()
+    }
+
     /// What discrete GPUs commonly offer through wgpu's native backends.
     pub const fn discrete(subgroup_size: u32) -> Self {
         Self {
             binding_bytes: (1 << 31) - 4,
+            buffer_bytes: 1 << 31,
             bindings: 32,
             shared_bytes: 48 << 10,
             threads: 1024,

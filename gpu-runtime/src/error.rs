@@ -53,7 +53,7 @@ pub enum Error {
         /// One of the bad indices.
         index: i128,
         /// The extent of the axis.
-        extent: u32,
+        extent: u64,
     },
     /// [`Gpu::simulate`](crate::Gpu::simulate) saw the generated code do what it never should.
     #[error(transparent)]

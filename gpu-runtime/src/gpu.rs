@@ -63,9 +63,10 @@ impl Gpu {
     pub fn with_options(options: Options) -> Result<Self> {
         match pollster::block_on(options.open())? {
             Some((device, queue)) => {
-                let device = Device::new(device, queue, options.injected_checks);
+                let target = options.lower(options::target(&device));
+                let device = Device::new(device, queue, &target, options.injected_checks);
                 device.watch_for_loss();
-                Ok(Self::on(Some(device)))
+                Ok(Self::with_target(target, Some(device), None))
             }
             None if options.require_adapter => Err(Error::NoAdapter { reason: HOW_TO_GET_A_DRIVER.into() }),
             None => {
@@ -79,7 +80,7 @@ impl Gpu {
 
     /// The CPU executor. It gives every kernel its meaning, on one thread, and is not meant to be fast.
     pub fn cpu() -> Self {
-        Self::on(None)
+        Self::with_target(Target { f64: true, ..Target::PORTABLE }, None, None)
     }
 
     /// A CPU executor that runs the generated code, every thread of it, as a device with subgroups of this size would.
@@ -95,15 +96,9 @@ impl Gpu {
 
     /// Runs on a device that you opened, with only the features and limits that you gave it.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
-        Self::on(Some(Device::new(device, queue, false)))
-    }
-
-    fn on(device: Option<Device>) -> Self {
-        let target = match &device {
-            Some(device) => options::target(&device.raw),
-            None => Target { f64: true, ..Target::PORTABLE },
-        };
-        Self::with_target(target, device, None)
+        let target = options::target(&device);
+        let device = Device::new(device, queue, &target, false);
+        Self::with_target(target, Some(device), None)
     }
 
     fn with_target(target: Target, device: Option<Device>, simulated: Option<u32>) -> Self {

@@ -40,6 +40,7 @@ impl Options {
     }
 
     /// Lowers the size of one storage binding, to test what large tensors do with small ones. At least 1,024.
+    /// A buffer then holds twice as many bytes, and one dispatch walks twice as many steps of an axis.
     pub fn binding_limit(self, bytes: u64) -> Self {
         Self { binding_limit: Some(bytes), ..self }
     }
@@ -47,6 +48,13 @@ impl Options {
     /// Keeps the bounds, loop and division checks that wgpu adds to shaders, which generated code does not need.
     pub fn injected_checks(self, injected_checks: bool) -> Self {
         Self { injected_checks, ..self }
+    }
+
+    /// `target`, with the limits that go with a lowered binding limit.
+    pub(crate) fn lower(&self, target: Target) -> Target {
+        let twice = self.binding_limit.map_or(u64::MAX, |_| 2 * target.binding_bytes);
+        let longest_axis = u32::try_from(twice).unwrap_or(u32::MAX);
+        Target { buffer_bytes: target.buffer_bytes.min(twice), longest_axis, ..target }
     }
 
     /// Opens the adapter that wgpu's environment variables choose, if there is any.
@@ -102,6 +110,8 @@ pub(crate) fn target(device: &wgpu::Device) -> Target {
     let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
     Target {
         binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+        buffer_bytes: limits.max_buffer_size / 4 * 4,
+        longest_axis: u32::MAX,
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
         bindings: limits.max_storage_buffers_per_shader_stage,
         shared_bytes: limits.max_compute_workgroup_storage_size,

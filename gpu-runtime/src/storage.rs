@@ -41,7 +41,7 @@ pub(crate) fn host_zeros<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
 
 impl Storage {
     fn new(gpu: &Gpu, length: u128, memory: impl FnOnce(u64) -> Result<Memory>) -> Result<Arc<Self>> {
-        let limit = gpu.shared.device.as_ref().map_or(i64::MAX as u64, |device| device.memory.buffer_limit);
+        let limit = gpu.shared.device.as_ref().map_or(i64::MAX as u64, |device| device.memory.limit());
         let capacity = length.max(1).next_multiple_of(PADDING.into());
         if capacity > limit.into() {
             return Err(Error::TooLarge { bytes: length, limit: limit / PADDING * PADDING });
@@ -59,7 +59,7 @@ impl Storage {
         Self::new(gpu, length, |capacity| match &gpu.shared.device {
             Some(device) => {
                 let allocation = device.allocate(capacity)?;
-                device.upload(&allocation.buffer, contents, gpu.purpose() != Some(Purpose::Record))?;
+                device.upload(&allocation, contents, gpu.purpose() != Some(Purpose::Record))?;
                 Ok(Memory::Own(allocation))
             }
             None => {
@@ -112,7 +112,7 @@ impl Storage {
     /// Whether both are the same memory, as when one buffer was wrapped twice.
     pub fn is(&self, other: &Storage) -> bool {
         std::ptr::eq(self, other)
-            || self.allocation().zip(other.allocation()).is_some_and(|(a, b)| a.buffer == b.buffer)
+            || self.allocation().zip(other.allocation()).is_some_and(|(a, b)| a.buffers == b.buffers)
     }
 
     /// Refuses every write from now on.

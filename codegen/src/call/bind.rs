@@ -81,24 +81,21 @@ fn specialise(kernel: &Kernel, signature: &Signature) -> Result<Kernel, CallErro
 /// The extent of each axis so far, with the parameter that gave it unless the kernel fixes it.
 struct Extents<'a> {
     kernel: &'a Kernel,
-    known: Vec<Option<(u32, Option<&'a Param>)>>,
+    known: Vec<Option<(u64, Option<&'a Param>)>>,
 }
 
 impl<'a> Extents<'a> {
     fn bind(&mut self, axis: Id<Axis>, extent: u64, param: &'a Param) -> Result<(), CallError> {
         let name = || self.kernel.axes[axis].name.clone();
-        let Ok(narrow) = u32::try_from(extent) else {
-            return Err(CallError::ExtentTooLarge { axis: name(), argument: param.name.clone(), extent });
-        };
-        let (first, source) = *self.known[axis.index()].get_or_insert((narrow, Some(param)));
-        if first == narrow {
+        let (first, source) = *self.known[axis.index()].get_or_insert((extent, Some(param)));
+        if first == extent {
             return Ok(());
         }
         let place =
             |param: Option<&Param>| param.map_or("the kernel".into(), |param| format!("`{}`", param.name));
         Err(CallError::Extents {
             axis: name(),
-            first: (place(source), first.into()),
+            first: (place(source), first),
             second: (place(Some(param)), extent),
         })
     }
@@ -131,8 +128,8 @@ impl<'a> Extents<'a> {
     }
 }
 
-fn unify_extents(kernel: &Kernel, signature: &Signature) -> Result<Vec<u32>, CallError> {
-    let known = kernel.axes.iter().map(|(_, axis)| Some((axis.fixed?, None))).collect();
+fn unify_extents(kernel: &Kernel, signature: &Signature) -> Result<Vec<u64>, CallError> {
+    let known = kernel.axes.iter().map(|(_, axis)| Some((axis.fixed?.into(), None))).collect();
     let mut extents = Extents { kernel, known };
     for ((_, param), argument) in kernel.params.iter().zip(&signature.arguments) {
         extents.bind_argument(param, argument)?;
@@ -179,9 +176,9 @@ fn operand(param: &Param, argument: &Argument, signature: &Signature) -> Result<
         _ => view.clone(),
     };
     Ok(Some(match argument {
-        Argument::Index(index) => Operand { view, groups: index.groups.clone(), longest: None },
-        Argument::Segments { longest, .. } => Operand { view, groups: None, longest: *longest },
-        _ => Operand { view, groups: None, longest: None },
+        Argument::Index(index) => Operand { groups: index.groups.clone(), ..view.into() },
+        Argument::Segments { longest, .. } => Operand { longest: *longest, ..view.into() },
+        _ => view.into(),
     }))
 }
 

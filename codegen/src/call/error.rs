@@ -35,17 +35,6 @@ pub enum CallError {
         /// Where it differs, and its extent there.
         second: (String, u64),
     },
-    /// An extent does not fit 32 bits.
-    #[error("axis {axis} of `{argument}` has extent {extent}, but the limit is {}", u32::MAX)]
-    #[non_exhaustive]
-    ExtentTooLarge {
-        /// The axis.
-        axis: String,
-        /// The parameter.
-        argument: String,
-        /// Its extent.
-        extent: u64,
-    },
     /// No argument gives the extent of an axis.
     #[error("no argument gives the extent of axis {axis}")]
     #[non_exhaustive]

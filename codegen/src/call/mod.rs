@@ -12,7 +12,7 @@ pub use view::reach;
 
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Axis, Kernel, Param};
+use crate::ir::{Axis, Kernel, NO_INDEX, Param};
 use crate::scalar::Scalar;
 
 /// A number of bytes. Everything else counts elements.
@@ -48,6 +48,28 @@ pub struct Operand {
     pub groups: Option<Box<SavedGroups>>,
     /// For segments: a length that no run exceeds, if the host knows one.
     pub longest: Option<u32>,
+    /// For an index, in a part of a divided call.
+    pub window: Option<Window>,
+}
+
+impl From<View> for Operand {
+    fn from(view: View) -> Self {
+        Self { view, groups: None, longest: None, window: None }
+    }
+}
+
+/// Says that the axis of an index is a part of a longer one. Indices are resolved against the whole, and then counted
+/// from the start of the part. A bad index belongs to the first part.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[allow(missing_docs)]
+pub struct Window {
+    pub origin: u64,
+    pub total: u64,
+}
+
+impl Window {
+    /// What an index that belongs to another part resolves to.
+    pub const ELSEWHERE: u32 = NO_INDEX - 1;
 }
 
 /// A launch that has passed every check that needs no device: extents agree, each view lies in its buffer, and each
@@ -57,7 +79,7 @@ pub struct Call {
     /// The kernel, with the launch's types and index policies filled in.
     pub(crate) kernel: Kernel,
     /// By axis.
-    pub(crate) extents: Vec<u32>,
+    pub(crate) extents: Vec<u64>,
     /// By parameter; `None` for scalars and extents.
     pub(crate) operands: Vec<Option<Operand>>,
     /// The size of each buffer, a multiple of 4.
@@ -71,8 +93,13 @@ impl Call {
     }
 
     /// The extent of `axis`.
-    pub fn extent(&self, axis: Id<Axis>) -> u32 {
+    pub fn length(&self, axis: Id<Axis>) -> u64 {
         self.extents[axis.index()]
+    }
+
+    /// The extent of an axis that is known to fit one dispatch.
+    pub(crate) fn extent(&self, axis: Id<Axis>) -> u32 {
+        u32::try_from(self.length(axis)).expect("a longer axis is divided or refused first")
     }
 
     /// The size of each buffer.

@@ -19,6 +19,29 @@ pub enum Moment {
     Now,
 }
 
+/// A position in an array. A bare register is an index on the first page.
+#[derive(Clone, Copy)]
+pub struct At<'b> {
+    pub page: Reg<'b>,
+    pub index: Reg<'b>,
+}
+
+impl<'b> From<Reg<'b>> for At<'b> {
+    fn from(index: Reg<'b>) -> Self {
+        Self { page: index.like(0), index }
+    }
+}
+
+impl At<'_> {
+    pub fn next(self, count: u32) -> Self {
+        Self { index: self.index + count, ..self }
+    }
+
+    fn cell(self, array: Id<Array>) -> Cell {
+        Cell { array, page: self.page.id(), index: self.index.id() }
+    }
+}
+
 #[derive(Default)]
 struct State {
     program: Program,
@@ -184,15 +207,15 @@ impl Builder {
     }
 
     /// The lanes of an element. Where `mask` is false they are unspecified.
-    pub fn load_lanes(
+    pub fn load_lanes<'r>(
         &self,
         array: Id<Array>,
-        index: Reg<'_>,
+        at: impl Into<At<'r>>,
         mask: Reg<'_>,
         moment: Moment,
     ) -> Vec<Reg<'_>> {
         let element = self.element(array);
-        let expr = Expr::Load { array, index: index.id(), mask: mask.id() };
+        let expr = Expr::Load { cell: at.into().cell(array), mask: mask.id() };
         let loaded = match moment {
             Moment::Launch => self.pure(expr, element.dtype),
             Moment::Now => self.pinned(expr, element.dtype),
@@ -212,13 +235,13 @@ impl Builder {
         self.pinned(Expr::UniformLoad(array), self.element(array).dtype)
     }
 
-    pub fn store(&self, array: Id<Array>, index: Reg<'_>, values: &[Reg<'_>]) {
+    pub fn store<'r>(&self, array: Id<Array>, at: impl Into<At<'r>>, values: &[Reg<'_>]) {
         let (values, line) = (values.iter().map(|value| value.id()).collect(), self.0.borrow().line);
-        self.emit(Instruction::Store { array, index: index.id(), values, line });
+        self.emit(Instruction::Store { cell: at.into().cell(array), values, line });
     }
 
-    pub fn atomic(&self, op: Atomic, array: Id<Array>, index: Reg<'_>, value: Reg<'_>) -> Reg<'_> {
-        self.pinned(Expr::Atomic { op, array, index: index.id(), value: value.id() }, value.dtype())
+    pub fn atomic<'r>(&self, op: Atomic, array: Id<Array>, at: impl Into<At<'r>>, value: Reg<'_>) -> Reg<'_> {
+        self.pinned(Expr::Atomic { op, cell: at.into().cell(array), value: value.id() }, value.dtype())
     }
 
     pub fn shuffle(&self, value: Reg<'_>, flip: u32) -> Reg<'_> {

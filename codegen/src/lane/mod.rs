@@ -12,7 +12,7 @@ use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 use crate::spec::Uniform;
-pub use builder::{Builder, Moment};
+pub use builder::{At, Builder, Moment};
 pub use reg::Reg;
 
 /// A compute shader.
@@ -35,11 +35,18 @@ pub struct Array {
     pub element: Element,
 }
 
+impl Array {
+    pub fn pages(&self) -> u32 {
+        if let Space::Storage { pages, .. } = self.space { pages } else { 1 }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Space {
-    /// The bindings of group 0, in order.
+    /// The bindings of group 0, in order, one for each page.
     Storage {
         writable: bool,
+        pages: u32,
     },
     Status,
     /// Not initialised.
@@ -69,6 +76,14 @@ impl Element {
     pub const fn bytes(self) -> u32 {
         self.dtype.size() * self.lanes
     }
+}
+
+/// One element of an array.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Cell {
+    pub array: Id<Array>,
+    pub page: Id<Register>,
+    pub index: Id<Register>,
 }
 
 /// A thread's own mutable value. It is set before it is read.
@@ -108,8 +123,7 @@ pub enum Expr {
     UnpackHalf(Id<Register>),
     /// An element, which may be a vector. Where the mask is false, nothing is addressed and the value is unspecified.
     Load {
-        array: Id<Array>,
-        index: Id<Register>,
+        cell: Cell,
         mask: Id<Register>,
     },
     /// One lane of a loaded vector.
@@ -124,8 +138,7 @@ pub enum Expr {
     /// Updates an element and gives its old value.
     Atomic {
         op: Atomic,
-        array: Id<Array>,
-        index: Id<Register>,
+        cell: Cell,
         value: Id<Register>,
     },
     Get(Id<Variable>),
@@ -158,8 +171,7 @@ pub enum Instruction {
     Set(Id<Variable>, Id<Register>),
     /// `values` has one register for each lane of the element.
     Store {
-        array: Id<Array>,
-        index: Id<Register>,
+        cell: Cell,
         values: Vec<Id<Register>>,
         line: u32,
     },
@@ -189,9 +201,10 @@ impl Expr {
             | Self::UnpackHalf(a)
             | Self::Lane(a, _) => [Some(a), None, None],
             Self::Shuffle { value, .. } => [Some(value), None, None],
-            Self::Binary(_, a, b)
-            | Self::Load { index: a, mask: b, .. }
-            | Self::Atomic { index: a, value: b, .. } => [Some(a), Some(b), None],
+            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Load { cell, mask: a } | Self::Atomic { cell, value: a, .. } => {
+                [Some(cell.page), Some(cell.index), Some(a)]
+            }
             Self::Select { condition, then, otherwise } => [Some(condition), Some(then), Some(otherwise)],
             _ => [None; 3],
         };
@@ -204,7 +217,9 @@ impl Instruction {
     pub fn operands(&self, program: &Program) -> Vec<Id<Register>> {
         match self {
             Self::Define(register) => program.registers[*register].expr.operands().collect(),
-            Self::Store { index, values, .. } => values.iter().copied().chain([*index]).collect(),
+            Self::Store { cell, values, .. } => {
+                values.iter().copied().chain([cell.page, cell.index]).collect()
+            }
             Self::Set(_, a)
             | Self::If { condition: a, .. }
             | Self::Loop { count: a, .. }

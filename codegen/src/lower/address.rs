@@ -2,16 +2,17 @@
 
 use super::{Lowering, Number, Point};
 use crate::arena::Id;
+use crate::call::Window;
 use crate::dtype::Dtype;
 use crate::ir::{Access, Axis, IndexPolicy, LoopSet, NO_INDEX, OutOfRange, Param};
 use crate::lane::Reg;
 use crate::scalar::Binary;
-use crate::spec::{TensorClass, Uniform};
+use crate::spec::{Half, TensorClass, Uniform};
 
 /// Where an access goes at one point.
 pub struct Place<'a> {
     /// In elements, from the start of the binding.
-    pub address: Reg<'a>,
+    pub address: Number<'a>,
     /// Whether every subscript from data is in range.
     pub in_range: Reg<'a>,
 }
@@ -21,28 +22,45 @@ impl<'a> Lowering<'a> {
         self.spec.tensors[param.index()].as_ref().expect("the planner classifies every tensor in use")
     }
 
-    /// The view's layout at `positions`. The launch proved that no address in the view leaves 32 bits, so sums that
-    /// wrap, as those of negative strides do, are exact.
-    pub(super) fn address(&self, param: Id<Param>, positions: &[Reg<'a>]) -> Reg<'a> {
-        let Param { name, shape, .. } = &self.kernel.params[param];
-        let mut address = self.builder.uniform(Uniform::Offset(param), || format!("{name}_offset"));
-        for (mode, (leaves, &position)) in self.class(param).modes.iter().zip(positions).enumerate() {
-            let number = |known: Option<u32>, uniform, what: &str| match known {
-                Some(known) => self.builder.constant(known),
-                None => self
-                    .builder
-                    .uniform(uniform, || format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name)),
-            };
+    /// A u32, or a u64, that the shader is told word by word.
+    fn told(&self, dtype: Dtype, uniform: impl Fn(Half) -> Uniform, name: impl Fn() -> String) -> Number<'a> {
+        let word = |half| self.builder.uniform(uniform(half), &name);
+        Number::from_stored(dtype, word(0), (dtype == Dtype::U64).then(|| word(1)))
+    }
+
+    /// The view's layout at `positions`: a u32, or in a paged binding a u64. Every address in the view fits that
+    /// type, so sums that wrap, as those of negative strides do, are exact.
+    pub(super) fn address(&self, param: Id<Param>, positions: &[Reg<'a>]) -> Number<'a> {
+        let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
+        let is_paged = class.binding.is_some_and(|binding| self.spec.bindings[binding].pages > 1);
+        let dtype = if is_paged { Dtype::U64 } else { Dtype::U32 };
+        let mut address = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
+        for (mode, (leaves, &position)) in class.modes.iter().zip(positions).enumerate() {
+            let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
             let mut rest = position;
             for (leaf, class) in leaves.iter().enumerate() {
                 let mut digit = rest;
-                if leaf + 1 < leaves.len() {
-                    let extent = number(class.extent, Uniform::LeafExtent { param, mode, leaf }, "extent");
-                    rest = digit / extent;
-                    digit = if class.extent.is_some() { digit % extent } else { digit - rest * extent };
+                match class.extent {
+                    _ if leaf + 1 == leaves.len() => {}
+                    Some(extent) => (digit, rest) = (digit % extent, digit / extent),
+                    None => {
+                        let extent = self
+                            .builder
+                            .uniform(Uniform::LeafExtent { param, mode, leaf }, || name("extent"));
+                        rest = digit / extent;
+                        digit = digit - rest * extent;
+                    }
                 }
-                address = address
-                    + digit * number(class.stride, Uniform::LeafStride { param, mode, leaf }, "stride");
+                let stride = match class.stride {
+                    Some(stride) => address.like(stride.into()),
+                    None => self.told(
+                        dtype,
+                        |half| Uniform::LeafStride { param, mode, leaf, half },
+                        || name("stride"),
+                    ),
+                };
+                address =
+                    address.binary(Binary::Add, Number::from(digit).cast(dtype).binary(Binary::Mul, stride));
             }
         }
         address
@@ -67,12 +85,12 @@ impl<'a> Lowering<'a> {
                 continue;
             }
             let axis = self.kernel.params[access.param].shape[mode];
-            let (position, fits) = position(number, self.extent(axis), false);
+            let (position, fits) = position(number, self.extent(axis).into(), false);
             if subscript.reports {
                 let is_bad = self.happens(access, point) & !fits;
                 self.report.note(is_bad, access.param, axis, number);
             }
-            positions.push(position);
+            positions.push(position.reg());
             in_range = in_range & fits;
         }
         Place { address: self.address(access.param, &positions), in_range }
@@ -92,16 +110,32 @@ impl<'a> Lowering<'a> {
         axis: Id<Axis>,
         policy: IndexPolicy,
     ) -> Reg<'a> {
-        let extent = self.extent(axis);
-        let (mut position, mut fits) = position(index, extent, !policy.non_negative);
+        let (extent, is_windowed) = (self.extent(axis), self.class(param).is_windowed);
+        let total = match is_windowed {
+            true => self.told(Dtype::U64, |half| Uniform::WindowTotal(param, half), || "window_total".into()),
+            false => extent.into(),
+        };
+        let (mut position, mut fits) = position(index, total, !policy.non_negative);
         if policy.out_of_range == OutOfRange::Clamp {
-            position = position.or_else(fits, (extent - 1).unless(is_negative(index), 0));
-            fits = extent.gt(0);
+            let nearest = total.like(0).or_else(is_negative(index), total.binary(Binary::Sub, total.like(1)));
+            position = position.or_else(fits, nearest);
+            fits = total.binary(Binary::Ne, total.like(0)).reg();
         }
         if policy.out_of_range != OutOfRange::Skip {
             self.report.note(was_read & !fits, param, axis, index);
         }
-        position.or_else(was_read & fits, NO_INDEX)
+        if !is_windowed {
+            return position.reg().or_else(was_read & fits, NO_INDEX);
+        }
+        let origin =
+            self.told(Dtype::U64, |half| Uniform::WindowOrigin(param, half), || "window_origin".into());
+        let local = position.binary(Binary::Sub, origin);
+        let is_here = was_read & fits & local.binary(Binary::Lt, Number::from(extent).cast(Dtype::U64)).reg();
+        let owns_bad = !(was_read & fits) & origin.binary(Binary::Eq, origin.like(0)).reg();
+        local
+            .cast(Dtype::U32)
+            .reg()
+            .or_else(is_here, extent.like(NO_INDEX).or_else(owns_bad, Window::ELSEWHERE))
     }
 
     /// The last segment that starts at or before `item`, if it reaches that far: a binary search, unrolled.
@@ -122,15 +156,17 @@ fn is_negative(index: Number<'_>) -> Reg<'_> {
     index.binary(Binary::Lt, index.like(0)).reg()
 }
 
-/// An integer as a position below `extent`, and whether it is one. All its bits count.
-fn position<'a>(index: Number<'a>, extent: Reg<'a>, counts_from_end: bool) -> (Reg<'a>, Reg<'a>) {
-    let (negative, low) = (is_negative(index), index.cast(Dtype::U32).reg());
-    let position = if counts_from_end { low + extent.or_else(negative, 0) } else { low };
-    let mut fits = position.lt(extent);
+/// An integer as a position below `extent`, a u32 or u64, in that type; and whether it is one. All its bits count.
+fn position<'a>(index: Number<'a>, extent: Number<'a>, counts_from_end: bool) -> (Number<'a>, Reg<'a>) {
+    let (negative, mut position) = (is_negative(index), index.cast(extent.dtype));
+    if counts_from_end {
+        position = position.binary(Binary::Add, extent.or_else(negative, extent.like(0)));
+    }
+    let mut fits = position.binary(Binary::Lt, extent).reg();
     if !counts_from_end {
         fits = fits & !negative;
     }
-    if let Some(high) = index.registers().nth(1) {
+    if let Some(high) = index.registers().nth(1).filter(|_| extent.dtype == Dtype::U32) {
         fits = fits & high.equals(-negative.word());
     }
     (position, fits)

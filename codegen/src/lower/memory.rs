@@ -4,7 +4,8 @@ use super::{Lowering, Number, Point};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Access, Loop, LoopSet, Op, Param, Role, Value};
-use crate::lane::{Array, Atomic, Moment, Reg};
+use crate::lane::{Array, At, Atomic, Moment, Reg};
+use crate::scalar::Binary;
 
 impl<'a> Lowering<'a> {
     /// The loop that an access's vectors lie along, if it has any.
@@ -102,28 +103,36 @@ impl<'a> Lowering<'a> {
         self.write(param, self.address(param, positions), &[(value, mask)]);
     }
 
-    /// The array of a tensor, the index in it of the element at `address`, and how many indices one access covers.
-    pub(super) fn locate(&self, param: Id<Param>, address: Reg<'a>) -> (Id<Array>, Reg<'a>, u32) {
+    /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.
+    pub(super) fn locate(&self, param: Id<Param>, address: Number<'a>) -> (Id<Array>, At<'a>, u32) {
         let array = self.arrays[self.class(param).binding.expect("only a stored tensor is located")];
         let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
-        let index = if unit >= size { address / (unit / size) } else { address * (size / unit) };
-        (array, index, (size * self.class(param).width).div_ceil(unit))
+        let mut at = At::from(address.cast(Dtype::U32).reg());
+        if address.dtype == Dtype::U64 {
+            let per_page = (self.page_bytes / u64::from(size)) as u32;
+            let page = address.binary(Binary::Shr, self.builder.constant(per_page.ilog2()).into());
+            at = At { page: page.cast(Dtype::U32).reg(), index: at.index % per_page };
+        }
+        let index = if unit >= size { at.index / (unit / size) } else { at.index * (size / unit) };
+        (array, At { index, ..at }, (size * self.class(param).width).div_ceil(unit))
     }
 
     /// How far up its word the element at `address` lies, for a tensor whose accesses are narrower than a word.
-    pub(super) fn shift_in_word(&self, param: Id<Param>, address: Reg<'a>) -> Option<Reg<'a>> {
+    pub(super) fn shift_in_word(&self, param: Id<Param>, address: Number<'a>) -> Option<Reg<'a>> {
         let dtype = self.kernel.stored(param);
-        (dtype.size() * self.class(param).width < 4).then(|| address % (4 / dtype.size()) * dtype.bits())
+        (dtype.size() * self.class(param).width < 4)
+            .then(|| address.cast(Dtype::U32).reg() % (4 / dtype.size()) * dtype.bits())
     }
 
     /// The words, or f64s, of one access.
-    fn read(&self, param: Id<Param>, address: Reg<'a>, mask: Reg<'a>, moment: Moment) -> Vec<Reg<'a>> {
+    fn read(&self, param: Id<Param>, address: Number<'a>, mask: Reg<'a>, moment: Moment) -> Vec<Reg<'a>> {
         if self.class(param).binding.is_none() {
-            return vec![address];
+            return vec![address.reg()];
         }
         let (array, index, count) = self.locate(param, address);
-        let mut words: Vec<_> =
-            (0..count).flat_map(|next| self.builder.load_lanes(array, index + next, mask, moment)).collect();
+        let mut words: Vec<_> = (0..count)
+            .flat_map(|next| self.builder.load_lanes(array, index.next(next), mask, moment))
+            .collect();
         if let Some(shift) = self.shift_in_word(param, address) {
             words[0] = words[0].word() >> shift;
         }
@@ -146,7 +155,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// Writes one access: each of `elements` where its mask holds.
-    fn write(&self, param: Id<Param>, address: Reg<'a>, elements: &[(Number<'a>, Reg<'a>)]) {
+    fn write(&self, param: Id<Param>, address: Number<'a>, elements: &[(Number<'a>, Reg<'a>)]) {
         let (builder, bits) = (self.builder, self.kernel.stored(param).bits());
         let (array, index, _) = self.locate(param, address);
         let put = |values: Vec<Number<'a>>| {
@@ -158,7 +167,7 @@ impl<'a> Lowering<'a> {
                 shifted.fold(parts[0], |word, part| word | part).bitcast(element.dtype)
             });
             for (lanes, next) in words.collect::<Vec<_>>().chunks(element.lanes as usize).zip(0_u32..) {
-                builder.store(array, index + next, lanes);
+                builder.store(array, index.next(next), lanes);
             }
         };
 

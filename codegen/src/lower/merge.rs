@@ -49,7 +49,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn merge_atomically(&self, builtin: Builtin, param: Id<Param>, address: Reg<'a>, item: Number<'a>) {
+    fn merge_atomically(&self, builtin: Builtin, param: Id<Param>, address: Number<'a>, item: Number<'a>) {
         let (builder, value) = (self.builder, item.reg());
         let (array, index, _) = self.locate(param, address);
         let element = builder.element(array).dtype;

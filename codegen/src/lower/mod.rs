@@ -39,6 +39,7 @@ struct Lowering<'a> {
     builder: &'a Builder,
     spec: &'a Spec,
     kernel: &'a Kernel,
+    page_bytes: u64,
     dependencies: Dependencies,
     /// The layout in force, which a restage changes.
     distribution: Distribution,
@@ -57,7 +58,11 @@ struct Lowering<'a> {
 pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Program {
     let (builder, kernel, threads) = (Builder::default(), &spec.kernel, distribution.threads());
     let arrays = spec.bindings.iter().map(|binding| {
-        builder.array(&binding.name, Space::Storage { writable: binding.writable }, binding.element)
+        builder.array(
+            &binding.name,
+            Space::Storage { writable: binding.writable, pages: binding.pages },
+            binding.element,
+        )
     });
     let cooperates = matches!(spec.method, Method::MoveByDigit(_))
         || folds_across_threads(kernel, &distribution, &kernel.body);
@@ -65,6 +70,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         builder: &builder,
         spec,
         kernel,
+        page_bytes: target.page_bytes(),
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates),

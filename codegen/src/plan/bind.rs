@@ -1,4 +1,4 @@
-//! Giving each tensor of a pass a binding and a vector width, and proving that its addresses fit 32 bits.
+//! Giving each tensor of a pass a binding and a vector width, within the device's limits.
 
 use cosize_layout::Leaf;
 
@@ -14,10 +14,14 @@ use crate::lower::atomic_element;
 use crate::schedule::Distribution;
 use crate::spec::{Binding, LeafClass, Method, TensorClass};
 
+/// Every access to a paged tensor branches on the page: more of them save passes, and slow each.
+const MOST_PAGES: u32 = 16;
+
 /// The tensors of a pass, bound.
 pub struct Bound {
     pub tensors: Vec<Option<TensorClass>>,
     pub bindings: Vec<Binding>,
+    /// By binding, with all of its pages.
     pub ranges: Vec<BufferRange>,
 }
 
@@ -69,7 +73,36 @@ impl Planning<'_> {
                 .transpose()?;
             bound.tensors[need.param.index()] = Some(classify(call, need, binding));
         }
+        self.page(&mut bound)?;
         Ok(bound)
+    }
+
+    /// Gives several pages to each binding that is too large, or runs from one of its tensor's buffers into the next.
+    fn page(&self, bound: &mut Bound) -> Result<(), PlanError> {
+        let target = &self.planner.target;
+        let (page, chunk) = (target.page_bytes(), target.chunk_bytes());
+        let mut largest = None;
+        for (binding, range) in bound.bindings.iter_mut().zip(&mut bound.ranges) {
+            let (start, end) = (range.start.0, range.start.0 + range.size.0);
+            let is_chunked = self.buffers[range.buffer].0 > target.buffer_bytes;
+            if range.size.0 > target.binding_bytes || (is_chunked && start / chunk != (end - 1) / chunk) {
+                largest = largest.max(Some((range.size.0, binding.name.clone())));
+                (range.start, range.size) = (Bytes(start / page * page), Bytes(end - start / page * page));
+                binding.pages = u32::try_from(range.size.0.div_ceil(page)).unwrap_or(u32::MAX);
+            }
+        }
+        // The status buffer is in every pipeline's layout.
+        let needed = 1 + bound.bindings.iter().map(|binding| u64::from(binding.pages)).sum::<u64>();
+        let has_too_many_pages = bound.bindings.iter().any(|binding| binding.pages > MOST_PAGES);
+        match largest {
+            _ if needed <= target.bindings.into() && !has_too_many_pages => Ok(()),
+            Some((bytes, tensor)) => {
+                Err(PlanError::BindingTooLarge { tensor, bytes, limit: target.binding_bytes })
+            }
+            None => {
+                Err(PlanError::Limit { resource: "storage bindings", needed, limit: target.bindings.into() })
+            }
+        }
     }
 
     fn needs(&mut self, call: &Call, method: Method, distribution: &Distribution) -> Vec<Need> {
@@ -175,7 +208,7 @@ impl Planning<'_> {
                 && (writable || (binding.element == element && end - start <= target.binding_bytes))
         });
         let position = existing.unwrap_or_else(|| {
-            bound.bindings.push(Binding { name: name.clone(), element, writable });
+            bound.bindings.push(Binding { name: name.clone(), element, writable, pages: 1 });
             bound.ranges.push(BufferRange {
                 buffer: need.buffer,
                 start: Bytes(start),
@@ -188,13 +221,7 @@ impl Planning<'_> {
             .ok_or_else(|| PlanError::SharedBuffer { first: binding.name.clone(), second: name.clone() })?;
         let (start, end) = joined(range);
         (range.start, range.size) = (Bytes(start), Bytes(end - start));
-        if range.size.0 > target.binding_bytes {
-            return Err(PlanError::BindingTooLarge {
-                tensor: name.clone(),
-                bytes: range.size.0,
-                limit: target.binding_bytes,
-            });
-        }
+
         Ok(position)
     }
 }
@@ -216,7 +243,7 @@ fn classify(call: &Call, need: &Need, binding: Option<usize>) -> TensorClass {
             let stride = if leaf.extent > 1 { leaf.stride } else { 0 };
             LeafClass {
                 extent: (position < fixed).then_some(leaf.extent as u32),
-                stride: (position < fixed || matches!(stride, 0 | 1)).then_some(stride as u32),
+                stride: (position < fixed || matches!(stride, 0 | 1)).then_some(stride),
             }
         };
         leaves.iter().enumerate().map(class).collect()
@@ -229,5 +256,12 @@ fn classify(call: &Call, need: &Need, binding: Option<usize>) -> TensorClass {
     let search_steps =
         if is_searched { (call.extent(shape[0]).max(1).ilog2() + 1).next_multiple_of(4) } else { 0 };
     let vector_mode = if need.width > 1 { need.vector_mode } else { 0 };
-    TensorClass { binding, width: need.width, vector_mode, modes: modes.collect(), search_steps }
+    TensorClass {
+        binding,
+        width: need.width,
+        vector_mode,
+        modes: modes.collect(),
+        search_steps,
+        is_windowed: call.operand(need.param).window.is_some(),
+    }
 }

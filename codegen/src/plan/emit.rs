@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use num_integer::Integer;
 
 use super::{BufferRange, Dispatch, PlanError, Planner, Planning, Shader, Word, auto, explain};
-use crate::call::Call;
+use crate::call::{Bytes, Call};
 use crate::ir::{Range, Statement, walk};
 use crate::lane::Space;
 use crate::schedule::Distribution;
@@ -67,7 +67,12 @@ impl Planning<'_> {
             account.push(explain::pass(&pass, &shader));
         }
         let workgroups = [workgroups.div_ceil(rows) as u32, rows as u32, 1];
-        self.dispatches.push(Dispatch { shader, ranges: bound.ranges, uniforms, workgroups });
+        self.dispatches.push(Dispatch {
+            shader,
+            ranges: pass.pages(target.page_bytes()),
+            uniforms,
+            workgroups,
+        });
         Ok(())
     }
 }
@@ -82,8 +87,23 @@ pub struct Pass<'p> {
 }
 
 impl Pass<'_> {
+    /// What goes in each of the shader's bindings.
+    fn pages(&self, page: u64) -> Vec<BufferRange> {
+        let pages = self.ranges.iter().zip(&self.spec.bindings).flat_map(|(&range, binding)| {
+            let size = if binding.pages == 1 { range.size.0 } else { page };
+            let starts = (0..binding.pages).map(move |number| u64::from(number) * size);
+            starts.map(move |start| BufferRange {
+                start: Bytes(range.start.0 + start),
+                size: Bytes(size.min(range.size.0 - start)),
+                ..range
+            })
+        });
+        pages.collect()
+    }
+
     fn words(&self, uniform: Uniform) -> Vec<Word> {
         let call = self.call;
+        let window = |param| call.operand(param).window.expect("the class says that it has a window");
         let number = match uniform {
             Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
             Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
@@ -92,14 +112,20 @@ impl Pass<'_> {
             Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
             Uniform::Workgroups => self.workgroups as i64,
             Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
-            Uniform::LeafStride { param, mode, leaf } => call.leaves(param)[mode].0[leaf].stride,
-            Uniform::Offset(param) => {
+            Uniform::LeafStride { param, mode, leaf, half } => {
+                call.leaves(param)[mode].0[leaf].stride >> (32 * half)
+            }
+            Uniform::WindowOrigin(param, half) => (window(param).origin >> (32 * half)) as i64,
+            Uniform::WindowTotal(param, half) => (window(param).total >> (32 * half)) as i64,
+            Uniform::Offset(param, half) => {
                 let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
                 let start = binding.map_or(0, |binding| self.ranges[binding].start.0);
-                call.operand(param).view.offset - (start / u64::from(call.kernel.stored(param).size())) as i64
+                (call.operand(param).view.offset
+                    - (start / u64::from(call.kernel.stored(param).size())) as i64)
+                    >> (32 * half)
             }
         };
-        // Addresses are computed modulo 2^32, which is how a negative stride works.
+        // Address arithmetic wraps, which is how a negative stride works.
         vec![Word::Known(number as u32)]
     }
 }
@@ -141,8 +167,6 @@ impl Planner {
         let program = lower::lower(spec, distribution.clone(), &self.target);
         let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
         let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
-        // The status buffer is in every pipeline's layout.
-        within("storage bindings", spec.bindings.len() as u64 + 1, self.target.bindings.into())?;
         within("bytes of workgroup memory", program.shared_bytes().into(), self.target.shared_bytes.into())?;
         within(
             "bytes of extents, strides and scalars",
@@ -164,7 +188,11 @@ impl Planner {
             wgsl: wgsl::print(&program, &[&label, &schedule], &self.target),
             label,
             schedule,
-            writable: spec.bindings.iter().map(|binding| binding.writable).collect(),
+            writable: spec
+                .bindings
+                .iter()
+                .flat_map(|binding| vec![binding.writable; binding.pages as usize])
+                .collect(),
             reports,
             program,
         });

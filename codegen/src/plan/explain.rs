@@ -42,7 +42,10 @@ pub fn pass(pass: &Pass<'_>, shader: &Shader) -> String {
     lines.push(
         "  proved at build time: the layout covers its tile once; no two threads store to one element".into(),
     );
-    lines.push("  proved at launch: extents agree; views lie in their buffers and fit 32 bits; outputs overlap nothing".into());
+    lines.push(
+        "  proved at launch: extents agree; views lie in their buffers and bindings; outputs overlap nothing"
+            .into(),
+    );
     lines.push(format!("  checked in the kernel: {}", kernel_checks(pass)));
     lines.push(String::new());
     lines.push(shader.wgsl.clone());
@@ -68,7 +71,12 @@ fn tensor(pass: &Pass<'_>, param: Id<Param>, class: &TensorClass) -> String {
     }
     let dtype = kernel.stored(param);
     let is_atomic = class.binding.is_some_and(|binding| pass.spec.bindings[binding].element.atomic);
-    let how = if is_atomic { ", atomic" } else { "" };
+    let pages = class.binding.map_or(1, |binding| pass.spec.bindings[binding].pages);
+    let how = format!(
+        "{}{}",
+        if is_atomic { ", atomic" } else { "" },
+        if pages > 1 { format!(", in {pages} pages") } else { String::new() }
+    );
     let bytes = class.width * dtype.size();
     format!(
         "  {name}: {dtype} {} at {}; vector width {} ({bytes} bytes{how})",

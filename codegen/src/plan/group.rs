@@ -26,7 +26,8 @@ impl Planning<'_> {
     /// Groups `keys`, which are below `targets` or [`NO_INDEX`], into scratch.
     pub(super) fn group_keys(&mut self, keys: View, targets: u32) -> Result<SavedGroups, PlanError> {
         let items = keys.layout.size() as u32;
-        let extents = vec![targets, items, items.min(targets).saturating_add(1), items.min(targets)];
+        let extents =
+            [targets, items, items.min(targets).saturating_add(1), items.min(targets)].map(u64::from).into();
         let mut call = Call {
             kernel: Kernel::group_by(),
             extents,
@@ -92,7 +93,7 @@ impl Planning<'_> {
             call.operands.swap(order.index(), sorted_order.index());
         }
         for pass in 0..passes {
-            call.extents[shift.index()] = pass * digit_bits;
+            call.extents[shift.index()] = (pass * digit_bits).into();
             call.operands.swap(order.index(), sorted_order.index());
             let counting = SortPass {
                 keys,

@@ -4,6 +4,8 @@
 
 mod auto;
 mod bind;
+mod cut;
+mod divide;
 mod emit;
 mod explain;
 mod fission;
@@ -87,7 +89,7 @@ impl Planner {
         if self.overrules {
             call.kernel.unschedule();
         }
-        planning.pass(call, "")?;
+        planning.call(call)?;
         Ok(planning)
     }
 }

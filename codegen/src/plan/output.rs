@@ -81,8 +81,23 @@ impl Shader {
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PlanError {
-    /// A view spans more of its buffer than one binding can hold.
-    #[error("`{tensor}` spans {bytes} bytes of its buffer, but one binding of this device holds {limit}")]
+    /// An axis is too long for one dispatch, and the kernel needs it whole.
+    #[error(
+        "axis {axis} has extent {extent}, but the limit is {limit}, and this kernel cannot be split along it"
+    )]
+    #[non_exhaustive]
+    AxisTooLong {
+        /// Its name in the kernel.
+        axis: String,
+        /// Its extent.
+        extent: u64,
+        /// The greatest extent in one dispatch.
+        limit: u32,
+    },
+    /// The views take more bindings than the device has, and the kernel needs them whole.
+    #[error(
+        "`{tensor}` spans {bytes} bytes, but one binding holds {limit}, the device has too few for the rest, and this kernel cannot be split further"
+    )]
     #[non_exhaustive]
     BindingTooLarge {
         /// The argument, or the scratch tensor.

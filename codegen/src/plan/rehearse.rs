@@ -9,15 +9,20 @@ use crate::target::Target;
 pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
     let roomy =
         Target { bindings: u32::MAX, shared_bytes: 1 << 20, threads: 1024, f64: true, ..Target::PORTABLE };
-    let target = Target { binding_bytes: u64::MAX, ..if portable { Target::PORTABLE } else { roomy } };
+    let target = Target {
+        binding_bytes: u64::MAX,
+        buffer_bytes: u64::MAX,
+        ..if portable { Target::PORTABLE } else { roomy }
+    };
     // Small extents make the least code. Portability also depends on the passes that large ones need, which have more bindings.
     let rank =
         kernel.params.iter().map(|(_, param)| param.shape.len()).max().unwrap_or(0).max(kernel.dims.len());
     let extent = if portable { 1 << (30 / rank.max(3)) } else { 1 };
-    let mut extents: Vec<u32> = kernel.axes.iter().map(|(_, axis)| axis.fixed.unwrap_or(extent)).collect();
+    let mut extents: Vec<u64> =
+        kernel.axes.iter().map(|(_, axis)| axis.fixed.unwrap_or(extent).into()).collect();
     for (_, param) in kernel.params.iter() {
         if let Role::Segments { count, .. } = param.role {
-            extents[param.shape[0].index()] = extents[count.index()].saturating_add(1);
+            extents[param.shape[0].index()] = extents[count.index()] + 1;
         }
     }
 

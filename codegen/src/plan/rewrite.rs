@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 
 use super::PlanError;
 use crate::arena::Id;
-use crate::call::{Call, Operand, View};
+use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::Binary;
@@ -36,12 +36,6 @@ pub fn extent(count: u64, resource: &'static str) -> Result<u32, PlanError> {
     u32::try_from(count).map_err(|_| PlanError::Limit { resource, needed: count, limit: u32::MAX.into() })
 }
 
-impl From<View> for Operand {
-    fn from(view: View) -> Self {
-        Self { view, groups: None, longest: None }
-    }
-}
-
 impl Call {
     /// The same arguments, with another body and no schedule.
     pub(super) fn with_body(&self, body: Vec<Statement>) -> Self {
@@ -51,7 +45,7 @@ impl Call {
     }
 
     pub(super) fn add_axis(&mut self, name: &str, extent: u32) -> Id<Axis> {
-        self.extents.push(extent);
+        self.extents.push(extent.into());
         self.kernel.axis(name)
     }
 
@@ -74,7 +68,7 @@ impl Call {
     }
 
     pub(super) fn row_major(&self, shape: &[Id<Axis>]) -> Result<Layout, PlanError> {
-        let extents: Vec<i64> = shape.iter().map(|&axis| self.extent(axis).into()).collect();
+        let extents: Vec<i64> = shape.iter().map(|&axis| self.length(axis) as i64).collect();
         extent(
             extents.iter().fold(1, |size: u64, &extent| size.saturating_mul(extent as u64)),
             "elements of scratch",

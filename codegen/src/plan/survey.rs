@@ -162,7 +162,7 @@ impl Call {
     }
 
     pub(super) fn loop_extent(&self, over: Id<Loop>) -> u64 {
-        self.extent(self.kernel.loops[over].axis).into()
+        self.length(self.kernel.loops[over].axis)
     }
 
     /// The steps of all of `loops` together.

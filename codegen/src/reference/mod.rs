@@ -15,6 +15,7 @@ use crate::dtype::Dtype;
 use crate::ir::{
     Access, IndexPolicy, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Range, Role, Span, Statement, Value,
 };
+use crate::plan::PlanError;
 use crate::scalar::Scalar;
 use fold::{Fold, Tuple};
 use memory::Memory;
@@ -22,11 +23,18 @@ use program::{Program, Step};
 
 /// Runs `call` on `buffers`, which have the call's sizes, and gives the first index that was out of range.
 /// `scalars` holds the bits of each scalar argument, by parameter.
-pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Option<BadIndex> {
+pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Result<Option<BadIndex>, PlanError> {
+    if let Some(&needed) = call.extents.iter().find(|&&extent| extent > u32::MAX.into()) {
+        return Err(PlanError::Limit {
+            resource: "steps along one axis on the CPU executor",
+            needed,
+            limit: u32::MAX.into(),
+        });
+    }
     let mut memory = Memory::new(call, buffers);
     if call.kernel.body == [Statement::Group] {
         group::run(call, &mut memory);
-        return None;
+        return Ok(None);
     }
     let program = Program::new(&call.kernel);
     let values = call.kernel.values.ids().map(|value| program::constant(call, scalars, value));
@@ -40,7 +48,7 @@ pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Option<Ba
         bad_index: None,
     };
     machine.block(&program.body);
-    machine.finish()
+    Ok(machine.finish())
 }
 
 /// What a merge has combined so far for each element that it reached, in each of its targets.

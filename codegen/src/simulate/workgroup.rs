@@ -4,7 +4,7 @@ use super::memory::{Memory, Raced, Visit};
 use super::{Hazard, HazardKind};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Array, Atomic, Expr, Input, Instruction, Program, Register, Space};
+use crate::lane::{Array, Atomic, Cell, Expr, Input, Instruction, Program, Register, Space};
 use crate::plan::Dispatch;
 use crate::scalar::{Binary, Scalar};
 
@@ -13,6 +13,14 @@ type Content = Result<Scalar, u32>;
 
 /// What a masked load gives. Taken as an address or a count, it is far out of range.
 const RUBBISH: u64 = 0xdead_beef_dead_beef;
+
+/// A [`Cell`], as one thread finds it.
+#[derive(Clone, Copy)]
+struct Spot {
+    array: Id<Array>,
+    page: u32,
+    index: u32,
+}
 
 struct Workgroup<'a> {
     dispatch: &'a Dispatch,
@@ -86,6 +94,10 @@ impl Workgroup<'_> {
         Ok(known?.bits() as u32)
     }
 
+    fn spot(&self, Cell { array, page, index }: Cell, thread: u32) -> Result<Spot, Hazard> {
+        Ok(Spot { array, page: self.decisive(page, thread)?, index: self.decisive(index, thread)? })
+    }
+
     fn those_with(
         &self,
         active: &[u32],
@@ -115,17 +127,11 @@ impl Workgroup<'_> {
                 Instruction::Set(variable, value) => active.iter().for_each(|&thread| {
                     self.variables[variable.index()][thread as usize] = self.content(*value, thread)
                 }),
-                Instruction::Store { array, index, values, line } => {
+                Instruction::Store { cell, values, line } => {
                     self.line = *line;
                     for &thread in active {
                         for (lane, &value) in (0..).zip(values) {
-                            self.write(
-                                *array,
-                                self.decisive(*index, thread)?,
-                                lane,
-                                thread,
-                                self.content(value, thread),
-                            )?;
+                            self.write(self.spot(*cell, thread)?, lane, thread, self.content(value, thread))?;
                         }
                     }
                 }
@@ -162,8 +168,11 @@ impl Workgroup<'_> {
         let Register { expr, dtype, line, .. } = self.program.registers[id];
         let threads = self.program.threads;
         self.line = line;
-        let lanes =
-            if let Expr::Load { array, .. } = expr { self.program.arrays[array].element.lanes } else { 1 };
+        let lanes = if let Expr::Load { cell, .. } = expr {
+            self.program.arrays[cell.array].element.lanes
+        } else {
+            1
+        };
         let is_uniform_load = matches!(expr, Expr::UniformLoad(_));
         if is_uniform_load {
             self.block(&[Instruction::Barrier { storage: false }], active)?;
@@ -219,18 +228,16 @@ impl Workgroup<'_> {
             Expr::Load { mask, .. } if self.decisive(mask, thread)? == 0 => {
                 Ok(Scalar::from_bits(dtype, RUBBISH))
             }
-            Expr::Load { array, index, .. } => {
-                self.read(array, self.decisive(index, thread)?, lane, thread)?
-            }
-            Expr::UniformLoad(array) => self.read(array, 0, 0, thread)?,
+            Expr::Load { cell, .. } => self.read(self.spot(cell, thread)?, lane, thread)?,
+            Expr::UniformLoad(array) => self.read(Spot { array, page: 0, index: 0 }, 0, thread)?,
             Expr::Shuffle { flip, .. }
                 if flip >= self.subgroup_size || active.binary_search(&(thread ^ flip)).is_err() =>
             {
                 return Err(self.hazard(thread, HazardKind::Divergent));
             }
             Expr::Shuffle { value, flip } => self.content(value, thread ^ flip),
-            Expr::Atomic { op, array, index, value } => {
-                let (index, value) = (self.decisive(index, thread)?, get(value));
+            Expr::Atomic { op, cell, value } => {
+                let (spot, value) = (self.spot(cell, thread)?, get(value));
                 let op = match op {
                     Atomic::Add => Binary::Add,
                     Atomic::Min => Binary::Min,
@@ -238,10 +245,10 @@ impl Workgroup<'_> {
                     Atomic::And => Binary::And,
                     Atomic::Or => Binary::Or,
                 };
-                let old = self.read(array, index, 0, thread)?;
+                let old = self.read(spot, 0, thread)?;
                 // Narrow elements are put into unwritten words by masking, and what is left of those is never used.
                 let base = if op == Binary::And { old.or(Ok(Scalar::from_bits(dtype, 0))) } else { old };
-                self.write(array, index, 0, thread, base.and_then(|old| Ok(old.binary(op, value?))))?;
+                self.write(spot, 0, thread, base.and_then(|old| Ok(old.binary(op, value?))))?;
                 old
             }
             Expr::Counter => unreachable!("a loop defines its counter"),
@@ -251,8 +258,7 @@ impl Workgroup<'_> {
     /// Runs `touch` on the memory of `array` for each word of one lane of an element.
     fn visit(
         &mut self,
-        id: Id<Array>,
-        index: u32,
+        Spot { array: id, page, index }: Spot,
         lane: u32,
         thread: u32,
         mut touch: impl FnMut(&mut Memory, usize, u32, Visit) -> Result<(), Raced>,
@@ -260,8 +266,15 @@ impl Workgroup<'_> {
         let Array { name, space, element } = &self.program.arrays[id];
         let (memory, start, words) = match space {
             // The bindings are the first arrays.
+            Space::Storage { pages, .. } if page >= *pages => {
+                return Err(self.hazard(
+                    thread,
+                    HazardKind::OutOfRange { array: format!("{name}, page {page}"), index, length: 0 },
+                ));
+            }
             Space::Storage { .. } => {
-                let range = self.dispatch.ranges[id.index()];
+                let earlier = self.program.arrays.iter().take(id.index()).map(|(_, array)| array.pages());
+                let range = self.dispatch.ranges[(earlier.sum::<u32>() + page) as usize];
                 (&mut self.buffers[range.buffer], range.start.0 as usize / 4, Some(range.size.0 as usize / 4))
             }
             Space::Status => (&mut *self.status, 0, None),
@@ -281,28 +294,21 @@ impl Workgroup<'_> {
         })
     }
 
-    fn read(&mut self, array: Id<Array>, index: u32, lane: u32, thread: u32) -> Result<Content, Hazard> {
+    fn read(&mut self, spot: Spot, lane: u32, thread: u32) -> Result<Content, Hazard> {
         let mut bits = Some(0);
-        self.visit(array, index, lane, thread, |memory, word, half, visit| {
+        self.visit(spot, lane, thread, |memory, word, half, visit| {
             bits =
                 bits.zip(memory.read(word, visit)?).map(|(bits, word)| bits | u64::from(word) << (32 * half));
             Ok(())
         })?;
         Ok(bits
-            .map(|bits| Scalar::from_bits(self.program.arrays[array].element.dtype, bits))
+            .map(|bits| Scalar::from_bits(self.program.arrays[spot.array].element.dtype, bits))
             .ok_or(self.line))
     }
 
-    fn write(
-        &mut self,
-        array: Id<Array>,
-        index: u32,
-        lane: u32,
-        thread: u32,
-        content: Content,
-    ) -> Result<(), Hazard> {
+    fn write(&mut self, spot: Spot, lane: u32, thread: u32, content: Content) -> Result<(), Hazard> {
         let mut is_visible = false;
-        self.visit(array, index, lane, thread, |memory, word, half, visit| {
+        self.visit(spot, lane, thread, |memory, word, half, visit| {
             is_visible = memory.is_visible;
             memory.write(word, content.ok().map(|value| (value.bits() >> (32 * half)) as u32), visit)
         })?;

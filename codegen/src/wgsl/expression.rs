@@ -1,6 +1,6 @@
 //! Prints one register's expression.
 
-use super::Printer;
+use super::{Printer, Verb};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::lane::{Expr, Input, Register};
@@ -77,32 +77,16 @@ impl Printer<'_> {
                 format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
             }
             Expr::UnpackHalf(a) => format!("unpack2x16float({}).x", self.whole(a)),
-            Expr::Load { array, index, mask } => {
-                // A masked lane reads element 0, which every binding has. With no branch, loads overlap freely.
-                let index = match self.program.registers[mask].expr == Expr::Constant(true.into()) {
-                    true => self.whole(index).to_owned(),
-                    false => format!("select(0u, {}, {})", self.whole(index), self.whole(mask)),
-                };
-                let place = format!("{}[{index}]", self.arrays[array.index()]);
-                if self.program.arrays[array].element.atomic {
-                    format!("atomicLoad(&{place})")
-                } else {
-                    place
-                }
+            Expr::Load { cell, mask } => {
+                let is_masked = self.program.registers[mask].expr != Expr::Constant(true.into());
+                self.access(Verb::Load, cell, is_masked.then_some(mask), "")
             }
             Expr::Lane(vector, lane) => {
                 format!("{}.{}", self.operand(vector), ['x', 'y', 'z', 'w'][lane as usize])
             }
             Expr::UniformLoad(array) => format!("workgroupUniformLoad(&{}[0])", self.arrays[array.index()]),
             Expr::Shuffle { value, flip } => format!("subgroupShuffleXor({}, {flip}u)", self.whole(value)),
-            Expr::Atomic { op, array, index, value } => {
-                format!(
-                    "atomic{op:?}(&{}[{}], {})",
-                    self.arrays[array.index()],
-                    self.whole(index),
-                    self.whole(value)
-                )
-            }
+            Expr::Atomic { op, cell, value } => self.access(Verb::Atomic(op), cell, None, self.whole(value)),
             Expr::Get(variable) => {
                 self.variables[variable.index()].clone().expect("a variable is set before it is read")
             }

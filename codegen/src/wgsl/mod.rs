@@ -1,15 +1,16 @@
 //! Prints lane IR as WGSL. Nothing else in the crate builds shader text.
 
 mod expression;
+mod memory;
 mod names;
 
 use std::fmt::Write;
 
 use crate::arena::Id;
-use crate::dtype::Dtype;
-use crate::lane::{Element, Expr, Input, Instruction, Program, Register, Space, Variable};
+use crate::lane::{Expr, Input, Instruction, Program, Register, Variable};
 use crate::target::Target;
 use expression::Text;
+use memory::Verb;
 use names::Namer;
 
 /// An expression is given a line of its own once it is this long, so that people can read the shader.
@@ -93,23 +94,7 @@ impl Printer<'_> {
             }
             self.out += "}\n\n@group(1) @binding(0) var<uniform> launch: Launch;\n";
         }
-        let mut bindings = 0..;
-        for (id, array) in self.program.arrays.iter() {
-            let (name, element) = (&self.arrays[id.index()], element_type(array.element));
-            self.out += &match array.space {
-                Space::Storage { writable } => {
-                    let binding = bindings.next().expect("the range has no end");
-                    let access = if writable { "read_write" } else { "read" };
-                    format!(
-                        "@group(0) @binding({binding}) var<storage, {access}> {name}: array<{element}>;\n"
-                    )
-                }
-                Space::Status => {
-                    format!("@group(1) @binding(1) var<storage, read_write> {name}: array<{element}>;\n")
-                }
-                Space::Shared { length } => format!("var<workgroup> {name}: array<{element}, {length}>;\n"),
-            };
-        }
+        self.declare_arrays();
     }
 
     fn entry_point(&mut self) {
@@ -139,15 +124,11 @@ impl Printer<'_> {
         match instruction {
             Instruction::Define(register) => self.define(*register, loops),
             Instruction::Set(variable, value) => self.set(*variable, *value),
-            Instruction::Store { array, index, values, .. } => {
-                let element = self.program.arrays[*array].element;
-                let place = format!("{}[{}]", self.arrays[array.index()], self.whole(*index));
+            Instruction::Store { cell, values, .. } => {
                 let value = values.iter().map(|&value| self.whole(value)).collect::<Vec<_>>().join(", ");
-                match (element.atomic, element.lanes) {
-                    (true, _) => self.line(format_args!("atomicStore(&{place}, {value});")),
-                    (false, 1) => self.line(format_args!("{place} = {value};")),
-                    (false, lanes) => self.line(format_args!("{place} = vec{lanes}({value});")),
-                }
+                let value = if values.len() == 1 { value } else { format!("vec{}({value})", values.len()) };
+                let statement = self.access(Verb::Store, *cell, None, &value);
+                self.line(format_args!("{statement};"));
             }
             Instruction::Barrier { storage: false } => self.line(format_args!("workgroupBarrier();")),
             Instruction::Barrier { storage: true } => self.line(format_args!("storageBarrier();")),
@@ -207,14 +188,5 @@ impl Printer<'_> {
         let name = self.variables[variable.index()].get_or_insert_with(|| self.namer.fresh(wish)).clone();
         let value = self.whole(value).to_owned();
         self.line(format_args!("{declaration}{name} = {value};"));
-    }
-}
-
-fn element_type(Element { dtype, lanes, atomic }: Element) -> String {
-    debug_assert!(matches!(dtype, Dtype::U32 | Dtype::I32 | Dtype::F32 | Dtype::F64));
-    match (atomic, lanes) {
-        (true, _) => format!("atomic<{dtype}>"),
-        (false, 1) => dtype.to_string(),
-        (false, _) => format!("vec{lanes}<{dtype}>"),
     }
 }

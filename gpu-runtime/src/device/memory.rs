@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cosize_codegen::plan::Dispatch;
+use cosize_codegen::target::Target;
 use lru::LruCache;
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
@@ -22,22 +23,40 @@ const IDLE_BUFFERS: usize = 64;
 /// After this many submissions, a buffer that nothing took from the pool is freed.
 const IDLE_SUBMISSIONS: u64 = 256;
 
+/// The most buffers in one tensor. An absurd size is refused before any is made.
+const MOST_BUFFERS: u64 = 256;
+
 /// A shader, and the allocation, start and size of each of its bindings.
 type BindGroupKey = (u64, SmallVec<[[u64; 3]; 6]>);
 type BindGroups = Mutex<LruCache<BindGroupKey, wgpu::BindGroup>>;
 
 pub(crate) struct Memory {
-    pub buffer_limit: u64,
+    /// A larger tensor is stored in buffers of `chunk_bytes`.
+    buffer_limit: u64,
+    chunk_bytes: u64,
     bind_groups: Arc<BindGroups>,
     pool: Arc<Mutex<Pool>>,
     allocations: AtomicU64,
 }
 
-/// A buffer that shaders can bind. Dropping it forgets its bind groups, which would keep it alive.
+/// Memory that shaders can bind. Dropping it forgets its bind groups, which would keep it alive.
 pub(crate) struct Allocation {
-    pub buffer: wgpu::Buffer,
+    /// One after another. All but the last have one size.
+    pub buffers: SmallVec<[wgpu::Buffer; 1]>,
     id: u64,
     bind_groups: Arc<BindGroups>,
+}
+
+impl Allocation {
+    fn size(&self) -> u64 {
+        self.buffers.iter().map(wgpu::Buffer::size).sum()
+    }
+
+    /// The buffer that holds a byte, and where.
+    pub fn locate(&self, byte: u64) -> (&wgpu::Buffer, u64) {
+        let chunk = self.buffers[0].size().max(1);
+        (&self.buffers[(byte / chunk) as usize], byte % chunk)
+    }
 }
 
 impl Drop for Allocation {
@@ -55,13 +74,13 @@ struct Pool {
 
 impl Pool {
     fn trim(&mut self) {
-        let mut bytes: u64 = self.idle.iter().map(|(allocation, _)| allocation.buffer.size()).sum();
+        let mut bytes: u64 = self.idle.iter().map(|(allocation, _)| allocation.size()).sum();
         while let Some((oldest, since)) = self.idle.front()
             && (bytes > self.byte_limit
                 || self.idle.len() > IDLE_BUFFERS
                 || since + IDLE_SUBMISSIONS < self.submissions)
         {
-            bytes -= oldest.buffer.size();
+            bytes -= oldest.size();
             self.idle.pop_front();
         }
     }
@@ -91,12 +110,13 @@ impl Drop for Lease {
 }
 
 impl Memory {
-    pub fn new(device: &wgpu::Device) -> Self {
-        let buffer_limit = device.limits().max_buffer_size;
+    pub fn new(target: &Target) -> Self {
+        let buffer_limit = target.buffer_bytes;
         let pool =
             Pool { idle: VecDeque::new(), submissions: 0, byte_limit: buffer_limit.clamp(1 << 30, 1 << 32) };
         Self {
             buffer_limit,
+            chunk_bytes: target.chunk_bytes(),
             bind_groups: Arc::new(Mutex::new(LruCache::new(REMEMBERED_BIND_GROUPS))),
             pool: Arc::new(Mutex::new(pool)),
             allocations: AtomicU64::new(0),
@@ -109,9 +129,14 @@ impl Memory {
         size.max(1).next_multiple_of(step).min(self.buffer_limit / 4 * 4).max(size)
     }
 
-    fn track(&self, buffer: wgpu::Buffer) -> Allocation {
+    /// The most bytes in one tensor.
+    pub fn limit(&self) -> u64 {
+        self.chunk_bytes.saturating_mul(MOST_BUFFERS)
+    }
+
+    fn track(&self, buffers: SmallVec<[wgpu::Buffer; 1]>) -> Allocation {
         let id = self.allocations.fetch_add(1, Ordering::Relaxed);
-        Allocation { buffer, id, bind_groups: self.bind_groups.clone() }
+        Allocation { buffers, id, bind_groups: self.bind_groups.clone() }
     }
 
     pub(super) fn count_submission(&self) {
@@ -123,9 +148,6 @@ impl Memory {
 
 impl Device {
     pub(super) fn buffer(&self, label: &str, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        if size > self.memory.buffer_limit {
-            return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.buffer_limit });
-        }
         let descriptor =
             wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
         let create =
@@ -140,10 +162,16 @@ impl Device {
         }
     }
 
-    /// A new buffer of zeros.
+    /// Zeros, of a size that is not zero.
     pub fn allocate(&self, size: u64) -> Result<Allocation> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
-        Ok(self.memory.track(self.buffer("cosize tensor", size, usage)?))
+        if size > self.memory.limit() {
+            return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.limit() });
+        }
+        let chunk = if size <= self.memory.buffer_limit { size } else { self.memory.chunk_bytes };
+        let buffers = (0..size.div_ceil(chunk))
+            .map(|number| self.buffer("cosize tensor", chunk.min(size - number * chunk), usage));
+        Ok(self.memory.track(buffers.collect::<Result<_>>()?))
     }
 
     /// At least `size` bytes with any contents.
@@ -152,8 +180,7 @@ impl Device {
         let idle = {
             let idle = &mut lock(&self.memory.pool).idle;
             // Always the oldest of its size, so that a repeated launch finds its bind groups again.
-            let fitting =
-                idle.iter().enumerate().filter(|(_, (allocation, _))| allocation.buffer.size() == size);
+            let fitting = idle.iter().enumerate().filter(|(_, (allocation, _))| allocation.size() == size);
             let position =
                 fitting.min_by_key(|(_, (allocation, _))| allocation.id).map(|(position, _)| position);
             position.and_then(|position| idle.remove(position))
@@ -172,7 +199,7 @@ impl Device {
                 self.bind(&storage_layout(&self.raw, &[true]), [(buffer, 0, 4)])
             })?;
         }
-        Ok(self.memory.track(buffer.clone()))
+        Ok(self.memory.track([buffer.clone()].into()))
     }
 
     /// Binds each buffer, from a start and for a size.
@@ -217,7 +244,10 @@ impl Device {
             self.guarded(format_args!("binding the arguments of {}", dispatch.shader.label), || {
                 self.bind(
                     &pipeline.layout,
-                    ranges().map(|(allocation, start, size)| (&allocation.buffer, start, size)),
+                    ranges().map(|(allocation, start, size)| {
+                        let (buffer, start) = allocation.locate(start);
+                        (buffer, start, size)
+                    }),
                 )
             })?;
         lock(&self.memory.bind_groups).put(key, group.clone());

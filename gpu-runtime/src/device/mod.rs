@@ -13,6 +13,8 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 use std::task::{Context, Poll, Waker};
 
+use cosize_codegen::target::Target;
+
 pub(crate) use batch::Batches;
 pub(crate) use memory::{Allocation, Lease};
 pub(crate) use pipeline::Pipeline;
@@ -35,9 +37,9 @@ pub(crate) struct Device {
 }
 
 impl Device {
-    pub fn new(raw: wgpu::Device, queue: wgpu::Queue, injected_checks: bool) -> Self {
+    pub fn new(raw: wgpu::Device, queue: wgpu::Queue, target: &Target, injected_checks: bool) -> Self {
         Self {
-            memory: memory::Memory::new(&raw),
+            memory: memory::Memory::new(target),
             pipelines: pipeline::Pipelines::new(injected_checks),
             frames: Arc::default(),
             pending: Mutex::default(),

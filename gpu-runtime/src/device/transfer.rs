@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering;
 
 use wgpu::BufferUsages;
 
-use super::{Device, Drive};
+use super::{Allocation, Device, Drive};
 use crate::faults::Outcome;
 use crate::{Error, Result};
 
@@ -14,8 +14,13 @@ use crate::{Error, Result};
 pub(crate) const PIECE_BYTES: u64 = 32 << 20;
 
 impl Device {
-    /// Fills the start of a buffer that no launch has used. If it `may_wait`, it keeps the staging memory bounded.
-    pub fn upload(&self, buffer: &wgpu::Buffer, contents: &[u8], may_wait: bool) -> Result<()> {
+    /// Fills the start of memory that no launch has used. If it `may_wait`, it keeps the staging memory bounded.
+    pub fn upload(&self, allocation: &Allocation, contents: &[u8], may_wait: bool) -> Result<()> {
+        let parts = contents.chunks(usize::try_from(allocation.buffers[0].size()).unwrap_or(usize::MAX));
+        allocation.buffers.iter().zip(parts).try_for_each(|(buffer, part)| self.fill(buffer, part, may_wait))
+    }
+
+    fn fill(&self, buffer: &wgpu::Buffer, contents: &[u8], may_wait: bool) -> Result<()> {
         let (words, rest) = contents.split_at(contents.len() / 4 * 4);
         let mut last_word = [0; 4];
         last_word[..rest.len()].copy_from_slice(rest);

@@ -49,7 +49,7 @@ impl Prepared {
             kernel: kernel.name.clone(),
             argument: kernel.params[bad.param].name.clone(),
             index: bad.index,
-            extent: self.call.extent(bad.axis),
+            extent: self.call.length(bad.axis),
         }
     }
 }
@@ -152,7 +152,8 @@ fn run_on_host(prepared: &Prepared, arguments: &Arguments, simulated: Option<u32
         Some(size) => {
             simulate::run(&prepared.plan, &arguments.scalars, &mut buffers, size).map_err(Error::Hazard)?
         }
-        None => reference::run(&prepared.call, &arguments.scalars, &mut buffers),
+        None => reference::run(&prepared.call, &arguments.scalars, &mut buffers)
+            .map_err(|reason| plan_error(prepared.call.kernel(), reason))?,
     };
     arguments
         .pass_faults(prepared, bad_index.map(|bad| Source::failed(prepared.index_error(bad))).as_slice());

@@ -1,5 +1,7 @@
 //! Ops along whole axes.
 
+use smallvec::SmallVec;
+
 use super::kernels::{extremes, reductions, rows};
 use super::reduction::check_positions;
 use super::reshape::{Joint, arranged, expect_shape, modes, partition};
@@ -7,7 +9,7 @@ use super::{Reduction, Ties};
 use crate::error::{invalid, require};
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
-use crate::{Element, Float, Gpu, Integer, Result, Tensor};
+use crate::{Dtype, Element, Float, Gpu, Integer, Result, Tensor};
 
 /// The axes that stay, as `x` and `out` lay them out, and those of `x` that go, in row-major order.
 fn split(
@@ -45,12 +47,14 @@ fn split(
 fn launch(
     gpu: &Gpu,
     kernel: &Definition,
+    more_types: &[Dtype],
     [x, out]: [&AnyTensor; 2],
     (kept, reduced): (Joint<2>, Joint<1>),
     option: u32,
 ) -> Result<()> {
     let (x, out) = (arranged(x, [kept.mode(0), reduced.mode(0)])?, arranged(out, [kept.mode(1)])?);
-    kernel.launch(gpu, &[x.dtype, out.dtype], &[Arg::any(&x), Arg::scalar(option), Arg::any(&out)])
+    let types: SmallVec<[Dtype; 4]> = [x.dtype, out.dtype].iter().chain(more_types).copied().collect();
+    kernel.launch(gpu, &types, &[Arg::any(&x), Arg::scalar(option), Arg::any(&out)])
 }
 
 /// Combines the elements of `x` along `axes`.
@@ -72,6 +76,7 @@ fn reduce_any(gpu: &Gpu, x: &AnyTensor, axes: &[usize], reduction: Reduction, ou
     launch(
         gpu,
         reductions::kernels(reduction).axis,
+        &[],
         [x, out],
         (kept, reduced.sorted_by(0)),
         reduction.correction(),
@@ -114,7 +119,16 @@ fn extreme(
     let count = reduced.mode(0)?.size() as usize;
     require!(count > 0, operation, "axes {axes:?} of shape {:?} hold no element to pick", x.shape());
     check_positions(operation, count, out.dtype)?;
-    launch(gpu, kernel, [x, out], (kept, reduced), ties.mask())
+    // Positions of 32 bits are faster, where they will do.
+    let is_long = count as u64 > gpu.plans().planner.target().longest_axis.into();
+    launch(
+        gpu,
+        kernel,
+        &[if is_long { Dtype::U64 } else { Dtype::U32 }],
+        [x, out],
+        (kept, reduced),
+        ties.mask(),
+    )
 }
 
 /// Runs a kernel on two tensors of one shape as (rows, `axis`). If `ordered`, the axis keeps its order.

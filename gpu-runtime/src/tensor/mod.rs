@@ -67,7 +67,15 @@ impl<T: Element> Tensor<T> {
             return Err(Error::ReadOnly { what: "the buffer".into() });
         }
         storage.gpu().adapter("buffer")?;
-        storage.allocation().map(|allocation| &allocation.buffer).ok_or(Error::NotComputed)
+        match &storage.allocation().ok_or(Error::NotComputed)?.buffers[..] {
+            [only] => Ok(only),
+            several => Err(crate::error::invalid!(
+                "buffer",
+                "this tensor's {} bytes lie in {} buffers",
+                storage.length,
+                several.len()
+            )),
+        }
     }
 
     /// The extent of each axis.

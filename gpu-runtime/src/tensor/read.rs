@@ -93,8 +93,8 @@ impl AnyTensor {
 
     async fn download(&self, device: &Device, result: &mut [u8], drive: Drive) -> Result<()> {
         let size = i64::from(self.dtype.size());
-        let buffer = &self.storage.allocation().ok_or(Error::NotComputed)?.buffer;
-        let can_copy = buffer.usage().contains(wgpu::BufferUsages::COPY_SRC);
+        let allocation = self.storage.allocation().ok_or(Error::NotComputed)?;
+        let can_copy = allocation.buffers[0].usage().contains(wgpu::BufferUsages::COPY_SRC);
         // Half a binding, so that the piece still fits one when its start is aligned.
         let limit =
             PIECE_BYTES.min(self.storage.owner.plans.planner.target().binding_bytes / 2) as i64 / size;
@@ -102,7 +102,10 @@ impl AnyTensor {
         while let Some(mut piece) = pieces.pop() {
             let layout = Layout::from_leaves(piece.from.iter().copied())?;
             let packs = !can_copy || (layout.cosize() - layout.size()).saturating_mul(size) > WORTH_PACKING;
-            if layout.cosize() > limit || packs && layout.size() > limit {
+            let elements = reach(piece.offset, &layout);
+            let [first, last] = [elements.start, elements.end - 1]
+                .map(|element| allocation.locate(element as u64 * size as u64).0);
+            if first != last || layout.cosize() > limit || packs && layout.size() > limit {
                 pieces.extend(piece.halves());
                 continue;
             }
@@ -114,8 +117,12 @@ impl AnyTensor {
             }
             device.flush()?;
             let elements = reach(source.offset, &source.layout);
-            let bytes = (elements.start as i64 * size) as u64..(elements.end as i64 * size) as u64;
-            let buffer = &source.storage.allocation().ok_or(Error::NotComputed)?.buffer;
+            let (buffer, start) = source
+                .storage
+                .allocation()
+                .ok_or(Error::NotComputed)?
+                .locate((elements.start as i64 * size) as u64);
+            let bytes = start..start + (source.layout.cosize() * size) as u64;
             let take = |bytes: &[u8]| piece.copy(size as usize, bytes, elements.start as i64, result);
             device.download(buffer, bytes, drive, take).await?;
             if packs {

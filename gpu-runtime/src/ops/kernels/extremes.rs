@@ -6,10 +6,11 @@ use crate::kernel;
 macro_rules! extremes {
     ($monoid:ident: $axis:ident, $scatter:ident) => {
         #[kernel]
-        pub fn $axis<T: Element, U: Integer>(x: In<T, (R, K)>, ties: u32, out: Out<U, R>) {
+        pub fn $axis<T: Element, U: Integer, P: Integer>(x: In<T, (R, K)>, ties: u32, out: Out<U, R>) {
+            let ties = ties as i32 as P;
             for r in grid(R) {
                 let best =
-                    reduce($monoid, K, |k| Candidate { value: x[(r, k)] as T::Acc, position: k ^ ties });
+                    reduce($monoid, K, |k| Candidate { value: x[(r, k)] as T::Acc, position: k as P ^ ties });
                 out[r] = (best.position ^ ties) as U;
             }
         }

@@ -1,6 +1,6 @@
 //! The monoids that are not built in, and what finishes their totals.
 
-use crate::{Element, Float, device, monoid};
+use crate::{Element, Float, Integer, device, monoid};
 
 /// A sum of exponentials, as `exp(max) * sum`.
 #[device]
@@ -49,24 +49,29 @@ pub fn add_moments<A: Float>(a: Moments<A>, b: Moments<A>) -> Moments<A> {
 
 /// An extreme, and where it is.
 #[device]
-pub struct Candidate<A: Element> {
+pub struct Candidate<A: Element, P: Integer> {
     pub value: A,
-    pub position: u32,
+    pub position: P,
 }
 
 /// The one that holds its own against the other, or the lower position if both do.
 #[device]
-pub fn winner<A: Element>(a: Candidate<A>, a_holds: bool, b: Candidate<A>, b_holds: bool) -> Candidate<A> {
+pub fn winner<A: Element, P: Integer>(
+    a: Candidate<A, P>,
+    a_holds: bool,
+    b: Candidate<A, P>,
+    b_holds: bool,
+) -> Candidate<A, P> {
     let (a_holds, b_holds) = (a_holds | a.value.is_nan(), b_holds | b.value.is_nan());
     if a_holds & (!b_holds | (a.position < b.position)) { a } else { b }
 }
 
-#[monoid(commutative, identity = Candidate { value: A::MAX, position: u32::MAX })]
-pub fn least<A: Element>(a: Candidate<A>, b: Candidate<A>) -> Candidate<A> {
+#[monoid(commutative, identity = Candidate { value: A::MAX, position: P::MAX })]
+pub fn least<A: Element, P: Integer>(a: Candidate<A, P>, b: Candidate<A, P>) -> Candidate<A, P> {
     winner(a, a.value <= b.value, b, b.value <= a.value)
 }
 
-#[monoid(commutative, identity = Candidate { value: A::MIN, position: u32::MAX })]
-pub fn greatest<A: Element>(a: Candidate<A>, b: Candidate<A>) -> Candidate<A> {
+#[monoid(commutative, identity = Candidate { value: A::MIN, position: P::MAX })]
+pub fn greatest<A: Element, P: Integer>(a: Candidate<A, P>, b: Candidate<A, P>) -> Candidate<A, P> {
     winner(a, a.value >= b.value, b, b.value >= a.value)
 }

@@ -1,0 +1,281 @@
+//! Calls that are too large for one dispatch: an axis past 32 bits, or more pages than the device has bindings.
+//!
+//! The call is halved along an axis, again and again. How the halves make the whole depends on what the axis is to the kernel:
+//!
+//! | The axis is | The halves |
+//! |---|---|
+//! | a grid axis | run one after the other |
+//! | reduced | leave their totals in scratch, for a last pass to combine |
+//! | indexed from data | each take the indices that fall in them, and then do one of the above |
+
+use super::cut::Cut;
+use super::rewrite::{innermost, nested};
+use super::scratch::Shelf;
+use super::{PlanError, Planning};
+use crate::arena::Id;
+use crate::call::{Call, Window};
+use crate::ir::*;
+use crate::scalar::Binary;
+use crate::spec::nest;
+
+/// Past this many dispatches, dividing further is taken to be getting nowhere.
+const MOST_DISPATCHES: usize = 1 << 14;
+
+/// How the halves of a cut make the whole.
+enum Joining {
+    InTurn,
+    /// The positions, in the innermost block, of the reductions that span the cut.
+    ByTotals(Vec<usize>),
+}
+
+impl Planning<'_> {
+    /// Plans `call`, in as many parts as it takes.
+    pub(super) fn call(&mut self, call: Call) -> Result<(), PlanError> {
+        let longest = self.planner.target.longest_axis;
+        let is_too_long = |axis: &Id<Axis>| {
+            // The last position but one marks an index in another window.
+            let is_windowed = |operand: &Option<crate::call::Operand>| {
+                operand.as_ref().is_some_and(|own| own.window.is_some())
+            };
+            call.length(*axis) > u64::from(longest - u32::from(call.operands.iter().any(is_windowed)))
+        };
+        let too_long: Vec<_> =
+            call.kernel.axes.ids().filter(is_too_long).filter(|&axis| call.needs(axis)).collect();
+        let (error, axes) = if let Some(&axis) = too_long.first() {
+            (
+                PlanError::AxisTooLong {
+                    axis: call.kernel.axes[axis].name.clone(),
+                    extent: call.length(axis),
+                    limit: longest,
+                },
+                vec![axis],
+            )
+        } else {
+            let marks = (self.buffers.len(), self.dispatches.len());
+            let error = match self.pass(call.clone(), "") {
+                Err(error @ PlanError::BindingTooLarge { .. }) => error,
+                planned => return planned,
+            };
+            self.buffers.truncate(marks.0);
+            self.dispatches.truncate(marks.1);
+            self.account.iter_mut().for_each(|account| account.truncate(marks.1));
+            (error, call.axes_by_reach(self.planner.target.page_bytes() / 8))
+        };
+        let mut cuts =
+            axes.into_iter().filter(|_| self.dispatches.len() < MOST_DISPATCHES).filter_map(|axis| {
+                let mut call = call.clone();
+                let joining = joining(&mut call, axis)?;
+                Some((Cut::new(call, axis)?, joining))
+            });
+        let divided = match cuts.next() {
+            None => return Err(error),
+            Some((cut, Joining::InTurn)) => {
+                [false, true].into_iter().try_for_each(|half| self.call(cut.half(cut.call.clone(), half)))
+            }
+            Some((cut, Joining::ByTotals(reductions))) => self.by_totals(&cut, &reductions),
+        };
+        // The user knows the whole call's sizes, not those of a part.
+        divided.map_err(|inner| {
+            if matches!(inner, PlanError::BindingTooLarge { .. } | PlanError::AxisTooLong { .. }) {
+                error
+            } else {
+                inner
+            }
+        })
+    }
+
+    fn by_totals(&mut self, cut: &Cut, reductions: &[usize]) -> Result<(), PlanError> {
+        let mut call = cut.call.clone();
+        let (loops, halves) = (nest(&call.kernel.body, usize::MAX).0, call.add_axis("halves", 2));
+        let half = call.add_loop("half", halves);
+        let named = [&[half], &loops[..]].concat();
+        let mut shelf = Shelf::default();
+        for &position in reductions {
+            let Statement::Reduce { monoid, parts, results } =
+                innermost(&mut call.kernel.body)[position].clone()
+            else {
+                unreachable!("these are the positions of reductions")
+            };
+            let shape = call.kernel.axes_of(&named);
+            let stash = self.stash(&mut call, "halves", &results, &shape, &mut shelf)?;
+            let mut positions = call.kernel.coordinates(&named);
+            let totals = Sequence {
+                span: Span::whole(half),
+                body: Vec::new(),
+                items: stash.load(&mut call.kernel, &positions),
+            };
+            for is_second in [false, true] {
+                let mut part = call.clone();
+                let kernel = &mut part.kernel;
+                let (reduction, totals) = kernel.reduction(monoid, parts[0].clone());
+                positions[0] = kernel.literal(u32::from(is_second));
+                kernel.body =
+                    nested(&loops, [vec![reduction], stash.store(kernel, &positions, &totals)].concat());
+                self.call(cut.half(part, is_second))?;
+            }
+            innermost(&mut call.kernel.body)[position] =
+                Statement::Reduce { monoid, parts: vec![totals], results };
+        }
+        call.kernel.unschedule();
+        self.call(call)
+    }
+}
+
+impl Call {
+    /// Whether the kernel walks `axis`, has a tensor on it, or reads its extent.
+    fn needs(&self, axis: Id<Axis>) -> bool {
+        let kernel = &self.kernel;
+        let is_on = |param: Id<Param>| {
+            !self.modes_on(param, axis).is_empty()
+                || matches!(kernel.params[param].role, Role::Index { into, .. } if into == axis)
+        };
+        kernel.body == [Statement::Group]
+            || self.all_spans().iter().any(|span| kernel.loops[span.over].axis == axis)
+            || self.tensors_in_use().into_iter().any(is_on)
+            || kernel
+                .used_by(&kernel.body)
+                .into_iter()
+                .any(|value| kernel.values[value].op == Op::Extent(axis))
+    }
+
+    /// The axes along which some tensor spans at least `least` bytes, the farthest first.
+    fn axes_by_reach(&self, least: u64) -> Vec<Id<Axis>> {
+        let tensors = self.tensors_in_use();
+        let reach = |axis| {
+            let modes = tensors
+                .iter()
+                .flat_map(|&param| self.modes_on(param, axis).into_iter().map(move |mode| (param, mode)));
+            let bytes = modes.map(|(param, mode)| {
+                let elements =
+                    self.operand(param).view.layout.mode(mode).map_or(0, |mode| mode.cosize() as u64);
+                elements * u64::from(self.kernel.stored(param).size())
+            });
+            bytes.max().unwrap_or(0)
+        };
+        let mut axes: Vec<_> = self
+            .kernel
+            .axes
+            .ids()
+            .map(|axis| (reach(axis), axis))
+            .filter(|&(bytes, _)| bytes >= least)
+            .collect();
+        axes.sort_by_key(|&(bytes, _)| std::cmp::Reverse(bytes));
+        axes.into_iter().map(|(_, axis)| axis).collect()
+    }
+}
+
+/// How halves of `axis` can be joined, if they can. An indexed axis makes the kernel skip what is in the other half.
+fn joining(call: &mut Call, axis: Id<Axis>) -> Option<Joining> {
+    let kernel = &call.kernel;
+    let (loops, body) = nest(&kernel.body, usize::MAX);
+    let walking: Vec<_> =
+        call.all_spans().into_iter().filter(|span| kernel.loops[span.over].axis == axis).collect();
+    let is_index = |value: &Id<Value>| matches!(&kernel.values[*value].op, Op::Load(load) if matches!(kernel.params[load.param].role, Role::Index { into, .. } if into == axis));
+    let indices: Vec<_> = kernel.used_by(&kernel.body).into_iter().filter(is_index).collect();
+    match (&walking[..], &indices[..]) {
+        ([span], []) if loops.contains(&span.over) => {
+            // An ordered merge keeps its order if the cut is of its outermost loop, or parts its targets.
+            let is_outermost =
+                loops.iter().find(|&&over| call.length(kernel.loops[over].axis) > 1) == Some(&span.over);
+            (is_outermost || merges_commute_along(kernel, axis)).then_some(Joining::InTurn)
+        }
+        (_, []) if walking.iter().all(|span| span.range == Range::Whole) => {
+            let is_along =
+                |statement: &Statement| statement.blocks().iter().any(|(span, _)| walking.contains(span));
+            let reductions = separable(kernel, body, is_along)?;
+            (reductions.len() == walking.len()).then_some(Joining::ByTotals(reductions))
+        }
+        ([], &[index]) => window(call, axis, index),
+        _ => None,
+    }
+}
+
+fn merges_commute_along(kernel: &Kernel, axis: Id<Axis>) -> bool {
+    let mut all = true;
+    walk(&kernel.body, &mut |statement, _| {
+        if let Statement::Merge(merge) = statement {
+            all &= kernel.monoids[merge.monoid].commutative
+                || kernel.params[merge.targets[0].param].shape.contains(&axis);
+        }
+    });
+    all
+}
+
+/// The positions of the statements that are `affected`, if they are reductions that need no result from outside them.
+fn separable(
+    kernel: &Kernel,
+    body: &[Statement],
+    affected: impl Fn(&Statement) -> bool,
+) -> Option<Vec<usize>> {
+    let stands_alone = |statement: &Statement| {
+        let used = kernel.used_by(std::slice::from_ref(statement));
+        matches!(statement, Statement::Reduce { .. })
+            && body.iter().flat_map(Statement::results).all(|result| !used.contains(result))
+    };
+    (0..body.len())
+        .filter(|&position| affected(&body[position]))
+        .map(|position| stands_alone(&body[position]).then_some(position))
+        .collect()
+}
+
+/// Makes the kernel leave out the steps at which `index` is in another window of `axis`.
+fn window(call: &mut Call, axis: Id<Axis>, index: Id<Value>) -> Option<Joining> {
+    let kernel = &mut call.kernel;
+    // A position counts from the start of its window, so it may be tested and used as a subscript, but it is no number.
+    let is_mark = |value: Id<Value>| match kernel.values[value].op {
+        Op::Literal(mark) => mark.int() >= Window::ELSEWHERE.into(),
+        ref op => *op == Op::Extent(axis),
+    };
+    let misses_axis = |access: &Access| {
+        access
+            .subscripts
+            .iter()
+            .zip(&kernel.params[access.param].shape)
+            .any(|(subscript, &own)| subscript.value == index && own != axis)
+    };
+    let mut is_number =
+        kernel.used_by(&kernel.body).into_iter().any(|value| match &kernel.values[value].op {
+            Op::Load(access) => misses_axis(access),
+            &Op::Binary(op, a, b) if op.is_comparison() && a == index => !is_mark(b),
+            op => op.operands().contains(&index),
+        });
+    walk(&kernel.body, &mut |statement, _| {
+        let as_subscript =
+            statement.written().iter().flat_map(Access::operands).filter(|&value| value == index).count();
+        is_number |= statement.written().iter().any(misses_axis)
+            || statement.operands().iter().filter(|&&value| value == index).count() > as_subscript;
+    });
+    if is_number {
+        return None;
+    }
+
+    let (loops, body) = nest(&kernel.body, usize::MAX);
+    if Dependencies::new(kernel).of(index).without(loops.into_iter().collect()).is_empty() {
+        merges_commute_along(kernel, axis).then_some(())?;
+        let is_here = kernel.with(index, Binary::Ne, Window::ELSEWHERE);
+        let mut body = std::mem::take(&mut kernel.body);
+        kernel.restrict(&mut body, is_here);
+        kernel.body = body;
+        return Some(Joining::InTurn);
+    }
+
+    let reductions = separable(kernel, body, |statement| {
+        kernel.used_by(std::slice::from_ref(statement)).contains(&index)
+    })?;
+    let is_here = kernel.with(index, Binary::Ne, Window::ELSEWHERE);
+    let mut body = std::mem::take(&mut kernel.body);
+    for &position in &reductions {
+        let Statement::Reduce { monoid, parts, .. } = &mut innermost(&mut body)[position] else {
+            unreachable!("it is separable")
+        };
+        let Monoid { commutative, identity, .. } = kernel.monoids[*monoid].clone();
+        (commutative && parts[0].body.is_empty()).then_some(())?;
+        parts[0]
+            .items
+            .iter_mut()
+            .zip(identity)
+            .for_each(|(item, identity)| *item = kernel.select(is_here, *item, identity));
+    }
+    kernel.body = body;
+    Some(Joining::ByTotals(reductions))
+}
