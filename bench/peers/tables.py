@@ -8,6 +8,7 @@ SECTIONS = {
     "cliffs": "No cliffs: odd extents, a view one element in, f16",
     "skew": "No cliffs: Zipf and equal indices",
     "growth": "Growth: a tenth of the size",
+    "huge": "A table of several buffers",
     "sparse": "Sparse updates",
     "random": "Random shapes",
 }

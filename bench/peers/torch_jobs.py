@@ -136,21 +136,29 @@ def propagate(sources: int, rows: int, width: int, count: int) -> Job:
     def index_add() -> Tensor:
         return out.index_add_(0, target, x.index_select(0, source) * scale[:, None])
 
-    def grouped() -> tuple[Tensor, Tensor, Tensor]:
-        """cosize reuses its groups here, so these ways may too."""
+    def grouped() -> Callable[[], tuple[Tensor, Tensor, Tensor]]:
+        """Like cosize, these ways keep the groups of the targets, and get sources and scales anew in each call."""
         targets, order = target.sort(stable=True)
         offsets = torch.searchsorted(targets, torch.arange(rows + 1).to(targets), out_int32=True)
-        return offsets, source[order], scale[order]
+        order = order.int()
+        return lambda: (offsets, source.index_select(0, order), scale.index_select(0, order))
 
     def product() -> Call:
-        matrix = torch.sparse_csr_tensor(*grouped(), (rows, sources), device=x.device)
-        return lambda: torch.addmm(out, matrix, x, out=out)
+        parts = grouped()
+        return lambda: torch.addmm(out, torch.sparse_csr_tensor(*parts(), (rows, sources), device=x.device), x, out=out)
 
     def bags() -> Call:
-        offsets, ids, weights = grouped()
-        return lambda: out.add_(
-            functional.embedding_bag(ids, x, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True)
-        )
+        parts = grouped()
+
+        def call() -> Tensor:
+            offsets, ids, weights = parts()
+            return out.add_(
+                functional.embedding_bag(
+                    ids, x, offsets, mode="sum", per_sample_weights=weights, include_last_offset=True
+                )
+            )
+
+        return call
 
     ways: dict[str, Call] = {"index_add_": index_add}
     recast = {"CSR addmm": product, "embedding_bag": bags}

@@ -73,6 +73,9 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
         cases.push(Case { offset: 1, ..cliff("offset", 0.7) });
         cases.push(Case { dtype: Dtype::F16, ..cliff("f16", 0.85) });
     }
+    // 12 GiB, which is several buffers on any device.
+    let work = Work::Gather { rows: shrunk(3 << 23, divisor), width: 128, count: shrunk(1 << 21, divisor) };
+    cases.push(Case::new("10-huge", "huge", work, Goal::Bandwidth { of: "10".into(), at_least: 0.5 }));
     for number in 1..=17 {
         let goal = Goal::Linear { of: number.to_string(), within: 1.5 };
         cases.push(Case { work: row(number, 10 * divisor), ..variant(number, "tenth", "growth", goal) });

@@ -8,6 +8,10 @@ use rayon::prelude::*;
 
 use crate::case::{Distribution, Work};
 
+/// The values repeat after this many, so that a table of any size can be made on the device. It is no power of two,
+/// so an address that wraps finds another value.
+pub const PERIOD: usize = (1 << 29) + 1020;
+
 /// What a case can write.
 pub trait Output: Pod + Into<f64> + Display + Send + Sync {
     /// The greatest relative error from rounding a result to this type, twice.
@@ -32,7 +36,7 @@ pub trait Input: Output {
 
     /// The element at this position of the pool: between -1 and 1, and most often near 0.
     fn at(position: usize) -> Self {
-        let bits = hash(position as u64);
+        let bits = hash((position % PERIOD) as u64);
         Self::rounded(((bits >> 32) as i64 - i64::from(bits as u32)) as f32 / (1_u64 << 32) as f32)
     }
 }

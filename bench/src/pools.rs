@@ -1,19 +1,20 @@
 //! The inputs, on the device.
 
-use cosize::{Element, Gpu, Layout, Tensor, f16, wgpu};
+use cosize::{Element, Gpu, Layout, Tensor, f16, ops, wgpu};
 use rayon::prelude::*;
 
 use crate::case::{Case, Dtype, elements};
-use crate::data::Input;
+use crate::data::{Input, PERIOD};
 
-/// One buffer of values for each type. Every input is a view of one.
+/// One buffer of values for each type. Every input is a view of one, or if it is longer, copies of it.
 pub struct Pools([wgpu::Buffer; 2]);
 
 impl Pools {
     pub fn upload(gpu: &Gpu, cases: &[Case]) -> cosize::Result<Self> {
         fn pool<T: Input + Element>(gpu: &Gpu, cases: &[Case], dtype: Dtype) -> cosize::Result<wgpu::Buffer> {
             let ends = cases.iter().filter(|case| case.dtype == dtype);
-            let length = ends.map(|case| case.offset + elements(&case.work.input())).max().unwrap_or(1);
+            let length =
+                ends.map(|case| case.offset + elements(&case.work.input())).max().unwrap_or(1).min(PERIOD);
             let values: Vec<T> = (0..length).into_par_iter().map(T::at).collect();
             Tensor::from_slice(gpu, &values, &[length])?.buffer().cloned()
         }
@@ -22,7 +23,18 @@ impl Pools {
 
     /// A row-major tensor that starts at the case's offset.
     pub fn view<T: Element>(&self, gpu: &Gpu, case: &Case, shape: &[usize]) -> cosize::Result<Tensor<T>> {
-        let layout = Layout::new(elements(shape) as i64, 1)?;
-        Tensor::wrap(gpu, &self.0[case.dtype as usize], case.offset, layout)?.reshape(shape)
+        let length = elements(shape);
+        let start = |length: usize| {
+            Tensor::<T>::wrap(gpu, &self.0[case.dtype as usize], case.offset, Layout::new(length as i64, 1)?)
+        };
+        if length <= PERIOD {
+            return start(length)?.reshape(shape);
+        }
+        let repeated = Tensor::zeros(gpu, &[length])?;
+        for first in (0..length).step_by(PERIOD) {
+            let mut part = repeated.slice(0, first..length.min(first + PERIOD))?;
+            ops::copy(gpu, &start(part.len())?, &mut part)?;
+        }
+        repeated.reshape(shape)
     }
 }

@@ -25,11 +25,20 @@ pub struct Spec {
 pub enum Method {
     /// The body, tile by tile. Its merges are atomic.
     Tiles,
-    /// The same, but each thread merges into this many bins of its own, and the workgroup then stores their totals.
+    /// The same, but the merge goes to bins in shared memory, and the workgroup then stores their totals.
     /// The targets are (workgroup, bin).
-    Bins(u32),
+    Bins(Bins),
     CountDigits(SortPass),
     MoveByDigit(SortPass),
+}
+
+/// A table of bins with a column for each thread of a team. The teams of a workgroup take turns at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Bins {
+    pub count: u32,
+    pub columns: u32,
+    /// How many updates wait for shared memory together.
+    pub batch: u32,
 }
 
 /// One digit of a radix sort. Each workgroup has `rounds` keys for each thread.

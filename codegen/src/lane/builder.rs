@@ -248,6 +248,14 @@ impl Builder {
         self.pinned(Expr::Shuffle { value: value.id(), flip }, value.dtype())
     }
 
+    pub fn read_lane(&self, value: Reg<'_>, lane: Reg<'_>) -> Reg<'_> {
+        self.pinned(Expr::FromLane { value: value.id(), lane: lane.id() }, value.dtype())
+    }
+
+    pub fn ballot(&self, condition: Reg<'_>) -> Reg<'_> {
+        self.pinned(Expr::Ballot(condition.id()), Dtype::U32)
+    }
+
     pub fn barrier(&self) {
         self.emit(Instruction::Barrier { storage: false });
     }

@@ -1,7 +1,7 @@
 //! Lane IR: the program of one thread. This file is its specification.
 //!
 //! Registers hold a bool, u32, i32, f32 or f64, and are assigned once. Every thread of a workgroup reaches each
-//! [`Instruction::Barrier`], [`Expr::Shuffle`] and [`Expr::UniformLoad`] together.
+//! [`Instruction::Barrier`], subgroup operation and [`Expr::UniformLoad`] together.
 
 mod builder;
 mod prune;
@@ -135,6 +135,13 @@ pub enum Expr {
         value: Id<Register>,
         flip: u32,
     },
+    /// The value in this lane of the subgroup.
+    FromLane {
+        value: Id<Register>,
+        lane: Id<Register>,
+    },
+    /// A bit for each of the subgroup's first 32 threads, set where the condition holds.
+    Ballot(Id<Register>),
     /// Updates an element and gives its old value.
     Atomic {
         op: Atomic,
@@ -200,8 +207,8 @@ impl Expr {
             | Self::Bitcast(a)
             | Self::UnpackHalf(a)
             | Self::Lane(a, _) => [Some(a), None, None],
-            Self::Shuffle { value, .. } => [Some(value), None, None],
-            Self::Binary(_, a, b) => [Some(a), Some(b), None],
+            Self::Shuffle { value, .. } | Self::Ballot(value) => [Some(value), None, None],
+            Self::Binary(_, a, b) | Self::FromLane { value: a, lane: b } => [Some(a), Some(b), None],
             Self::Load { cell, mask: a } | Self::Atomic { cell, value: a, .. } => {
                 [Some(cell.page), Some(cell.index), Some(a)]
             }

@@ -19,6 +19,8 @@ pub struct Workgroup<'a> {
     builder: &'a Builder,
     pub thread: Reg<'a>,
     pub threads: u32,
+    /// The size of every subgroup, if they are in use and the device has but one.
+    pub subgroup: Option<u32>,
     /// Threads whose numbers differ only below this are in one subgroup.
     shuffle_reach: u32,
     /// How many words, or f64s, one round through shared memory may hold.
@@ -45,6 +47,7 @@ impl<'a> Workgroup<'a> {
             builder,
             thread: builder.input(input).named("thread"),
             threads,
+            subgroup: subgroups.filter(|(smallest, largest)| smallest == largest).map(|(size, _)| size),
             shuffle_reach: subgroups.map_or(1, |(smallest, _)| smallest),
             capacity: (target.shared_bytes / 16).max(threads),
             buffers: Default::default(),

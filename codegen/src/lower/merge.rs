@@ -1,13 +1,12 @@
-//! Merges that need no grouping: by atomics, or into bins that each thread has to itself.
+//! Merges by atomics.
 
-use super::collective::{from_shared, rebuild, to_shared};
-use super::fold::Accumulator;
-use super::{Lowering, Number, Tuple};
+use super::{Lowering, Number};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Builtin, Kernel, Merge, Param, Statement, walk};
-use crate::lane::{Atomic, Element, Reg, Space};
+use crate::ir::{Builtin, Kernel, Merge, Param};
+use crate::lane::{Atomic, Element, Reg};
 use crate::scalar::{Binary, Unary};
+use crate::spec::Method;
 use crate::target::Target;
 
 /// The element that a merge's target is bound as, if atomics give the result that the merge asks for.
@@ -33,19 +32,14 @@ impl<'a> Lowering<'a> {
         let access = &merge.targets[0];
         self.prepare(access.operands().chain(merge.items.iter().copied()));
         self.builder.at_line(merge.location.line);
+        if let Method::Bins(bins) = self.spec.method {
+            return self.merge_into_bins(merge, bins);
+        }
+        let builtin = self.kernel.monoids[merge.monoid].builtin.expect("only built-in monoids are atomic");
         for point in self.points(self.running()) {
-            let (happens, item) = (self.writes(access, point), self.values(&merge.items, point));
-            if self.bins.is_empty() {
-                let address = self.place_of(access, point).address;
-                let builtin =
-                    self.kernel.monoids[merge.monoid].builtin.expect("only built-in monoids are atomic");
-                self.builder.when(happens, || self.merge_atomically(builtin, access.param, address, item[0]));
-            } else {
-                let cell = self.value(access.subscripts[1].value, point).reg() * self.workgroup.threads
-                    + self.workgroup.thread;
-                let combine = self.combiner(merge.monoid);
-                self.builder.when(happens, || self.set_bin(cell, &combine(&self.bin(cell, &item), &item)));
-            }
+            let (happens, item) = (self.writes(access, point), self.value(merge.items[0], point));
+            let address = self.place_of(access, point).address;
+            self.builder.when(happens, || self.merge_atomically(builtin, access.param, address, item));
         }
     }
 
@@ -102,60 +96,5 @@ impl<'a> Lowering<'a> {
                 });
             });
         }
-    }
-
-    fn bin(&self, cell: Reg<'a>, like: &Tuple<'a>) -> Tuple<'a> {
-        let registers = like.iter().flat_map(|field| field.registers()).zip(&self.bins);
-        rebuild(like, registers.map(|(like, &array)| from_shared(self.builder.load(array, cell), like)))
-    }
-
-    fn set_bin(&self, cell: Reg<'a>, tuple: &Tuple<'a>) {
-        for (register, &array) in tuple.iter().flat_map(|field| field.registers()).zip(&self.bins) {
-            self.builder.store(array, cell, &[to_shared(register)]);
-        }
-    }
-
-    /// Runs `body`, whose one merge goes to `bins` bins for each thread, and stores the workgroup's totals.
-    ///
-    /// A thread's cells are all in one bank, so no pattern of indices causes a conflict, or changes the order.
-    pub(super) fn through_bins(&mut self, body: &'a [Statement], bins: u32, workgroup: Reg<'a>) {
-        let mut merges = Vec::new();
-        walk(body, &mut |statement, _| {
-            merges.extend(if let Statement::Merge(merge) = statement { Some(merge) } else { None })
-        });
-        let Merge { monoid, targets, .. } = merges[0];
-        let (builder, thread, threads) = (self.builder, self.workgroup.thread, self.workgroup.threads);
-        let identity = self.identity(*monoid);
-        let array = |like: Reg<'a>| {
-            builder.array(
-                "bins",
-                Space::Shared { length: bins * threads },
-                Element::plain(to_shared(like).dtype()),
-            )
-        };
-        self.bins = identity.iter().flat_map(|field| field.registers()).map(array).collect();
-
-        builder.repeat("bin", builder.constant(bins), |bin| self.set_bin(bin * threads + thread, &identity));
-        self.block(body);
-        builder.barrier();
-        let (combine, used) =
-            (self.combiner(*monoid), self.extent(self.kernel.params[targets[0].param].shape[1]));
-        builder.repeat("round", builder.constant(bins.div_ceil(threads)), |round| {
-            let bin = (round * threads + thread).named("bin");
-            builder.when(bin.lt(used), || {
-                let total = Accumulator::new(builder, "total", &identity);
-                // Each thread starts at its own column, so that they read different banks.
-                builder.repeat("column", builder.constant(threads), |column| {
-                    total.set(&combine(
-                        &total.get(),
-                        &self.bin(bin * threads + (column + thread) % threads, &identity),
-                    ));
-                });
-                for (target, field) in targets.iter().zip(total.get()) {
-                    let stored = field.cast(self.kernel.stored(target.param));
-                    self.write_at(target.param, &[workgroup, bin], builder.constant(true), stored);
-                }
-            });
-        });
     }
 }

@@ -5,6 +5,7 @@
 
 mod address;
 mod arithmetic;
+mod bins;
 mod collective;
 mod fold;
 mod loops;

@@ -11,7 +11,15 @@ use crate::schedule::Distribution;
 /// The staging of a restage that follows the layout `from`: its own, or the best swizzle of the packed tile.
 pub fn staging_for(restage: &Restage, from: &Layout) -> Staging {
     restage.via.clone().unwrap_or_else(|| {
-        let swizzle = Access::new(4).find_swizzle([from, &restage.to]).unwrap_or(Swizzle::IDENTITY);
+        // In powers of two, every access has the conflicts of the first subgroup's first.
+        let sample = |layout: &Layout| {
+            let first = Layout::from_leaves([Leaf::new(layout.mode(0).ok()?.size().min(32), 1)]).ok()?;
+            Layout::from_modes([layout.compose(&first).ok()?])
+                .ok()
+                .filter(|_| layout.size().count_ones() == 1)
+        };
+        let patterns = [from, &restage.to].map(|layout| sample(layout).unwrap_or_else(|| layout.clone()));
+        let swizzle = Access::new(4).find_swizzle(patterns).unwrap_or(Swizzle::IDENTITY);
         let layout = Layout::from_leaves([Leaf::new(from.size(), 1)]).expect("a tile is small");
         Staging { layout, swizzle: (swizzle.bits(), swizzle.base(), swizzle.shift()) }
     })

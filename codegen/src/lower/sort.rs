@@ -1,6 +1,6 @@
 //! The two passes that sort by one digit, stably. Between them, an ordinary scan sums the table of counts.
 //!
-//! They use no subgroup operation beyond the scan's. A *team* is 32 threads, one for each bit of a word.
+//! A *team* is 32 threads, one for each bit of a word. Where that is a subgroup, it ranks its keys with no barrier.
 
 use super::{Lowering, Tuple};
 use crate::arena::Id;
@@ -53,6 +53,7 @@ impl<'a> Lowering<'a> {
     /// Shared counters, of which the first `zeroed` are zero once this returns.
     fn cells(&self, length: u32, zeroed: u32) -> Id<Array> {
         let cells = self.builder.array("cells", Space::Shared { length }, Element::atomic(Dtype::U32));
+        debug_assert!(zeroed.is_multiple_of(THREADS));
         for first in (0..zeroed).step_by(THREADS as usize) {
             self.builder.store(cells, self.workgroup.thread + first, &[self.builder.constant(0)]);
         }
@@ -82,33 +83,21 @@ impl<'a> Lowering<'a> {
         };
         let origins: Vec<_> = items.iter().map(origin).collect();
 
-        // For each team and digit, a mask of the threads that have it in this round; after those, a count.
-        let counts = TEAMS * pass.max_radix;
-        let cells = self.cells((2 * counts).max(THREADS * pass.rounds), 2 * counts);
+        // For each team and digit, a count; and without ballots, after those, a mask of the threads that have it.
+        let (counts, by_ballot) = (TEAMS * pass.max_radix, self.workgroup.subgroup == Some(TEAM));
+        let zeroed = if by_ballot { counts } else { 2 * counts };
+        let cells = self.cells(zeroed.max(THREADS * pass.rounds), zeroed);
         let cell = |item: &Item<'a>| thread / TEAM * pass.max_radix + self.digit_of(pass, item.key);
-        let own_bit = thread.like(1) << (thread % TEAM);
-        let rank = |item: &Item<'a>| {
-            builder.when(item.exists, || _ = builder.atomic(Atomic::Or, cells, cell(item), own_bit));
-            builder.barrier();
-            let (peers, earlier_rounds) =
-                (builder.load(cells, cell(item)), builder.load(cells, cell(item) + counts));
-            let earlier_peers = peers & (own_bit - 1);
-            builder.barrier();
-            builder.when(item.exists & earlier_peers.equals(0), || {
-                builder.store(cells, cell(item), &[thread.like(0)]);
-                builder.store(cells, cell(item) + counts, &[earlier_rounds + peers.unary(Unary::CountOnes)]);
-            });
-            builder.barrier();
-            (earlier_rounds + earlier_peers.unary(Unary::CountOnes)).named("rank")
+        let rank = |item: &Item<'a>| match by_ballot {
+            true => self.rank_by_ballot(pass, item, cells, cell(item)),
+            false => self.rank_by_mask(item, cells, cell(item), cell(item) + counts),
         };
-        let ranks: Vec<_> = items.iter().map(rank).collect();
+        let ranks: Vec<_> = items.iter().map(|item| rank(item).named("rank")).collect();
+        builder.barrier();
 
-        let moves = self.start_digits(pass, workgroup, cells, counts);
-        let places: Vec<_> = items
-            .iter()
-            .zip(ranks)
-            .map(|(item, rank)| builder.load(cells, cell(item) + counts) + rank)
-            .collect();
+        let moves = self.start_digits(pass, workgroup, cells);
+        let places: Vec<_> =
+            items.iter().zip(ranks).map(|(item, rank)| builder.load(cells, cell(item)) + rank).collect();
 
         // The tile is sorted in shared memory first, so that neighbouring threads write neighbouring words.
         let locals = || {
@@ -135,12 +124,47 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// How many of the team's keys with this one's digit come before it. `count` keeps those of the earlier rounds.
+    fn rank_by_ballot(&self, pass: SortPass, item: &Item<'a>, cells: Id<Array>, count: Reg<'a>) -> Reg<'a> {
+        let (builder, digit) = (self.builder, self.digit_of(pass, item.key));
+        let peers = (0..pass.max_radix.ilog2()).fold(builder.ballot(item.exists), |peers, bit| {
+            let is_set = (digit & (1 << bit)).differs(0);
+            peers & (builder.ballot(is_set) ^ digit.like(0).or_else(is_set, u32::MAX))
+        });
+        let (lane, leader) = (self.workgroup.thread % TEAM, peers.unary(Unary::TrailingZeros));
+        let earlier_rounds = builder.variable("earlier", digit.like(0));
+        builder.when(lane.equals(leader), || {
+            builder.set(
+                earlier_rounds,
+                builder.atomic(Atomic::Add, cells, count, peers.unary(Unary::CountOnes)),
+            );
+        });
+        builder.read_lane(builder.get(earlier_rounds), leader % TEAM)
+            + (peers & ((lane.like(1) << lane) - 1)).unary(Unary::CountOnes)
+    }
+
+    /// The same, with threads finding their peers through the cell `mask`, which is zero before and after.
+    fn rank_by_mask(&self, item: &Item<'a>, cells: Id<Array>, count: Reg<'a>, mask: Reg<'a>) -> Reg<'a> {
+        let (builder, own_bit) = (self.builder, count.like(1) << (self.workgroup.thread % TEAM));
+        builder.when(item.exists, || _ = builder.atomic(Atomic::Or, cells, mask, own_bit));
+        builder.barrier();
+        let (peers, earlier_rounds) = (builder.load(cells, mask), builder.load(cells, count));
+        let earlier_peers = peers & (own_bit - 1);
+        builder.barrier();
+        builder.when(item.exists & earlier_peers.equals(0), || {
+            builder.store(cells, mask, &[count.like(0)]);
+            builder.store(cells, count, &[earlier_rounds + peers.unary(Unary::CountOnes)]);
+        });
+        builder.barrier();
+        earlier_rounds + earlier_peers.unary(Unary::CountOnes)
+    }
+
     /// Turns each team's count of each digit into the place in the sorted tile where those keys begin.
     /// Gives, for each digit, what to add to a place in the tile to reach the place in the output.
-    fn start_digits(&self, pass: SortPass, workgroup: Reg<'a>, cells: Id<Array>, counts: u32) -> Id<Array> {
+    fn start_digits(&self, pass: SortPass, workgroup: Reg<'a>, cells: Id<Array>) -> Id<Array> {
         let (builder, digit) = (self.builder, self.workgroup.thread);
         let is_digit = digit.lt(self.extent(self.table_axis(pass, 0)));
-        let cell = |team: u32| digit + (counts + team * pass.max_radix);
+        let cell = |team: u32| digit + team * pass.max_radix;
         let count =
             |team| builder.load_lanes(cells, cell(team), is_digit, Moment::Now)[0].or_else(is_digit, 0);
         let by_team: Vec<_> = (0..TEAMS).map(count).collect();

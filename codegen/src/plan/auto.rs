@@ -19,6 +19,9 @@ const MINOR_SHARE: u64 = 8;
 /// The bytes that memory serves to neighbouring threads at once.
 const LINE_BYTES: u32 = 128;
 
+/// The usual number of threads whose accesses are served together.
+const SUBGROUP: u32 = 32;
+
 /// A dim and what it has been given. Its digits, from the least significant, are `run`, `threads` and `repeats`.
 #[derive(Clone, Copy)]
 struct Share {
@@ -78,7 +81,10 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
         shares[..=lead].rotate_right(1);
     }
     let major = &traffic[..traffic.partition_point(|own| own.bytes >= heaviest / MINOR_SHARE)];
-    let threads = tuning.threads.min(1 << target.threads.ilog2());
+    let has_short_segments =
+        shares.iter().any(|share| share.is_ragged && share.length < tuning.segment_piece.into());
+    let threads = if has_short_segments { tuning.segment_threads } else { tuning.threads }
+        .min(1 << target.threads.ilog2());
 
     if !transpose(call, &shares, major, threads, target, tuning) {
         if !shares.is_empty() {
@@ -203,7 +209,7 @@ fn allot(
             lead.serial_loops > 1 && !lead.is_ragged && lead.uncovered() <= u64::from(resident * limits.1);
         let needed = lead.uncovered().div_ceil(resident.into()).next_power_of_two() as u32;
         let most = if stays { limits.0.max(needed) } else { limits.0 };
-        let least = lead.wants((tuning.row_bytes / access_bytes).min(most));
+        let least = lead.wants((tuning.row_bytes / access_bytes).min(most).min(SUBGROUP));
         lead.threads =
             if lead.prefers_one_thread { 1 } else { (lead.wants(u32::MAX) / accesses).clamp(least, most) };
         lead.repeats =
@@ -237,7 +243,13 @@ fn allot(
         accesses = (accesses / share.repeats).max(1);
     };
     others.iter_mut().filter(|share| share.serial_loops > 0).for_each(&mut repeat);
-    if !has_segments {
+    if has_segments && lead.serial_loops == 0 {
+        // More segments for a thread would multiply its loops, but more columns share each item's index.
+        let unrolled: u32 = others.iter().map(|share| share.repeats).product();
+        let wanted =
+            (tuning.bytes_in_flight / access_bytes).min(affordable).min(2 * tuning.accesses_in_flight);
+        lead.repeats = lead.uncovered().min((wanted / unrolled).max(1).into()) as u32;
+    } else if !has_segments {
         [&mut *lead]
             .into_iter()
             .chain(others.iter_mut())
@@ -258,7 +270,7 @@ fn allot(
 fn snug_threads(share: &Share, most: u32) -> u32 {
     let steps = share.uncovered();
     let mut threads = share.wants(most);
-    while threads > 32 && steps.next_multiple_of(threads.into()) > steps + steps / 8 {
+    while threads > SUBGROUP && steps.next_multiple_of(threads.into()) > steps + steps / 8 {
         threads /= 2;
     }
     threads
@@ -286,6 +298,21 @@ fn transpose(
 
     let mut tile = shares.to_vec();
     tile.sort_by_key(|share| (share.dim != read, share.dim != written));
+    let runs = [0, 1].map(|side| vector_run(&tile[side], major.iter()).0);
+    // Shared memory would move narrow elements one by one, so each thread turns a block of its own.
+    if runs.iter().all(|&run| run > 4) && runs[0] * runs[1] <= 64 {
+        (tile[0].run, tile[1].run) = (runs[0], runs[1]);
+        tile.swap(0, 1);
+        tile[0].threads = tile[0].wants(tuning.block_lanes);
+        let mut left = threads / tile[0].threads;
+        for position in [1, 0].into_iter().chain(2..tile.len()) {
+            let more = tile[position].wants(left);
+            tile[position].threads *= more;
+            left /= more;
+        }
+        call.kernel.schedule = Some(schedule(&tile, &tile));
+        return true;
+    }
     // A word, or an f64, for each element; and both kinds may be needed.
     let widest = moved.iter().map(|own| own.element_bytes).max().unwrap_or(4);
     let room =

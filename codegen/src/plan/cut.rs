@@ -143,7 +143,8 @@ fn localise(kernel: &mut Kernel, axis: Id<Axis>, origin: Told, total: Told, is_h
                 ));
             }
             Op::Extent(own) if own == axis => replaced.push((value, value, total)),
-            Op::SegmentOf { offsets, .. } if matches!(kernel.params[offsets].role, Role::Segments { count, .. } if count == axis) => {
+            Op::SegmentOf { offsets, .. } if matches!(kernel.params[offsets].role, Role::Segments { count, .. } if count == axis) =>
+            {
                 return None;
             }
             _ => {}

@@ -122,7 +122,7 @@ impl Planning<'_> {
 }
 
 impl Call {
-    /// Whether the kernel walks `axis`, has a tensor on it, or reads its extent.
+    /// Whether the kernel walks `axis`, has a tensor on it, or reads an extent that no u32 holds.
     fn needs(&self, axis: Id<Axis>) -> bool {
         let kernel = &self.kernel;
         let is_on = |param: Id<Param>| {
@@ -132,10 +132,11 @@ impl Call {
         kernel.body == [Statement::Group]
             || self.all_spans().iter().any(|span| kernel.loops[span.over].axis == axis)
             || self.tensors_in_use().into_iter().any(is_on)
-            || kernel
-                .used_by(&kernel.body)
-                .into_iter()
-                .any(|value| kernel.values[value].op == Op::Extent(axis))
+            || (self.length(axis) > u32::MAX.into()
+                && kernel
+                    .used_by(&kernel.body)
+                    .into_iter()
+                    .any(|value| kernel.values[value].op == Op::Extent(axis)))
     }
 
     /// The axes along which some tensor spans at least `least` bytes, the farthest first.

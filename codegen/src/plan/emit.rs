@@ -50,15 +50,14 @@ impl Planning<'_> {
         let bound = self.bind(&call, method, &distribution)?;
         let edges = edges(&call, &distribution);
         let (tensors, bindings) = (bound.tensors, bound.bindings);
-        let spec = Spec {
-            kernel: call.kernel.clone(),
-            job,
-            method,
-            parallel: loops.len(),
-            edges,
-            tensors,
-            bindings,
-        };
+        let mut kernel = call.kernel.clone();
+        // An extent of one is a class of its own: it folds away divisions and tests.
+        kernel
+            .axes
+            .ids()
+            .filter(|&axis| call.length(axis) == 1)
+            .for_each(|axis| kernel.axes[axis].fixed = Some(1));
+        let spec = Spec { kernel, job, method, parallel: loops.len(), edges, tensors, bindings };
         let shader = self.planner.shader(&spec, &distribution)?;
         let pass =
             Pass { call: &call, spec: &spec, distribution: &distribution, ranges: &bound.ranges, workgroups };

@@ -56,10 +56,9 @@ impl Planning<'_> {
     /// Fills `order`, and gives the sorted keys.
     fn sort(&mut self, mut call: Call) -> Result<View, PlanError> {
         let ([keys, sorted_order, ..], [targets, items, ..]) = (tensors(), axes());
-        // The tile, and the teams' counters before it, must fit beside 4 KiB for the scan.
+        // The teams' counts and masks must fit beside 4 KiB for the scan.
         let is_roomy = self.planner.target.shared_bytes >= 20 << 10;
-        let (most_bits, rounds) = if is_roomy { (8, self.planner.tuning.sort_rounds) } else { (7, 8) };
-        let rounds = if call.extent(items) < 64 * SortPass::THREADS * rounds { 4 } else { rounds };
+        let (most_bits, rounds) = (if is_roomy { 8 } else { 7 }, self.planner.tuning.sort_rounds);
         let bits = (call.extent(targets) | 1).ilog2() + 1;
         let passes = bits.div_ceil(most_bits);
         let digit_bits = bits.div_ceil(passes);
@@ -103,7 +102,7 @@ impl Planning<'_> {
                 table,
                 targets,
                 shift,
-                max_radix: 1 << most_bits,
+                max_radix: 1 << digit_bits.max(5),
                 rounds,
             };
             let moving = SortPass { order: (pass > 0).then_some(order), ..counting };

@@ -16,7 +16,7 @@ use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::lower::atomic_element;
 use crate::scalar::{Binary, Scalar};
-use crate::spec::Method;
+use crate::spec::{Bins, Method};
 
 /// The fewest threads in a workgroup that fills bins: one for each bank.
 const LEAST_BIN_THREADS: u64 = 32;
@@ -106,14 +106,15 @@ impl Planning<'_> {
         (monoid.commutative && fits).then_some((bins as u32, 1 << threads.ilog2()))
     }
 
-    fn merge_through_bins(&mut self, scatter: Scatter, bins: u32, threads: u32) -> Result<(), PlanError> {
+    fn merge_through_bins(&mut self, scatter: Scatter, bins: u32, columns: u32) -> Result<(), PlanError> {
         let size = scatter.target_size() as u32;
         let Scatter { mut call, merge, loops, .. } = scatter;
         let (tuning, access) = (&self.planner.tuning, &merge.targets[0]);
         mark_untouched(&mut call.kernel, merge.monoid);
         let over = call.flatten(&loops)?;
 
-        let accesses = tuning.bin_accesses;
+        let (accesses, threads) =
+            (tuning.bin_accesses, columns.max(tuning.bin_threads.min(self.planner.target.threads)));
         let tuning = Tuning {
             threads,
             streaming_bytes: accesses * 16,
@@ -125,7 +126,7 @@ impl Planning<'_> {
         let distribution = super::distribution(&call);
         let tile = call.tile(over, &distribution);
         // A thread should merge at least as many items as it has bins to clear.
-        let least = (u64::from(bins * distribution.threads())).div_ceil(tile);
+        let least = (u64::from(bins * columns)).div_ceil(tile);
         let (chunk, range) = call.chunks(over, tile, tuning.bin_workgroups, least..=MAX_TURNS);
         let bin_axis = call.add_axis("bins", size);
         let shape = [call.kernel.loops[chunk].axis, bin_axis];
@@ -136,7 +137,16 @@ impl Planning<'_> {
         let targets = stash.accesses(&[filling.kernel.loops[chunk].coordinate, bin]).collect();
         let body = vec![Statement::Merge(Merge { targets, ..merge.clone() })];
         filling.kernel.body = nested(&[chunk], vec![Statement::For { span: Span { over, range }, body }]);
-        self.emit(filling, "private bins", Method::Bins(bins), usize::MAX)?;
+        self.emit(
+            filling,
+            "private bins",
+            Method::Bins(Bins {
+                count: bins,
+                columns: columns.min(distribution.threads()),
+                batch: tuning.bin_batch,
+            }),
+            usize::MAX,
+        )?;
 
         let bin = call.add_loop("bin", bin_axis);
         let kernel = &mut call.kernel;
@@ -166,12 +176,49 @@ impl Planning<'_> {
         self.group_keys(call.operand(keys).view.clone(), targets)
     }
 
+    /// Moves what the merge loads once for each item into a pass of its own, which leaves it in the groups' order.
+    /// There the small arrays stay in the cache, which the stream of slices would otherwise push them out of.
+    fn sort_item_loads(
+        &mut self,
+        call: &mut Call,
+        merge: &Merge,
+        items: &[Id<Loop>],
+        order: Id<Param>,
+        member: Id<Loop>,
+    ) -> Result<(), PlanError> {
+        let (dependencies, item_loops) = (Dependencies::new(&call.kernel), items.iter().copied().collect());
+        let is_item_load = |&value: &Id<Value>| {
+            let loops = dependencies.of(value);
+            matches!(call.kernel.values[value].op, Op::Load(_))
+                && !loops.is_empty()
+                && loops.without(item_loops).is_empty()
+        };
+        let loads: Vec<_> =
+            call.kernel.closure(merge.items.iter().copied()).into_iter().filter(is_item_load).collect();
+        if loads.is_empty() {
+            return Ok(());
+        }
+        let shape = call.kernel.axes_of(&[member]);
+        let stash = self.stash(call, "sorted", &loads, &shape, &mut Shelf::default())?;
+        let place = call.kernel.coordinates(&[member]);
+
+        let mut pass = call.with_body(Vec::new());
+        let item = pass.kernel.load(Access::quiet(order, place.clone()));
+        pass.kernel.substitute_steps(items, item);
+        pass.kernel.body = nested(&[member], stash.store(&mut pass.kernel, &place, &loads));
+        self.pass(pass, "items in group order")?;
+        for (load, sorted) in loads.into_iter().zip(stash.load(&mut call.kernel, &place)) {
+            call.kernel.values[load].op = Op::Cast(sorted);
+        }
+        Ok(())
+    }
+
     fn merge_by_groups(&mut self, scatter: Scatter) -> Result<(), PlanError> {
         let SavedGroups { order, offsets, touched } = match scatter.saved_groups() {
             Some(groups) => groups.clone(),
             None => self.make_groups(&scatter)?,
         };
-        let Scatter { mut call, merge, loops, items, keyed, .. } = scatter;
+        let Scatter { mut call, merge, loops, slice, items, keyed } = scatter;
         let [item_axis, bounds, count] = [("items", &order), ("group_ends", &offsets), ("groups", &touched)]
             .map(|(name, view)| call.add_axis(name, view.layout.size() as u32));
         let order = call.add_tensor("order", Role::In, Dtype::U32, vec![item_axis], order);
@@ -185,6 +232,11 @@ impl Planning<'_> {
         let touched = call.add_tensor("touched", Role::In, Dtype::U32, vec![count], touched);
         let (group, member) = (call.add_loop("group", count), call.add_loop("member", item_axis));
 
+        let takes_last = call.kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
+        if !takes_last && call.steps(&slice) >= WIDE_SLICE && call.steps(&loops) >= MANY_UPDATES {
+            self.sort_item_loads(&mut call, &merge, &items, order, member)?;
+        }
+
         let kernel = &mut call.kernel;
         let number = kernel.loops[group].coordinate;
         let key = kernel.load(Access::quiet(touched, [number]));
@@ -196,7 +248,6 @@ impl Planning<'_> {
             subscripts[mode] = Subscript { value, reports: false };
         }
 
-        let takes_last = kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
         let end = kernel.segment_bounds(offsets, number)[1];
         let place =
             if takes_last { kernel.with(end, Binary::Sub, 1) } else { kernel.loops[member].coordinate };

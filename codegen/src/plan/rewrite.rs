@@ -78,6 +78,12 @@ impl Call {
 
     /// One loop that takes the steps of all of `loops`, in row-major order.
     pub(super) fn flatten(&mut self, loops: &[Id<Loop>]) -> Result<Id<Loop>, PlanError> {
+        // A loop of one step would only cost a division, and the others their vectors.
+        let (single, loops): (Vec<_>, Vec<_>) = loops.iter().partition(|&&over| self.loop_extent(over) == 1);
+        for coordinate in self.kernel.coordinates(&single) {
+            self.kernel.values[coordinate].op = Op::Literal(0.into());
+        }
+        let loops = &loops[..];
         if let &[only] = loops
             && !self.kernel.loops[only].reversed
         {

@@ -13,6 +13,8 @@ pub struct Tuning {
     pub accesses_in_flight: u32,
     /// The items of a segment in flight. Short segments waste the rest.
     pub segment_unroll: u32,
+    /// Threads in a workgroup that reduces segments. Its slot is held until the longest of them is done.
+    pub segment_threads: u32,
     /// The least run of bytes that neighbouring threads read in a row: whole sectors, against a deeper tree.
     pub row_bytes: u32,
     /// The most threads across the columns while a thread walks down them: long runs, against a tile with few rows.
@@ -21,6 +23,9 @@ pub struct Tuning {
     pub resident_accesses: u32,
     /// The elements in a tile that is transposed: long runs on both sides, against workgroups that fit at once.
     pub transpose_tile: u32,
+    /// The threads side by side along the written dim, where narrow elements are transposed in registers: long runs
+    /// written, against long runs read.
+    pub block_lanes: u32,
     /// The values of a body times a thread's points, above which unrolling costs more compile time than it saves.
     pub unrolled_values: u32,
     /// The threads that keep a large device busy.
@@ -35,6 +40,10 @@ pub struct Tuning {
     pub bin_workgroups: u64,
     /// The accesses in flight in those, which have few threads to hide latency with.
     pub bin_accesses: u32,
+    /// Their threads. Those beyond the columns of bins load and check in parallel, but take turns to merge.
+    pub bin_threads: u32,
+    /// The updates whose bins are read at once: fewer waits, against comparing each pair.
+    pub bin_batch: u32,
     /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread.
     pub sort_rounds: u32,
 }
@@ -66,21 +75,25 @@ impl Default for Tuning {
         Self {
             threads: 256,
             bytes_in_flight: 64,
-            streaming_bytes: 32,
+            streaming_bytes: 16,
             accesses_in_flight: 8,
             segment_unroll: 4,
-            row_bytes: 64,
+            segment_threads: 128,
+            row_bytes: 256,
             column_threads: 32,
             resident_accesses: 8,
             transpose_tile: 4096,
+            block_lanes: 4,
             unrolled_values: 2048,
             busy_threads: 1 << 18,
             split_workgroups: 4096,
             split_turns: 16,
-            segment_piece: 128,
-            bin_workgroups: 2048,
+            segment_piece: 256,
+            bin_workgroups: 1024,
             bin_accesses: 8,
-            sort_rounds: 16,
+            bin_threads: 512,
+            bin_batch: 4,
+            sort_rounds: 8,
         }
     }
 }

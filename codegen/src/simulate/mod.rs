@@ -4,6 +4,8 @@
 //! so they are found whatever order that gives.
 
 mod memory;
+#[cfg(test)]
+mod tests;
 mod workgroup;
 
 use crate::call::BadIndex;

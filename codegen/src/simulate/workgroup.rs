@@ -110,6 +110,9 @@ impl Workgroup<'_> {
     }
 
     fn all_together(&self, active: &[u32]) -> Result<(), Hazard> {
+        if active.len() == self.program.threads as usize {
+            return Ok(());
+        }
         match (0..self.program.threads).find(|thread| active.binary_search(thread).is_err()) {
             Some(absent) => Err(self.hazard(absent, HazardKind::Divergent)),
             None => Ok(()),
@@ -196,7 +199,8 @@ impl Workgroup<'_> {
         lane: u32,
         active: &[u32],
     ) -> Result<Content, Hazard> {
-        let get = |register| self.content(register, thread);
+        let (get, first_lane) =
+            (|register| self.content(register, thread), thread - thread % self.subgroup_size);
         Ok(match expr {
             Expr::Constant(value) => Ok(value),
             Expr::Input(Input::Workgroup) => Ok(self.number.into()),
@@ -236,6 +240,16 @@ impl Workgroup<'_> {
                 return Err(self.hazard(thread, HazardKind::Divergent));
             }
             Expr::Shuffle { value, flip } => self.content(value, thread ^ flip),
+            Expr::FromLane { value, lane } => {
+                self.all_together(active)?;
+                self.content(value, first_lane + self.decisive(lane, thread)? % self.subgroup_size)
+            }
+            Expr::Ballot(condition) => {
+                self.all_together(active)?;
+                let votes = (0..self.subgroup_size.min(32))
+                    .map(|lane| Ok((self.content(condition, first_lane + lane)?.bits() as u32) << lane));
+                votes.sum::<Result<u32, u32>>().map(Scalar::from)
+            }
             Expr::Atomic { op, cell, value } => {
                 let (spot, value) = (self.spot(cell, thread)?, get(value));
                 let op = match op {

@@ -86,6 +86,8 @@ impl Printer<'_> {
             }
             Expr::UniformLoad(array) => format!("workgroupUniformLoad(&{}[0])", self.arrays[array.index()]),
             Expr::Shuffle { value, flip } => format!("subgroupShuffleXor({}, {flip}u)", self.whole(value)),
+            Expr::FromLane { value, lane } => return self.call("subgroupShuffle", &[value, lane]),
+            Expr::Ballot(condition) => format!("subgroupBallot({}).x", self.whole(condition)),
             Expr::Atomic { op, cell, value } => self.access(Verb::Atomic(op), cell, None, self.whole(value)),
             Expr::Get(variable) => {
                 self.variables[variable.index()].clone().expect("a variable is set before it is read")

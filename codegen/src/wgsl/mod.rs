@@ -163,6 +163,8 @@ impl Printer<'_> {
             Expr::Load { .. }
             | Expr::UniformLoad(_)
             | Expr::Shuffle { .. }
+            | Expr::FromLane { .. }
+            | Expr::Ballot(_)
             | Expr::Atomic { .. }
             | Expr::Get(_) => false,
             _ => {

@@ -128,8 +128,8 @@ impl Batches {
         let (leases, mut taken) = (&mut self.held.scratch, SmallVec::new());
         for size in sizes {
             let pooled = device.memory.pooled_size(size.0);
-            let free = (0..leases.len())
-                .find(|lease| leases[*lease].buffer.size() == pooled && !taken.contains(lease));
+            let free =
+                (0..leases.len()).find(|lease| leases[*lease].size() == pooled && !taken.contains(lease));
             taken.push(free.unwrap_or(leases.len()));
             if free.is_none() {
                 leases.push(device.lease(size.0)?);

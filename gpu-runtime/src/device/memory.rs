@@ -48,7 +48,7 @@ pub(crate) struct Allocation {
 }
 
 impl Allocation {
-    fn size(&self) -> u64 {
+    pub fn size(&self) -> u64 {
         self.buffers.iter().map(wgpu::Buffer::size).sum()
     }
 

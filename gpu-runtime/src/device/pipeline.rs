@@ -3,7 +3,7 @@
 use std::num::NonZeroUsize;
 use std::sync::Mutex;
 
-use cosize_codegen::plan::Shader;
+use cosize_codegen::plan::{Plan, Shader};
 use lru::LruCache;
 use wgpu::BufferBindingType;
 
@@ -63,11 +63,35 @@ pub(super) fn frame_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
 }
 
 impl Device {
-    pub fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
+    /// A pipeline for each dispatch. Where there are threads, new shaders are compiled side by side.
+    pub fn pipelines(&self, plan: &Plan) -> Result<Vec<Pipeline>> {
+        let _span = tracing::debug_span!("compile", dispatches = plan.dispatches.len()).entered();
+        let shaders = || plan.dispatches.iter().map(|dispatch| &*dispatch.shader);
+        #[cfg(not(target_family = "wasm"))]
+        {
+            let mut new: Vec<_> =
+                shaders().filter(|shader| !lock(&self.pipelines.by_shader).contains(&shader.id)).collect();
+            new.sort_by_key(|shader| std::cmp::Reverse((shader.wgsl.len(), shader.id)));
+            new.dedup_by_key(|shader| shader.id);
+            let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(new.len());
+            let queue = Mutex::new(new.into_iter());
+            // A failure comes again below, where it is reported.
+            let work =
+                || std::iter::from_fn(|| lock(&queue).next()).for_each(|shader| _ = self.pipeline(shader));
+            if threads > 1 {
+                std::thread::scope(|scope| {
+                    (1..threads).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
+                    work();
+                });
+            }
+        }
+        shaders().map(|shader| self.pipeline(shader)).collect()
+    }
+
+    fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
         if let Some(pipeline) = lock(&self.pipelines.by_shader).get(&shader.id) {
             return Ok(pipeline.clone());
         }
-        let _span = tracing::debug_span!("compile", shader = shader.label).entered();
         let pipeline = self.guarded(format_args!("compiling {}", shader.label), || self.compile(shader))?;
         lock(&self.pipelines.by_shader).put(shader.id, pipeline.clone());
         Ok(pipeline)

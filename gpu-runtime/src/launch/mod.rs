@@ -129,8 +129,7 @@ fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
             gpu.plans().planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
     }
     if let Some(device) = &gpu.shared.device {
-        let pipelines = prepared.plan.dispatches.iter().map(|dispatch| device.pipeline(&dispatch.shader));
-        prepared.pipelines = pipelines.collect::<Result<_>>()?;
+        prepared.pipelines = device.pipelines(&prepared.plan)?;
     }
     let prepared = Arc::new(prepared);
     lock(&gpu.plans().launches).put(key, prepared.clone());

@@ -44,7 +44,10 @@ fn extents_and_ranks_must_agree() -> Result<()> {
             &["3 in the kernel, but 5 in `x`"],
         );
         let long = numbers(&gpu, &[3]).broadcast(&[1 << 32, 3])?;
-        refused(first_of_three::launch(&gpu, &long, &mut numbers(&gpu, &[2])), &["4294967296", "4294967295"]);
+        refused(
+            first_of_three::launch(&gpu, &long, &mut numbers(&gpu, &[2])),
+            &["4294967296 in `x`", "2 in `out`"],
+        );
         assert_eq!(out.to_vec()?, x.to_vec()?);
     }
     Ok(())
@@ -215,22 +218,22 @@ fn segments_and_distinct_indices_are_validated_and_stay_so() -> Result<()> {
 }
 
 #[test]
-fn a_view_too_large_for_a_binding_is_refused_with_the_limit() -> Result<()> {
-    let gpu = open(Options::default().binding_limit(4096));
-    let (table, mut out) = (numbers(&gpu, &[2000]), numbers(&gpu, &[1]));
-    refused(
-        pick::launch(&gpu, &table, &vector(&gpu, &[1999]), &mut out),
-        &["pick", "`table`", "8000", "4096"],
-    );
-    pick::launch(&gpu, &table.slice(0, 1500..)?, &vector(&gpu, &[-1]), &mut out)?;
-    assert_eq!(out.item()?, 1999);
+fn a_view_too_large_for_the_bindings_is_refused_with_the_limit() -> Result<()> {
+    let gpu = open(Options::default().portable(true).binding_limit(4096));
+    let (table, mut out) = (numbers(&gpu, &[8000]), numbers(&gpu, &[1]));
+    let at = vector(&gpu, &[7998_i32]);
+    refused(pick_next::launch(&gpu, &table, &at, &mut out), &["pick_next", "`table`", "32000", "4096"]);
+    assert_eq!(out.item()?, 0);
+    pick_next::launch(&gpu, &table.slice(0, 5001..)?, &vector(&gpu, &[2997]), &mut out)?;
+    assert_eq!(out.item()?, 7999);
     refused(Gpu::with_options(Options::default().binding_limit(3)), &["3", "1024"]);
     Ok(())
 }
 
+/// A computed subscript can reach any part of the table, so the kernel cannot be split along it.
 #[kernel]
-fn pick(table: In<i32, N>, at: In<Index<N>, K>, out: Out<i32, K>) {
+fn pick_next(table: In<i32, N>, at: In<i32, K>, out: Out<i32, K>) {
     for k in grid(K) {
-        out[k] = table[at[k]];
+        out[k] = table[at[k] + 1];
     }
 }

@@ -3,5 +3,7 @@
 mod bad_input;
 mod faults;
 mod language;
+mod large;
 mod ops;
 mod runtime;
+mod snapshots;

@@ -69,3 +69,26 @@ fn injected_checks_change_no_answer() -> Result<()> {
     assert_eq!(out.to_vec()?, x.transpose().to_vec()?);
     Ok(())
 }
+
+#[cosize::kernel(tile(n = 3), threads = (3, 1) : (1, 0))]
+fn double(x: In<i32, N>, out: Out<i32, N>) {
+    for n in grid(N) {
+        out[n] = 2 * x[n];
+    }
+}
+
+#[test]
+fn tune_tries_other_schedules_and_leaves_the_kernel_its_own() -> Result<()> {
+    let gpu = adapter();
+    let (x, mut out) = (vector(&gpu, &[21; 4096]), vector(&gpu, &[0; 4096]));
+    let report = gpu.tune(|gpu| double::launch(gpu, &x, &mut out))?;
+    for words in [
+        "as it is now\n    #[kernel(tile(n = 3), threads = (3,1):(1,0))] // double",
+        "#[kernel(tile(n = 1024), threads = (256,4):(4,1))]",
+    ] {
+        assert!(report.contains(words), "no {words} in {report}");
+    }
+    assert_eq!(out.to_vec()?, [42; 4096]);
+    assert!(double::explain(&gpu, &x, &out)?.contains("tile(n = 3)"));
+    Ok(())
+}
