@@ -229,6 +229,18 @@ fn softmax_of_masked_logits() -> Result<()> {
 }
 
 #[test]
+fn softmax_of_one_logit() -> Result<()> {
+    for gpu in executors() {
+        let x = Tensor::from_slice(&gpu, &[-7.0, f32::NEG_INFINITY, f32::INFINITY, f32::NAN], &[4, 1])?;
+        let mut out = Tensor::zeros(&gpu, &[4, 1])?;
+        ops::softmax(&gpu, &x, 1, &mut out)?;
+        let found = out.to_vec()?;
+        assert!(found[0] == 1.0 && found[1..].iter().all(|value| value.is_nan()), "{found:?} on {gpu}");
+    }
+    Ok(())
+}
+
+#[test]
 fn half_floats_accumulate_in_f32() -> Result<()> {
     for gpu in executors() {
         assert_eq!(reduced(&gpu, &vector(&gpu, &[f16::ONE; 4096]), Reduction::Sum)?.to_f32(), 4096.0);
