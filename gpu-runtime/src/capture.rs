@@ -7,11 +7,12 @@ use std::time::Duration;
 use crate::device::{Batches, Drive};
 use crate::faults::Source;
 use crate::gpu::Shared;
-use crate::{Error, Gpu, Result, lock};
+use crate::{Error, Export, Gpu, Result, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Purpose {
     Explain,
+    Export,
     Prepare,
     Record,
     Time,
@@ -20,6 +21,7 @@ pub(crate) enum Purpose {
 /// What has come of a closure's launches so far.
 pub(crate) enum Capture {
     Explain(Vec<String>),
+    Export(Export),
     Prepare,
     Collect(Purpose, Batches),
 }
@@ -29,12 +31,17 @@ impl Gpu {
     pub(crate) fn purpose(&self) -> Option<Purpose> {
         Some(match lock(self.capture.as_ref()?).as_ref()? {
             Capture::Explain(_) => Purpose::Explain,
+            Capture::Export(_) => Purpose::Export,
             Capture::Prepare => Purpose::Prepare,
             Capture::Collect(purpose, _) => *purpose,
         })
     }
 
-    fn captured<T>(&self, capture: Capture, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Capture> {
+    pub(crate) fn captured<T>(
+        &self,
+        capture: Capture,
+        launches: impl FnOnce(&Gpu) -> Result<T>,
+    ) -> Result<Capture> {
         let slot = Arc::new(Mutex::new(Some(capture)));
         let result = launches(&Gpu { capture: Some(slot.clone()), ..self.clone() });
         // A clone of the handle that outlives the closure launches like any other.

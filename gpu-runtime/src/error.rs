@@ -74,9 +74,9 @@ pub enum Error {
         /// The tensor.
         what: String,
     },
-    /// A value made inside [`Gpu::explain`](crate::Gpu::explain) or [`Gpu::prepare`](crate::Gpu::prepare) was
-    /// used outside.
-    #[error("this value was made inside `explain` or `prepare`, where nothing is computed")]
+    /// A value made inside [`Gpu::explain`](crate::Gpu::explain), [`Gpu::export`](crate::Gpu::export) or
+    /// [`Gpu::prepare`](crate::Gpu::prepare) was used outside.
+    #[error("this value was made inside `explain`, `export` or `prepare`, where nothing is computed")]
     NotComputed,
     /// The encoder of a recording has not been submitted.
     #[error("the encoder that this was recorded into has not been submitted")]

@@ -73,7 +73,9 @@ impl Storage {
     /// `length` bytes that launches will fill, from the pool.
     pub fn temporary(gpu: &Gpu, length: u128) -> Result<Arc<Self>> {
         match (gpu.purpose(), &gpu.shared.device) {
-            (Some(Purpose::Explain | Purpose::Prepare), _) => Self::new(gpu, length, |_| Ok(Memory::Absent)),
+            (Some(Purpose::Explain | Purpose::Export | Purpose::Prepare), _) => {
+                Self::new(gpu, length, |_| Ok(Memory::Absent))
+            }
             (_, Some(device)) => {
                 Self::new(gpu, length, |capacity| device.lease(capacity).map(Memory::Pooled))
             }

@@ -43,7 +43,7 @@ impl Gpu {
         Ok(entries.collect::<Vec<_>>().join("\n"))
     }
 
-    fn with_planner(&self, planner: Planner) -> Gpu {
+    pub(crate) fn with_planner(&self, planner: Planner) -> Gpu {
         Gpu { trial: Some(Arc::new(Plans::new(planner))), ..self.clone() }
     }
 }

@@ -1,6 +1,7 @@
 //! The macros of cosize. Use them through the `cosize` crate.
 
 mod import;
+#[cfg(feature = "kernel")]
 mod kernel;
 mod layout;
 
@@ -10,8 +11,11 @@ use proc_macro::TokenStream;
 const CONTINUATIONS: &[(&str, import::Continuation)] = &[
     ("layout", layout::layout_with),
     ("layouts", layout::define),
+    #[cfg(feature = "kernel")]
     ("kernel", kernel::kernel),
+    #[cfg(feature = "kernel")]
     ("device", kernel::device),
+    #[cfg(feature = "kernel")]
     ("monoid", kernel::monoid),
 ];
 
@@ -41,6 +45,7 @@ pub fn layouts(input: TokenStream) -> TokenStream {
 /// `#[kernel(tile(r = 8, c = 128), threads = LAYOUT)]` gives the schedule, which is otherwise chosen at launch.
 /// `#[kernel(portable)]` makes anything past WebGPU's default limits a build error. `docs/language.md` is the
 /// reference.
+#[cfg(feature = "kernel")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(kernel::kernel(kernel::payload(options.into(), item.into()), &Default::default()))
@@ -49,6 +54,7 @@ pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {
 /// Makes a function, a struct or a constant usable in kernels, in any module or crate that can `use` it.
 ///
 /// A struct stays an ordinary Rust item. So does a function or a constant that is also ordinary Rust.
+#[cfg(feature = "kernel")]
 #[proc_macro_attribute]
 pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(kernel::device(kernel::payload(options.into(), item.into()), &Default::default()))
@@ -58,6 +64,7 @@ pub fn device(options: TokenStream, item: TokenStream) -> TokenStream {
 ///
 /// Write `#[monoid(identity = ..)]`, or `#[monoid(commutative, identity = ..)]` if the operands may swap. The function
 /// is also a [`macro@device`] function.
+#[cfg(feature = "kernel")]
 #[proc_macro_attribute]
 pub fn monoid(options: TokenStream, item: TokenStream) -> TokenStream {
     finish(kernel::monoid(kernel::payload(options.into(), item.into()), &Default::default()))

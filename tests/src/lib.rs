@@ -3,6 +3,7 @@
 pub mod device_items;
 mod devices;
 mod dispatch;
+mod manual;
 pub mod named_layouts;
 mod number;
 mod tensors;
@@ -10,11 +11,3 @@ mod tensors;
 pub use devices::{adapter, executors, open, portable};
 pub use number::{Convert, Value};
 pub use tensors::{refused, tabulate, vector};
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/ops.md")]
-mod ops_reference {}
-
-#[cfg(doctest)]
-#[doc = include_str!("../../docs/language.md")]
-mod language_reference {}

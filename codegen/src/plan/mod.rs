@@ -10,6 +10,7 @@ mod emit;
 mod explain;
 mod fission;
 mod group;
+mod interface;
 mod merge;
 mod output;
 mod rehearse;

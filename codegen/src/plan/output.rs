@@ -51,6 +51,17 @@ pub enum Word {
     Status,
 }
 
+impl Word {
+    /// Its value, given the bits of the scalar arguments by parameter, and the launch's first status word.
+    pub fn value(self, scalars: &[u64], status: u32) -> u32 {
+        match self {
+            Self::Known(word) => word,
+            Self::Scalar(param, half) => (scalars[param.index()] >> (32 * half)) as u32,
+            Self::Status => status,
+        }
+    }
+}
+
 /// A compute shader with the entry point `main`.
 ///
 /// Group 0 has the storage buffers. Group 1 has the uniform buffer at binding 0 and, at binding 1, the status

@@ -9,7 +9,7 @@ mod tests;
 mod workgroup;
 
 use crate::call::BadIndex;
-use crate::plan::{Dispatch, Plan, Word};
+use crate::plan::{Dispatch, Plan};
 use crate::scalar::Scalar;
 use memory::Memory;
 
@@ -79,11 +79,7 @@ pub fn run(
 
 /// The value of each field of the uniform buffer.
 fn uniforms(dispatch: &Dispatch, scalars: &[u64]) -> Vec<Scalar> {
-    let mut words = dispatch.uniforms.iter().map(|word| match *word {
-        Word::Known(word) => word.into(),
-        Word::Scalar(param, half) => scalars[param.index()] >> (32 * half) & 0xffff_ffff,
-        Word::Status => 0,
-    });
+    let mut words = dispatch.uniforms.iter().map(|word| u64::from(word.value(scalars, 0)));
     let fields = dispatch.shader.program.uniforms.iter().map(|(uniform, _)| {
         let dtype = uniform.dtype();
         Scalar::from_bits(

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
 use cosize_codegen::call::{BadIndex, Bytes};
-use cosize_codegen::plan::Word;
 use smallvec::SmallVec;
 
 use super::{Device, Lease};
@@ -179,11 +178,7 @@ impl Batches {
                 batch.receipt.reporters.push(launch.clone());
                 (status, launches) = (place * BadIndex::WORDS, 1 << place);
             }
-            let words = dispatch.uniforms.iter().map(|word| match *word {
-                Word::Known(word) => word,
-                Word::Scalar(param, half) => (arguments.scalars[param.index()] >> (32 * half)) as u32,
-                Word::Status => status as u32,
-            });
+            let words = dispatch.uniforms.iter().map(|word| word.value(&arguments.scalars, status as u32));
             let uniforms = batch.add_uniforms(&words.collect::<SmallVec<[u32; UNIFORM_ALIGNMENT]>>());
             batch.steps.push(Step { launch: launch.clone(), dispatch: position, bind_group, uniforms });
             sources.push(Source { outcome: batch.receipt.outcome.clone(), launches });

@@ -48,6 +48,7 @@ fn encode_pass(
     for step in steps {
         let pipeline = &step.launch.pipelines[step.dispatch].raw;
         if last.is_none_or(|(last, _)| last != pipeline) {
+            pass.insert_debug_marker(&step.launch.plan.dispatches[step.dispatch].shader.label);
             pass.set_pipeline(pipeline);
         }
         if last.is_none_or(|(_, last)| last.bind_group != step.bind_group) {

@@ -68,7 +68,8 @@ pub(crate) struct Arguments<'a> {
     pub storages: SmallVec<[&'a Arc<Storage>; 8]>,
     /// By parameter: the bits of a scalar.
     pub scalars: SmallVec<[u64; 8]>,
-    tensors: SmallVec<[(Id<Param>, &'a AnyTensor); 8]>,
+    /// Each view, with its parameter.
+    pub tensors: SmallVec<[(Id<Param>, &'a AnyTensor); 8]>,
 }
 
 impl<'a> Arguments<'a> {

@@ -84,6 +84,10 @@ impl Definition {
                 text.push(account.map_err(|reason| plan_error(kernel, reason))?);
                 Ok(())
             }
+            (Some(Capture::Export(export)), _) => {
+                let plan = gpu.plans().planner.plan(&bind(kernel, &key.1)?);
+                export.push(kernel, &plan.map_err(|reason| plan_error(kernel, reason))?, &arguments)
+            }
             (Some(Capture::Prepare), _) => prepare(gpu, kernel, key).map(drop),
             (Some(Capture::Collect(_, batches)), Some(device)) => {
                 batches.push(device, &prepare(gpu, kernel, key)?, &arguments)

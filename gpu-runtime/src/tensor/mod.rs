@@ -1,6 +1,8 @@
 //! Typed views of shared memory.
 
 mod any;
+#[cfg(feature = "ndarray")]
+mod arrays;
 mod display;
 mod read;
 mod view;

@@ -113,3 +113,18 @@ fn a_closure_that_fails_records_nothing() -> Result<()> {
     assert_eq!(out.item()?, 7);
     Ok(())
 }
+
+#[test]
+fn several_devices_work_side_by_side_and_outlive_one_another() -> Result<()> {
+    let mut devices: Vec<_> = (0..3).map(|_| own_device(wgpu::Limits::default())).collect();
+    let mut bins: Vec<_> = devices.iter().map(|(gpu, ..)| vector(gpu, &[0, 0])).collect();
+    for round in 0..4 {
+        for (number, ((gpu, ..), bins)) in (1..).zip(devices.iter().zip(&mut bins)) {
+            ops::scatter(gpu, &vector(gpu, &[number]), &vector(gpu, &[round % 2]), 0, Reduction::Sum, bins)?;
+        }
+    }
+    devices.remove(0).1.destroy();
+    assert!(bins[0].to_vec().is_err());
+    assert_eq!([bins[1].to_vec()?, bins[2].to_vec()?], [[4, 4], [6, 6]]);
+    Ok(())
+}
