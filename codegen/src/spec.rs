@@ -134,6 +134,8 @@ pub enum Uniform {
     /// An f64 argument, whole: a shader cannot make one from words.
     Double(Id<Param>),
     Status,
+    /// Zero, which a shader compiler cannot know.
+    Zero,
 }
 
 impl Uniform {

@@ -199,6 +199,16 @@ pub enum Instruction {
     ReturnIf(Id<Register>),
 }
 
+/// Whether a shader can be trusted with `value` as a literal. WGSL has none for NaN or an infinity, and drivers that
+/// can see one, or a negative zero, fold it as if it were ordinary. Those are put together with [`Uniform::Zero`].
+pub fn has_literal(value: Scalar) -> bool {
+    match value.dtype() {
+        Dtype::F32 => (value.float() as f32).is_normal() || value.bits() == 0,
+        Dtype::F64 => value.float().is_finite() && value.bits() != 1 << 63,
+        _ => true,
+    }
+}
+
 impl Expr {
     pub fn operands(self) -> impl Iterator<Item = Id<Register>> {
         let operands = match self {
@@ -272,9 +282,11 @@ impl Program {
     }
 
     /// The workgroup memory that it takes. WebGPU rounds each array up to 16 bytes.
-    pub fn shared_bytes(&self) -> u32 {
+    pub fn shared_bytes(&self) -> u64 {
         let bytes = self.arrays.iter().map(|(_, array)| match array.space {
-            Space::Shared { length } => (length * array.element.bytes()).next_multiple_of(16),
+            Space::Shared { length } => {
+                (u64::from(length) * u64::from(array.element.bytes())).next_multiple_of(16)
+            }
             _ => 0,
         });
         bytes.sum()

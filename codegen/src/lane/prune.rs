@@ -28,11 +28,13 @@ pub fn prune(mut program: Program) -> Program {
                 pending.append(&mut assigned[variable.index()]);
             }
             Expr::Uniform(uniform) => uniforms.push(uniform),
+            Expr::Constant(value) if !has_literal(value) => uniforms.push(Uniform::Zero),
             expr => pending.extend(expr.operands()),
         }
     }
 
     live.retain(&mut program.body);
+    program.uniforms.push((Uniform::Zero, "zero".into()));
     program.uniforms.retain(|(uniform, _)| uniforms.contains(uniform));
     // With the f64 fields first, no field needs padding.
     program.uniforms.sort_by_key(|(uniform, _)| uniform.dtype() != Dtype::F64);

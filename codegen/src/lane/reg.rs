@@ -65,6 +65,12 @@ impl<'b> Reg<'b> {
         if let Expr::Constant(value) = self.expr() { Some(value) } else { None }
     }
 
+    /// The two sides, if this says which is less.
+    pub fn compared(self) -> Option<[Self; 2]> {
+        let Expr::Binary(Binary::Lt | Binary::Le, a, b) = self.expr() else { return None };
+        Some([a, b].map(|side| Self::new(self.builder, side)))
+    }
+
     /// Whether the block that defined it is still open.
     pub fn is_visible(self) -> bool {
         self.builder.is_visible(self.id)

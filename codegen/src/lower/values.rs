@@ -62,7 +62,7 @@ impl<'a> Lowering<'a> {
             Op::Extent(axis) => self.extent(axis).into(),
             Op::Unary(op, _) => operands[0].unary(op),
             Op::Binary(op, ..) => operands[0].binary(op, operands[1]),
-            Op::Select { .. } => operands[1].or_else(operands[0].reg(), operands[2]),
+            Op::Select { .. } => operands[1].select(operands[0].reg(), operands[2]),
             Op::Cast(_) => operands[0].cast(dtype),
             Op::Bitcast(_) => operands[0].bitcast(dtype),
             ref op => unreachable!("{op:?} is used outside the statement or monoid that defines it"),

@@ -121,7 +121,7 @@ impl Cut {
 }
 
 /// Makes subscripts on `axis` count from the start of the half, and its coordinates and extent stay what they were as
-/// numbers. If `is_huge` they no longer fit their type, and may only be cast to one that they do.
+/// numbers. If `is_huge` they no longer fit their type, and may only be compared, or cast to one that they do.
 fn localise(kernel: &mut Kernel, axis: Id<Axis>, origin: Told, total: Told, is_huge: bool) -> Option<()> {
     let (used, [origin, total]) =
         (kernel.used_by(&kernel.body), [origin, total].map(|told| told.values(kernel)));
@@ -189,11 +189,16 @@ fn localise(kernel: &mut Kernel, axis: Id<Axis>, origin: Told, total: Told, is_h
     for &(old, _, [narrow, wide]) in &replaced {
         kernel.values[old].op = Op::Cast(narrow);
         for &value in &used {
-            if kernel.values[value].op == Op::Cast(old)
-                && (kernel.dtype(value).size() == 8 || kernel.dtype(value).is_float())
-            {
-                kernel.values[value].op = Op::Cast(wide);
-            }
+            let holds_it = kernel.dtype(value).size() == 8 || kernel.dtype(value).is_float();
+            kernel.values[value].op = match kernel.values[value].op {
+                Op::Cast(operand) if operand == old && holds_it => Op::Cast(wide),
+                Op::Binary(op, a, b) if is_huge && op.is_comparison() && [a, b].contains(&old) => {
+                    let [a, b] =
+                        [a, b].map(|side| if side == old { wide } else { kernel.convert(side, Dtype::U64) });
+                    Op::Binary(op, a, b)
+                }
+                _ => continue,
+            };
         }
     }
     let would_wrap = is_huge

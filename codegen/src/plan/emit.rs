@@ -107,6 +107,7 @@ impl Pass<'_> {
             Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
             Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
             Uniform::Status => return vec![Word::Status],
+            Uniform::Zero => 0,
             Uniform::Extent(axis) => call.extent(axis).into(),
             Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
             Uniform::Workgroups => self.workgroups as i64,
@@ -166,7 +167,7 @@ impl Planner {
         let program = lower::lower(spec, distribution.clone(), &self.target);
         let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
         let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
-        within("bytes of workgroup memory", program.shared_bytes().into(), self.target.shared_bytes.into())?;
+        within("bytes of workgroup memory", program.shared_bytes(), self.target.shared_bytes.into())?;
         within(
             "bytes of extents, strides and scalars",
             uniform_bytes.into(),

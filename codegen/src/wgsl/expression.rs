@@ -3,8 +3,9 @@
 use super::{Printer, Verb};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Expr, Input, Register};
+use crate::lane::{Expr, Input, Register, has_literal};
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::spec::Uniform;
 
 /// How a register is written where it is used.
 #[derive(Clone)]
@@ -60,7 +61,7 @@ impl Printer<'_> {
         Text::atom(format!("{function}({})", arguments.join(", ")))
     }
 
-    pub(super) fn expression(&mut self, register: &Register) -> Text {
+    pub(super) fn expression(&self, register: &Register) -> Text {
         let dtype = register.dtype;
         let code = match register.expr {
             Expr::Constant(value) => return self.constant(value),
@@ -72,10 +73,7 @@ impl Printer<'_> {
             }
             Expr::Convert(a) => return self.call(dtype.name(), &[a]),
             Expr::Bitcast(a) => return self.call(&format!("bitcast<{dtype}>"), &[a]),
-            Expr::Uniform(uniform) => {
-                let field = self.program.uniforms.iter().position(|(own, _)| *own == uniform);
-                format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
-            }
+            Expr::Uniform(uniform) => self.uniform(uniform),
             Expr::UnpackHalf(a) => format!("unpack2x16float({}).x", self.whole(a)),
             Expr::Load { cell, mask } => {
                 let is_masked = self.program.registers[mask].expr != Expr::Constant(true.into());
@@ -97,18 +95,18 @@ impl Printer<'_> {
         Text::atom(code)
     }
 
-    fn constant(&mut self, value: Scalar) -> Text {
-        let single = value.cast(Dtype::F32);
-        let is_plain = match value.dtype() {
-            Dtype::F32 => (value.float() as f32).is_normal() || value.bits() == 0,
-            Dtype::F64 => value.float().is_finite() && value.bits() != 1 << 63,
-            _ => true,
-        };
-        if !is_plain {
-            // WGSL has no literal for these, and refuses a constant expression that gives one. A `let` is not constant.
-            let name = self.namer.fresh("bits");
-            self.line(format_args!("let {name} = {:#x}u;", single.bits()));
-            let code = format!("bitcast<f32>({name})");
+    fn uniform(&self, uniform: Uniform) -> String {
+        let field = self.program.uniforms.iter().position(|(own, _)| *own == uniform);
+        format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
+    }
+
+    fn constant(&self, value: Scalar) -> Text {
+        if !has_literal(value) {
+            let code = format!(
+                "bitcast<f32>({:#x}u | {})",
+                value.cast(Dtype::F32).bits(),
+                self.uniform(Uniform::Zero)
+            );
             return Text::atom(if value.dtype() == Dtype::F64 { format!("f64({code})") } else { code });
         }
         let code = match value.dtype() {

@@ -94,7 +94,14 @@ fn is_close(name: &str, dtype: Dtype, actual: Value, expected: Value) -> bool {
         Dtype::F32 => (2e-5, if matches!(name, "Sin" | "Cos" | "Tanh" | "Rem") { 1e-4 } else { 1e-37 }),
         _ => (1e-2, 1e-4),
     };
+    // Rounding may fall on either side of overflow.
+    let overflows = |a: f64, b: f64| {
+        dtype == Dtype::F32
+            && a.is_infinite()
+            && ((b * (1.0 + relative)) as f32).to_bits() == (a as f32).to_bits()
+    };
     actual.to_bits() == expected.to_bits()
+        || (is_rounded && (overflows(actual, expected) || overflows(expected, actual)))
         || (actual.is_nan() && expected.is_nan())
         || (is_rounded
             && expected.is_finite()

@@ -157,6 +157,25 @@ fn a_kernel_that_needs_its_axis_whole_is_refused(gpu: &Gpu, wall: usize) -> Resu
     assert_follows(&sums, wall, |_| 0)
 }
 
+/// Planning needs no memory, so the true limit on an axis is tried on any machine.
+#[test]
+fn an_axis_past_32_bits_is_a_number_only_in_a_type_that_holds_it() -> Result<()> {
+    let gpu = Gpu::simulate(32)?;
+    let long = Tensor::from_slice(&gpu, &[1_u8], &[1])?.broadcast(&[(1 << 33) + 5])?;
+    let (mut float, mut position) = (Tensor::<f32>::zeros(&gpu, &[])?, Tensor::<i64>::zeros(&gpu, &[])?);
+    gpu.prepare(|gpu| ops::reduce(gpu, &long, &[0], Reduction::Mean, &mut float))?;
+    gpu.prepare(|gpu| ops::argmax(gpu, &long, &[0], Ties::First, &mut position))?;
+    let message =
+        gpu.prepare(|gpu| sum_of_positions::launch(gpu, &long, &mut float)).unwrap_err().to_string();
+    assert!(message.contains("8589934597, but the limit is 4294967295"), "{message}");
+    Ok(())
+}
+
+#[kernel]
+fn sum_of_positions(x: In<u8, N>, total: Out<f32, ()>) {
+    total[()] = reduce(sum, N, |n| (n / 2) as f32 * x[n] as f32);
+}
+
 /// Runs a check with few bindings, where calls are divided; with many, where paging does most; and at full size.
 macro_rules! at_every_scale {
     ($($check:ident)+) => {$(

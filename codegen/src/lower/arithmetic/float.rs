@@ -54,9 +54,11 @@ pub fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
             a.or_else(is_ordered, b).unless(is_nan(a) | is_nan(b), f64::NAN)
         }
         Binary::Rem => {
-            let remainder = a - b * (a / b).unary(Unary::Trunc);
-            let is_small = a.unary(Unary::Abs).lt(b.unary(Unary::Abs));
-            remainder.unless(is_small, a).unless(b.equals(0), f64::NAN)
+            let [x, y] = [a, b].map(|operand| operand.unary(Unary::Abs));
+            // A device's quotient can be off by one.
+            let rest = x - y * (x / y).unary(Unary::Floor);
+            let rest = rest.unless(rest.lt(0), rest + y).unless(rest.ge(y), rest - y);
+            rest.unless(a.lt(0), -rest).unless(x.lt(y), a).unless(b.equals(0), f64::NAN)
         }
         Binary::Pow => power(a, b),
         _ => a.binary(op, b),

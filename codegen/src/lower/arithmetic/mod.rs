@@ -94,6 +94,19 @@ impl<'b> Number<'b> {
         Self { dtype: self.dtype, low: self.low.or_else(condition, otherwise.low), high }
     }
 
+    /// [`Self::or_else`] on the user's condition. Drivers turn a choice between two floats that were just compared
+    /// into their own `min` or `max`, which drop a NaN; testing for one keeps them from it.
+    pub fn select(self, condition: Reg<'b>, otherwise: Self) -> Self {
+        let is_chosen =
+            |compared: &[Reg<'b>; 2]| compared.contains(&self.low) || compared.contains(&otherwise.low);
+        let compared =
+            condition.compared().filter(|compared| self.low.dtype().is_float() && is_chosen(compared));
+        self.or_else(
+            compared.into_iter().flatten().fold(condition, |holds, side| holds & !float::is_nan(side)),
+            otherwise,
+        )
+    }
+
     /// An integer in this value's type.
     pub fn like(self, value: i128) -> Self {
         Self::constant(self.low.builder(), Scalar::from_int(self.dtype, value))
