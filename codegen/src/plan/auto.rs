@@ -56,6 +56,8 @@ struct Traffic {
     unit: Option<Id<Dim>>,
     widest: u32,
     is_store: bool,
+    /// Whether it is a load whose address comes from another.
+    is_gather: bool,
     /// The value, if it is a load that any thread could make just as well.
     movable: Option<Id<Value>>,
     strides: Vec<(Id<Dim>, u64)>,
@@ -145,6 +147,8 @@ fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
             element_bytes,
             unit: call.unit_loop(usage).map(|(over, _)| dim(over)),
             widest: call.widest(usage, &dependencies),
+            is_gather: matches!(usage.kind, Kind::Load(_))
+                && access.subscripts.iter().any(|own| matches!(kernel.values[own.value].op, Op::Load(_))),
             is_store: matches!(usage.kind, Kind::Store),
             movable: if let (Kind::Load(value), true) = (usage.kind, is_plain) { Some(value) } else { None },
             strides: usage
@@ -191,7 +195,9 @@ fn allot(
     let (run, element_bytes) = vector_run(&shares[0], major.iter());
     shares[0].run = run.max(whole_word(&shares[0], traffic.iter()));
     let access_bytes = shares[0].run * element_bytes;
-    let wanted = if has_loops { tuning.bytes_in_flight } else { tuning.streaming_bytes } / access_bytes;
+    let streaming =
+        if major.iter().any(|own| own.is_gather) { tuning.gathering_bytes } else { tuning.streaming_bytes };
+    let wanted = if has_loops { tuning.bytes_in_flight } else { streaming } / access_bytes;
     let affordable = (tuning.unrolled_values / (weight.max(1) * shares[0].run)).max(1);
     let mut accesses = 1 << wanted.min(tuning.accesses_in_flight).min(affordable).max(1).ilog2();
     let parallel = shares.iter().filter(|share| share.serial_loops == 0);

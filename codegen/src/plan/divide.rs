@@ -1,4 +1,5 @@
-//! Calls that are too large for one dispatch: an axis past 32 bits, or more pages than the device has bindings.
+//! Calls that are too large for one dispatch: an axis past 32 bits, more pages than the device has bindings, or a
+//! table too large to index quickly.
 //!
 //! The call is halved along an axis, again and again. How the halves make the whole depends on what the axis is to the kernel:
 //!
@@ -31,7 +32,28 @@ enum Joining {
 impl Planning<'_> {
     /// Plans `call`, in as many parts as it takes.
     pub(super) fn call(&mut self, call: Call) -> Result<(), PlanError> {
-        let longest = self.planner.target.longest_axis;
+        let (longest, far) = (self.planner.target.longest_axis, self.planner.tuning.indexed_bytes);
+        if call.buffers.iter().any(|size| size.0 > far) {
+            // Only for reads: a merge visits its targets in order once it has grouped them.
+            let is_read = |axis: &Id<Axis>| {
+                let on_axis = call
+                    .tensors_in_use()
+                    .into_iter()
+                    .filter(|&param| !call.modes_on(param, *axis).is_empty());
+                on_axis.map(|param| call.kernel.params[param].role).all(|role| role == Role::In)
+            };
+            let is_walked =
+                |axis| call.all_spans().iter().any(|span| call.kernel.loops[span.over].axis == axis);
+            let scattered = call
+                .axes_by_reach(far)
+                .into_iter()
+                .filter(|&axis| !is_walked(axis))
+                .filter(is_read)
+                .collect();
+            if let Some(divided) = self.divide(&call, scattered) {
+                return divided;
+            }
+        }
         let is_too_long = |axis: &Id<Axis>| {
             // The last position but one marks an index in another window.
             let is_windowed = |operand: &Option<crate::call::Operand>| {
@@ -61,19 +83,7 @@ impl Planning<'_> {
             self.account.iter_mut().for_each(|account| account.truncate(marks.1));
             (error, call.axes_by_reach(self.planner.target.page_bytes() / 8))
         };
-        let mut cuts =
-            axes.into_iter().filter(|_| self.dispatches.len() < MOST_DISPATCHES).filter_map(|axis| {
-                let mut call = call.clone();
-                let joining = joining(&mut call, axis)?;
-                Some((Cut::new(call, axis)?, joining))
-            });
-        let divided = match cuts.next() {
-            None => return Err(error),
-            Some((cut, Joining::InTurn)) => {
-                [false, true].into_iter().try_for_each(|half| self.call(cut.half(cut.call.clone(), half)))
-            }
-            Some((cut, Joining::ByTotals(reductions))) => self.by_totals(&cut, &reductions),
-        };
+        let Some(divided) = self.divide(&call, axes) else { return Err(error) };
         // The user knows the whole call's sizes, not those of a part.
         divided.map_err(|inner| {
             if matches!(inner, PlanError::BindingTooLarge { .. } | PlanError::AxisTooLong { .. }) {
@@ -81,6 +91,22 @@ impl Planning<'_> {
             } else {
                 inner
             }
+        })
+    }
+
+    /// Plans the halves of `call` along the first of `axes` that can be cut, if any can.
+    fn divide(&mut self, call: &Call, axes: Vec<Id<Axis>>) -> Option<Result<(), PlanError>> {
+        let (cut, joining) =
+            axes.into_iter().filter(|_| self.dispatches.len() < MOST_DISPATCHES).find_map(|axis| {
+                let mut call = call.clone();
+                let joining = joining(&mut call, axis)?;
+                Some((Cut::new(call, axis)?, joining))
+            })?;
+        Some(match joining {
+            Joining::InTurn => {
+                [false, true].into_iter().try_for_each(|half| self.call(cut.half(cut.call.clone(), half)))
+            }
+            Joining::ByTotals(reductions) => self.by_totals(&cut, &reductions),
         })
     }
 

@@ -1,7 +1,5 @@
 //! The passes of [`Kernel::group_by`]: a stable radix sort on the bits that keys can have, then a scan for the runs.
 
-use cosize_layout::{Layout, Leaf};
-
 use super::rewrite::{nested, store};
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
@@ -107,7 +105,9 @@ impl Planning<'_> {
             };
             let moving = SortPass { order: (pass > 0).then_some(order), ..counting };
             let mut by_tile = call.with_body(nested(&[tile], Vec::new()));
-            by_tile.kernel.schedule = Some(one_thread_each(&mut by_tile.kernel));
+            // The threads are along a dim that no loop walks.
+            let threads = by_tile.kernel.dims.push(Dim { name: "thread".into() });
+            by_tile.kernel.schedule = Some(Schedule::one_each(threads, SortPass::THREADS));
             self.emit(by_tile.clone(), "count digits", Method::CountDigits(counting), 1)?;
             self.pass(call.with_body(summing.clone()), "sum the counts")?;
             self.emit(by_tile, "move by digit", Method::MoveByDigit(moving), 1)?;
@@ -203,15 +203,4 @@ fn running_count(
         results: vec![sum],
         body: body(kernel, sum),
     })
-}
-
-/// The schedule of a sort pass, whose threads are along a dim that no loop walks.
-fn one_thread_each(kernel: &mut Kernel) -> Schedule {
-    let modes = [Leaf::new(SortPass::THREADS.into(), 1), Leaf::new(1, 0)];
-    let threads = Layout::from_leaves(modes).expect("a tile is small");
-    Schedule {
-        tile: vec![(kernel.dims.push(Dim { name: "thread".into() }), SortPass::THREADS)],
-        threads,
-        location: Location::default(),
-    }
 }

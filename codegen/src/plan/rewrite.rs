@@ -1,6 +1,6 @@
 //! The small edits that passes are derived with. Values float, so giving one a new op changes it for all its users.
 
-use cosize_layout::Layout;
+use cosize_layout::{Layout, Leaf};
 use rustc_hash::FxHashMap;
 
 use super::PlanError;
@@ -34,6 +34,15 @@ pub fn store(access: Access, value: Id<Value>) -> Statement {
 /// `count` as an extent.
 pub fn extent(count: u64, resource: &'static str) -> Result<u32, PlanError> {
     u32::try_from(count).map_err(|_| PlanError::Limit { resource, needed: count, limit: u32::MAX.into() })
+}
+
+impl Schedule {
+    /// This many threads along `dim`, with one step each.
+    pub(super) fn one_each(dim: Id<Dim>, threads: u32) -> Self {
+        let layout =
+            Layout::from_leaves([Leaf::new(threads.into(), 1), Leaf::new(1, 0)]).expect("a tile is small");
+        Self { tile: vec![(dim, threads)], threads: layout, location: Location::default() }
+    }
 }
 
 impl Call {

@@ -4,19 +4,46 @@
 //! pieces that lie wholly inside one segment. A segment is then its ragged head on each level, the pieces of the top
 //! level, and its ragged tail on each level. Order is kept, and where no segment is long the extra passes do next to nothing.
 
-use super::rewrite::{innermost, nested};
+use super::rewrite::{innermost, nested, store};
 use super::scratch::Shelf;
-use super::{PlanError, Planning};
+use super::{PlanError, Planning, Tuning, auto};
 use crate::arena::Id;
 use crate::call::Call;
-use crate::ir::{Dependencies, Kernel, NO_INDEX, Op, Range, Sequence, Span, Statement, Value};
+use crate::dtype::Dtype;
+use crate::ir::*;
 use crate::scalar::Binary;
 use crate::spec::{Method, nest};
+
+/// Searching waits on memory at every step, so it is spread thinly, over many workgroups.
+const SEARCH_THREADS: u32 = 64;
 
 impl Planning<'_> {
     /// The most items that are left to the threads of one segment.
     pub(super) fn longest_unsplit(&self) -> u64 {
         4 * u64::from(self.planner.tuning.segment_piece)
+    }
+
+    /// The segment that each piece of the lowest level begins in, from a pass in which one thread searches for each.
+    fn find_owners(
+        &mut self,
+        call: &mut Call,
+        offsets: Id<Param>,
+        items: Id<Loop>,
+        shelf: &mut Shelf,
+    ) -> Result<Id<Param>, PlanError> {
+        let piece = self.planner.tuning.segment_piece;
+        let axis = call.add_axis("pieces", (call.loop_extent(items) / u64::from(piece)) as u32);
+        let (owners, over) =
+            (self.scratch(call, "owners", Dtype::U32, &[axis], shelf)?, call.add_loop("piece", axis));
+        let mut pass = call.with_body(Vec::new());
+        let kernel = &mut pass.kernel;
+        let number = kernel.loops[over].coordinate;
+        let item = kernel.with(number, Binary::Mul, piece);
+        let owner = kernel.value(Op::SegmentOf { offsets, item }, Dtype::U32);
+        kernel.body = nested(&[over], vec![store(Access::quiet(owners, [number]), owner)]);
+        kernel.schedule = Some(Schedule::one_each(kernel.loops[over].dim, SEARCH_THREADS));
+        self.emit(pass, "owners of pieces", Method::Tiles, usize::MAX)?;
+        Ok(owners)
     }
 
     /// `call`'s nest holds one loop, at `position`: a reduction over the segment that a loop of the nest is at.
@@ -36,6 +63,7 @@ impl Planning<'_> {
             nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
 
         let (mut longest, mut covered, mut shelf) = (call.greatest_length(&whole), 1, Shelf::default());
+        let owners = self.find_owners(&mut call, offsets, whole.over, &mut shelf)?;
         while longest > self.longest_unsplit() {
             (longest, covered) = (longest / u64::from(piece), covered * piece);
             let axis = call.add_axis("pieces", (call.loop_extent(whole.over) / u64::from(covered)) as u32);
@@ -52,8 +80,11 @@ impl Planning<'_> {
             let mut pass = call.with_body(Vec::new());
             let kernel = &mut pass.kernel;
             let (number, owner) = (kernel.loops[across].coordinate, kernel.loops[segment].coordinate);
-            let item = kernel.with(number, Binary::Mul, covered);
-            kernel.values[owner].op = Op::SegmentOf { offsets, item };
+            let (item, first_piece) = (
+                kernel.with(number, Binary::Mul, covered),
+                kernel.with(number, Binary::Mul, covered / piece),
+            );
+            kernel.values[owner].op = Op::Load(Access::quiet(owners, [first_piece]));
             let (has_owner, reach) =
                 (kernel.with(owner, Binary::Ne, NO_INDEX), kernel.with(item, Binary::Add, covered));
             let is_covered = kernel.binary(Binary::Le, reach, end);
@@ -69,6 +100,10 @@ impl Planning<'_> {
                     .concat();
             kernel.restrict(&mut body, is_inside);
             kernel.body = nested(&replacing(across), body);
+            // Most launches have no long segment, and then every thread of this pass is overhead.
+            let sparing =
+                Tuning { busy_threads: self.planner.tuning.busy_threads / 8, ..self.planner.tuning.clone() };
+            auto::choose(&mut pass, &self.planner.target, &sparing);
             self.emit(pass, "pieces of long segments", Method::Tiles, usize::MAX)?;
 
             let positions = call.kernel.coordinates(&replacing(along));

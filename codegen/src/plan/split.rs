@@ -55,7 +55,7 @@ impl Planning<'_> {
         let wanted = tuning.split_workgroups.div_ceil(call.workgroups(&kept, distribution));
         let most = MAX_TURNS / (1 + call.turns(&sequence.body, distribution));
         let (chunk, range) =
-            call.chunks(over, call.tile(over, distribution), wanted, tuning.split_turns / 4..=most);
+            call.chunks(over, call.tile(over, distribution), wanted, tuning.chunk_turns..=most);
 
         let parallel = [&[chunk], &kept[..]].concat();
         let stash = self.stash(

@@ -1,4 +1,4 @@
-//! Every number that the planner's choices rest on. They were measured on an H100; each says what it trades.
+//! Every number that the planner's choices rest on. They were measured on an H100 and an H200; each says what it trades.
 
 /// How the planner trades one cost against another.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -9,6 +9,8 @@ pub struct Tuning {
     pub bytes_in_flight: u32,
     /// The same, in a kernel with no loop of its own, whose threads end as soon as they have stored.
     pub streaming_bytes: u32,
+    /// The same again, where a load must first wait for its index.
+    pub gathering_bytes: u32,
     /// A cap on the accesses that those bytes take: code size.
     pub accesses_in_flight: u32,
     /// The items of a segment in flight. Short segments waste the rest.
@@ -34,6 +36,8 @@ pub struct Tuning {
     pub split_workgroups: u64,
     /// The turns of a loop from which a second pass is worth its launch.
     pub split_turns: u64,
+    /// The fewest turns in a chunk: a short wait for the last workgroup, against more totals.
+    pub chunk_turns: u64,
     /// The items in each piece of a long segment: the longest wait for one thread, against scratch.
     pub segment_piece: u32,
     /// The workgroups that fill private bins: an even finish, against bins to clear and sum.
@@ -44,6 +48,9 @@ pub struct Tuning {
     pub bin_threads: u32,
     /// The updates whose bins are read at once: fewer waits, against comparing each pair.
     pub bin_batch: u32,
+    /// The most memory that one dispatch reaches through indices. Past 8 GiB an H200's address translation thrashes,
+    /// and a gather is thirty times slower; each further part costs a pass over the indices.
+    pub indexed_bytes: u64,
     /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread.
     pub sort_rounds: u32,
 }
@@ -58,6 +65,7 @@ impl Tuning {
                 threads,
                 bytes_in_flight: scale(usual.bytes_in_flight),
                 streaming_bytes: scale(usual.streaming_bytes),
+                gathering_bytes: scale(usual.gathering_bytes),
                 accesses_in_flight: scale(usual.accesses_in_flight),
                 segment_unroll: scale(usual.segment_unroll),
                 transpose_tile: scale(usual.transpose_tile),
@@ -76,6 +84,7 @@ impl Default for Tuning {
             threads: 256,
             bytes_in_flight: 64,
             streaming_bytes: 16,
+            gathering_bytes: 32,
             accesses_in_flight: 8,
             segment_unroll: 4,
             segment_threads: 128,
@@ -88,11 +97,13 @@ impl Default for Tuning {
             busy_threads: 1 << 18,
             split_workgroups: 4096,
             split_turns: 16,
+            chunk_turns: 2,
             segment_piece: 256,
             bin_workgroups: 1024,
             bin_accesses: 8,
             bin_threads: 512,
             bin_batch: 4,
+            indexed_bytes: 7 << 30,
             sort_rounds: 8,
         }
     }

@@ -103,7 +103,7 @@ impl Printer<'_> {
     fn constant(&self, value: Scalar) -> Text {
         if !has_literal(value) {
             let code = format!(
-                "bitcast<f32>({:#x}u | {})",
+                "bitcast<f32>({:#x}u ^ {})",
                 value.cast(Dtype::F32).bits(),
                 self.uniform(Uniform::Zero)
             );

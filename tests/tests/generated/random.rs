@@ -290,7 +290,7 @@ impl Generator {
             monoid,
             targets,
             items,
-            unordered: self.rng.bool(),
+            unordered: self.rng.bool() && self.kernel.monoids[monoid].commutative,
             location: Location::default(),
         })
     }
