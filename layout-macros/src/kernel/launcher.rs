@@ -58,7 +58,7 @@ pub fn module(function: &ItemFn, kernel: &Kernel, inputs: &[Input], bytes: &[u8]
                 __KERNEL.launch #call
             }
 
-            /// Like [`launch`], but into an encoder of the caller's. It never submits or waits.
+            /// Like [`launch`], but into an encoder of the caller's. It runs when that is submitted.
             pub fn record #declared(
                 #gpu: &#cosize::Gpu,
                 #encoder: &mut #cosize::wgpu::CommandEncoder,
