@@ -56,8 +56,9 @@ struct Traffic {
     unit: Option<Id<Dim>>,
     widest: u32,
     is_store: bool,
-    /// Whether it is a load whose address comes from another.
-    is_gather: bool,
+    /// For a load whose address comes from another, how many times over it should be in flight: once, or twice where
+    /// half the indices are for another window.
+    awaited: u32,
     /// The value, if it is a load that any thread could make just as well.
     movable: Option<Id<Value>>,
     strides: Vec<(Id<Dim>, u64)>,
@@ -147,8 +148,14 @@ fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
             element_bytes,
             unit: call.unit_loop(usage).map(|(over, _)| dim(over)),
             widest: call.widest(usage, &dependencies),
-            is_gather: matches!(usage.kind, Kind::Load(_))
-                && access.subscripts.iter().any(|own| matches!(kernel.values[own.value].op, Op::Load(_))),
+            awaited: access.subscripts.iter().fold(0, |most, own| {
+                match (usage.kind, &kernel.values[own.value].op) {
+                    (Kind::Load(_), Op::Load(index)) => {
+                        most.max(1 + u32::from(call.operand(index.param).window.is_some()))
+                    }
+                    _ => most,
+                }
+            }),
             is_store: matches!(usage.kind, Kind::Store),
             movable: if let (Kind::Load(value), true) = (usage.kind, is_plain) { Some(value) } else { None },
             strides: usage
@@ -196,7 +203,7 @@ fn allot(
     shares[0].run = run.max(whole_word(&shares[0], traffic.iter()));
     let access_bytes = shares[0].run * element_bytes;
     let streaming =
-        if major.iter().any(|own| own.is_gather) { tuning.gathering_bytes } else { tuning.streaming_bytes };
+        major.iter().map(|own| own.awaited * tuning.gathering_bytes).fold(tuning.streaming_bytes, u32::max);
     let wanted = if has_loops { tuning.bytes_in_flight } else { streaming } / access_bytes;
     let affordable = (tuning.unrolled_values / (weight.max(1) * shares[0].run)).max(1);
     let mut accesses = 1 << wanted.min(tuning.accesses_in_flight).min(affordable).max(1).ilog2();

@@ -2,7 +2,7 @@
 
 use super::rewrite::{nested, store};
 use super::scratch::Shelf;
-use super::{PlanError, Planning};
+use super::{PlanError, Planning, Tuning, auto};
 use crate::arena::Id;
 use crate::call::{Call, SavedGroups, View};
 use crate::dtype::Dtype;
@@ -178,7 +178,14 @@ impl Planning<'_> {
             .map(|(param, value)| store(guarded(param, &[group], is_spare), value));
 
         if has_items {
-            self.pass(call.with_body(vec![heads]), "find the runs")?;
+            // Its guarded stores are branches, which a thread takes one after another: so give each few items.
+            let mut finding = call.with_body(vec![heads]);
+            auto::choose(
+                &mut finding,
+                &self.planner.target,
+                &Tuning { bytes_in_flight: 16, ..self.planner.tuning.clone() },
+            );
+            self.pass(finding, "find the runs")?;
         }
         self.pass(call.with_body(nested(&[bound], padding.to_vec())), "mark the spare groups")
     }

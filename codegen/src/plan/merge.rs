@@ -118,7 +118,7 @@ impl Planning<'_> {
         let tuning = Tuning {
             threads,
             streaming_bytes: accesses * 16,
-            gathering_bytes: accesses * 16,
+
             accesses_in_flight: accesses * 4,
             ..tuning.clone()
         };
