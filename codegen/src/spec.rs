@@ -83,8 +83,10 @@ pub struct TensorClass {
     pub modes: Vec<Vec<LeafClass>>,
     /// For segment offsets: enough halvings to search them.
     pub search_steps: u32,
-    /// For an index: whether it has a [`Window`](crate::call::Window).
-    pub is_windowed: bool,
+    /// u32 or u64: what holds every address in the binding.
+    pub address: Dtype,
+    /// For an index with a [`Window`](crate::call::Window), u32 or u64: what holds every position on the whole axis.
+    pub window: Option<Dtype>,
 }
 
 /// What the shader knows of a leaf. The rest is read from the uniform buffer.
@@ -99,7 +101,6 @@ pub struct Binding {
     pub name: String,
     pub element: Element,
     pub writable: bool,
-    /// With more than one, addresses have 64 bits.
     pub pages: u32,
 }
 

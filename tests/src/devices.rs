@@ -25,3 +25,14 @@ pub fn portable() -> Gpu {
 pub fn executors() -> [Gpu; 3] {
     [Gpu::cpu(), adapter(), portable()]
 }
+
+/// The bytes that the device has allocated, once all that was dropped has been freed.
+pub fn allocated(gpu: &Gpu) -> cosize::Result<u64> {
+    gpu.wait()?;
+    Ok(gpu
+        .device()
+        .unwrap()
+        .generate_allocator_report()
+        .expect("the backend counts its memory")
+        .total_allocated_bytes)
+}

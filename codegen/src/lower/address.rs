@@ -28,12 +28,11 @@ impl<'a> Lowering<'a> {
         Number::from_stored(dtype, word(0), (dtype == Dtype::U64).then(|| word(1)))
     }
 
-    /// The view's layout at `positions`: a u32, or in a paged binding a u64. Every address in the view fits that
-    /// type, so sums that wrap, as those of negative strides do, are exact.
+    /// The view's layout at `positions`: a u32 or a u64. Every address in the view fits that type,
+    /// so sums that wrap, as those of negative strides do, are exact.
     pub(super) fn address(&self, param: Id<Param>, positions: &[Reg<'a>]) -> Number<'a> {
         let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
-        let is_paged = class.binding.is_some_and(|binding| self.spec.bindings[binding].pages > 1);
-        let dtype = if is_paged { Dtype::U64 } else { Dtype::U32 };
+        let dtype = class.address;
         let mut address = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
         for (mode, (leaves, &position)) in class.modes.iter().zip(positions).enumerate() {
             let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
@@ -110,10 +109,12 @@ impl<'a> Lowering<'a> {
         axis: Id<Axis>,
         policy: IndexPolicy,
     ) -> Reg<'a> {
-        let (extent, is_windowed) = (self.extent(axis), self.class(param).is_windowed);
-        let total = match is_windowed {
-            true => self.told(Dtype::U64, |half| Uniform::WindowTotal(param, half), || "window_total".into()),
-            false => extent.into(),
+        let (extent, window) = (self.extent(axis), self.class(param).window);
+        let total = match window {
+            Some(dtype) => {
+                self.told(dtype, |half| Uniform::WindowTotal(param, half), || "window_total".into())
+            }
+            None => extent.into(),
         };
         let (mut position, mut fits) = position(index, total, !policy.non_negative);
         if policy.out_of_range == OutOfRange::Clamp {
@@ -124,13 +125,14 @@ impl<'a> Lowering<'a> {
         if policy.out_of_range != OutOfRange::Skip {
             self.report.note(was_read & !fits, param, axis, index);
         }
-        if !is_windowed {
+        if window.is_none() {
             return position.reg().or_else(was_read & fits, NO_INDEX);
         }
         let origin =
-            self.told(Dtype::U64, |half| Uniform::WindowOrigin(param, half), || "window_origin".into());
+            self.told(total.dtype, |half| Uniform::WindowOrigin(param, half), || "window_origin".into());
         let local = position.binary(Binary::Sub, origin);
-        let is_here = was_read & fits & local.binary(Binary::Lt, Number::from(extent).cast(Dtype::U64)).reg();
+        let is_here =
+            was_read & fits & local.binary(Binary::Lt, Number::from(extent).cast(total.dtype)).reg();
         let owns_bad = !(was_read & fits) & origin.binary(Binary::Eq, origin.like(0)).reg();
         local
             .cast(Dtype::U32)

@@ -105,10 +105,11 @@ impl<'a> Lowering<'a> {
 
     /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.
     pub(super) fn locate(&self, param: Id<Param>, address: Number<'a>) -> (Id<Array>, At<'a>, u32) {
-        let array = self.arrays[self.class(param).binding.expect("only a stored tensor is located")];
+        let binding = self.class(param).binding.expect("only a stored tensor is located");
+        let array = self.arrays[binding];
         let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
         let mut at = At::from(address.cast(Dtype::U32).reg());
-        if address.dtype == Dtype::U64 {
+        if self.spec.bindings[binding].pages > 1 {
             let per_page = (self.page_bytes / u64::from(size)) as u32;
             let page = address.binary(Binary::Shr, self.builder.constant(per_page.ilog2()).into());
             at = At { page: page.cast(Dtype::U32).reg(), index: at.index % per_page };

@@ -236,14 +236,32 @@ fn allot(
         accesses = (accesses / share.run).max(1);
     }
     let mut threads = (limits.0 / lead.threads).max(1);
+    // Rows shorter than a line are joined along the next dim. Where the store's is not the load's, it gets a line's worth.
+    let row_bytes = lead.length.saturating_mul(element_bytes.into());
+    let store = major.iter().find(|own| own.is_store && !has_loops && row_bytes < LINE_BYTES.into());
+    let next = store.and_then(|store| {
+        store.strides.iter().filter(|(dim, _)| *dim != lead.dim).min_by_key(|(_, stride)| *stride)
+    });
+    if let Some(position) = next
+        .and_then(|(dim, _)| others.iter().position(|share| share.dim == *dim))
+        .filter(|&position| position > 0)
+    {
+        others[..=position].rotate_right(1);
+        others[0].threads = others[0].wants(
+            (LINE_BYTES / row_bytes as u32).next_power_of_two().min(threads.isqrt().next_power_of_two()),
+        );
+        threads /= others[0].threads;
+        others[1].threads = others[1].wants(threads);
+        threads /= others[1].threads;
+    }
     for serial in [is_starved, !is_starved] {
         for share in
             others.iter_mut().filter(|share| (share.serial_loops > 0) == serial && !share.prefers_one_thread)
         {
             let spare =
                 if serial { 1 << (share.uncovered() / u64::from(accesses)).max(1).ilog2() } else { u64::MAX };
-            share.threads = share.wants(spare.min(threads.into()) as u32);
-            threads /= share.threads;
+            let more = share.wants(spare.min(threads.into()) as u32);
+            (share.threads, threads) = (share.threads * more, threads / more);
         }
     }
     if lead.serial_loops == 0 {

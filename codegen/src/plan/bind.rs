@@ -65,15 +65,29 @@ impl Planning<'_> {
 
         let mut bound =
             Bound { tensors: vec![None; call.kernel.params.len()], bindings: Vec::new(), ranges: Vec::new() };
+        let mut attached = Vec::new();
         for need in &needs {
             // A buffer that is written may be bound only once.
             let writable = needs.iter().any(|other| other.written && other.buffer == need.buffer);
             let binding = (need.buffer != COORDINATES)
                 .then(|| self.attach(call, need, writable, &mut bound))
                 .transpose()?;
-            bound.tensors[need.param.index()] = Some(classify(call, need, binding));
+            attached.push(binding);
         }
         self.page(&mut bound)?;
+        // Lowered limits lower this one too, so that small tests reach the code for 64 bits.
+        let holding = |count: u64| {
+            if count <= self.planner.target.longest_axis.into() { Dtype::U32 } else { Dtype::U64 }
+        };
+        for (need, binding) in needs.iter().zip(attached) {
+            let paged = binding.filter(|&binding| bound.bindings[binding].pages > 1);
+            let elements = paged.map_or(0, |binding| {
+                bound.ranges[binding].size.0 / u64::from(call.kernel.stored(need.param).size())
+            });
+            let window = call.operand(need.param).window.map(|window| holding(window.total));
+            bound.tensors[need.param.index()] =
+                Some(classify(call, need, binding, holding(elements), window));
+        }
         Ok(bound)
     }
 
@@ -237,7 +251,13 @@ fn common_element(a: Element, b: Element) -> Option<Element> {
     }
 }
 
-fn classify(call: &Call, need: &Need, binding: Option<usize>) -> TensorClass {
+fn classify(
+    call: &Call,
+    need: &Need,
+    binding: Option<usize>,
+    address: Dtype,
+    window: Option<Dtype>,
+) -> TensorClass {
     let modes = call.leaves(need.param).into_iter().map(|(leaves, fixed)| {
         let class = |(position, leaf): (usize, &Leaf)| {
             let stride = if leaf.extent > 1 { leaf.stride } else { 0 };
@@ -262,6 +282,7 @@ fn classify(call: &Call, need: &Need, binding: Option<usize>) -> TensorClass {
         vector_mode,
         modes: modes.collect(),
         search_steps,
-        is_windowed: call.operand(need.param).window.is_some(),
+        address,
+        window,
     }
 }

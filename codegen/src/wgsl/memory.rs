@@ -89,22 +89,25 @@ impl Printer<'_> {
             verb.function(name)
         );
         for page in 0..array.pages() {
-            let label = if page == 0 { "default".into() } else { format!("case {page}u") };
             let access = verb.on(&format!("{name}_page{page}[index]"), array.element, "value");
-            self.out += &format!("        {label}: {{ {keyword}{access}; }}\n");
+            self.out += &format!("        case {page}u: {{ {keyword}{access}; }}\n");
         }
-        self.out += "    }\n}\n";
+        let nothing = if verb == Verb::Store { String::new() } else { format!("return {ty}(); ") };
+        self.out += &format!("        default: {{ {nothing}}}\n    }}\n}}\n");
     }
 
-    /// A masked lane reads element 0, which every page has. With no branch, loads overlap freely.
+    /// A masked lane reads element 0, which every binding has: with no branch, loads overlap freely. Where there are
+    /// pages there is a branch anyway, and it asks for a page that is not there.
     pub(super) fn access(&self, verb: Verb, cell: Cell, mask: Option<Id<Register>>, value: &str) -> String {
         let (array, name) = (&self.program.arrays[cell.array], &self.arrays[cell.array.index()]);
         let index = self.whole(cell.index);
-        let index = mask.map_or(index.into(), |mask| format!("select(0u, {index}, {})", self.whole(mask)));
+        let masked = |number: &str, instead: u32| {
+            mask.map_or(number.into(), |mask| format!("select({instead}u, {number}, {})", self.whole(mask)))
+        };
         if array.pages() == 1 {
-            return verb.on(&format!("{name}[{index}]"), array.element, value);
+            return verb.on(&format!("{name}[{}]", masked(index, 0)), array.element, value);
         }
         let value = if verb == Verb::Load { String::new() } else { format!(", {value}") };
-        format!("{}({}, {index}{value})", verb.function(name), self.whole(cell.page))
+        format!("{}({}, {index}{value})", verb.function(name), masked(self.whole(cell.page), array.pages()))
     }
 }

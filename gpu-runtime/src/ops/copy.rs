@@ -44,7 +44,7 @@ pub(crate) fn copy_any(gpu: &Gpu, x: &AnyTensor, out: &AnyTensor) -> Result<()> 
     expect_shape("copy", "out", out, &x.shape())?;
     let mut rest = Joint::new([&modes(x), &modes(out)]).sorted_by(1);
     let written = rest.take_first();
-    let read = rest.take_faster(0, &written);
+    let read = rest.take_fastest(0);
     let view = |tensor, t| arranged(tensor, [rest.mode(t), read.mode(t), written.mode(t)]);
     let (x, out) = (view(x, 0)?, view(out, 1)?);
     let args = [Arg::any(&x), Arg::any(&out)];

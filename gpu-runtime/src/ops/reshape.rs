@@ -80,15 +80,10 @@ impl<const N: usize> Joint<N> {
         Self(self.0.drain(..self.0.len().min(1)).collect())
     }
 
-    /// Takes out the fastest factor of a tensor if that is faster than `rival`, and else the first.
-    pub fn take_faster(&mut self, tensor: usize, rival: &Self) -> Self {
+    /// Takes out the fastest factor of a tensor.
+    pub fn take_fastest(&mut self, tensor: usize) -> Self {
         let fastest = (0..self.0.len()).min_by_key(|&factor| self.0[factor].distance(tensor));
-        match fastest.zip(rival.0.first()) {
-            Some((factor, rival)) if self.0[factor].distance(tensor) < rival.distance(tensor) => {
-                Self(smallvec![self.0.remove(factor)])
-            }
-            _ => self.take_first(),
-        }
+        Self(fastest.map(|factor| self.0.remove(factor)).into_iter().collect())
     }
 
     /// All the factors as one mode of a tensor.

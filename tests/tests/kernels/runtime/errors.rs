@@ -142,3 +142,15 @@ fn a_missing_feature_is_named() -> Result<()> {
     refused(Tensor::<u8>::wrap(&Gpu::cpu(), x.buffer()?, 0, Layout::new(1, 1)?), &["CPU executor"]);
     Ok(())
 }
+
+#[test]
+#[ignore = "needs a hardware GPU, with less than 500 GiB"]
+fn running_out_of_device_memory_leaves_the_device_working() -> Result<()> {
+    let gpu = open(Options::default());
+    let mut out = vector(&gpu, &[0]);
+    let refusal = Tensor::<u8>::zeros(&gpu, &[500 << 30]).map(drop);
+    assert!(matches!(refusal, Err(Error::OutOfMemory { .. })), "{refusal:?}");
+    pick(&gpu, 1, &mut out)?;
+    assert_eq!(out.item()?, 20);
+    Ok(())
+}

@@ -1,0 +1,50 @@
+//! One device under many threads and many launches. It is a program of its own, so that it can count its memory.
+
+use cosize::ops::{self, Reduction};
+use cosize::{Gpu, Options, Result, Tensor};
+use cosize_tests::{allocated, open, refused, tabulate, vector};
+use peak_alloc::PeakAlloc;
+
+#[global_allocator]
+static HOST: PeakAlloc = PeakAlloc;
+
+/// Five launches a round, some with scratch memory and one with a bad index, and a check of them now and then.
+fn work(gpu: &Gpu, thread: usize, rounds: usize) -> Result<()> {
+    let (indices, bad_index) =
+        (tabulate(gpu, &[64], |at| (at % 4) as i32), vector(gpu, &[100 + thread as i32]));
+    let (mut updates, mut copied) = (Tensor::<f32>::zeros(gpu, &[64])?, Tensor::zeros(gpu, &[64])?);
+    let (mut bins, mut total, mut bad) =
+        (Tensor::zeros(gpu, &[4])?, Tensor::<f32>::zeros(gpu, &[])?, vector(gpu, &[0.0]));
+    for round in 1..=rounds {
+        ops::fill(gpu, thread as f32, &mut updates)?;
+        ops::copy(gpu, &updates.flip(0)?, &mut copied)?;
+        ops::gather(gpu, &copied, &bad_index, 0, &mut bad)?;
+        ops::scatter(gpu, &copied, &indices, 0, Reduction::Sum, &mut bins)?;
+        ops::reduce(gpu, &bins, &[0], Reduction::Sum, &mut total)?;
+        if round % 25 == 0 {
+            assert_eq!(total.item()?, (64 * thread * round) as f32);
+            refused(bad.item(), &[&format!("index {}", 100 + thread)]);
+        }
+    }
+    Ok(())
+}
+
+fn work_in_eight_threads(gpu: &Gpu, rounds: usize) {
+    std::thread::scope(|scope| {
+        (1..=8).for_each(|thread| drop(scope.spawn(move || work(gpu, thread, rounds).unwrap())))
+    });
+}
+
+#[test]
+fn eight_threads_share_ten_thousand_launches() -> Result<()> {
+    let gpu = open(Options::default());
+    work_in_eight_threads(&gpu, 25);
+    let (before, host_before) = (allocated(&gpu)?, HOST.current_usage());
+    work_in_eight_threads(&gpu, 250);
+    // How many batches are in flight at once varies, and each has 70 KB of its own.
+    let after = allocated(&gpu)?;
+    assert!(after < before + (2 << 20), "{before} bytes grew to {after}");
+    let host_after = HOST.current_usage();
+    assert!(host_after < host_before + (1 << 20), "{host_before} bytes on the host grew to {host_after}");
+    work(&Gpu::cpu(), 1, 25)
+}
