@@ -33,7 +33,7 @@ const QUICK_DIVISOR: usize = 1024;
 ///
 /// A time is the wall clock for one launch, in the median of seven batches of about 25 ms. `first ms` is generation
 /// and driver compile with cosize's caches empty, and `gen ms` is generation alone. `scratch MB` is what the first
-/// launch allocates on the device, and `steady B` what later ones do. Full sizes need about 4 GB on the device.
+/// launch allocates on the device, and `steady B` what later ones do. Full sizes need about 16 GiB on the device.
 #[derive(Parser)]
 struct Arguments {
     /// Names (13, 8-odd), groups (rows, cliffs, huge, growth, sparse, random, skew) or patterns (13-*, *-f16), with commas.
