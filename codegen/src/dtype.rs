@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 /// An element type, stored as `bytemuck` and `half` lay it out. A bool is one byte.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
+#[non_exhaustive]
 pub enum Dtype {
     Bool,
     U8,
@@ -24,7 +25,8 @@ pub enum Dtype {
 }
 
 impl Dtype {
-    /// Every type.
+    /// Every type. Its length will change, so it is no part of `cosize`'s API.
+    #[doc(hidden)]
     pub const ALL: [Self; 13] = {
         use Dtype::*;
         [Bool, U8, I8, U16, I16, U32, I32, U64, I64, F16, Bf16, F32, F64]

@@ -20,8 +20,8 @@ const REMEMBERED_LAUNCHES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
 /// A device that runs kernels: a wgpu adapter, or the CPU executor. Clones share it, across threads too.
 ///
-/// Launches return at once and run in order. They are submitted in batches: when a batch is full, when a tensor
-/// is read back, and on [`Gpu::submit`].
+/// Launches run in order, and wait only when they are far ahead of the device. They are submitted in batches: when
+/// a batch is full, when a tensor is read back, and on [`Gpu::submit`].
 #[derive(Clone)]
 pub struct Gpu {
     pub(crate) shared: Arc<Shared>,

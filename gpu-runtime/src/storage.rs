@@ -87,7 +87,7 @@ impl Storage {
     /// so what it is to fill starts as zeros, and not as another tensor's old contents.
     pub fn result(gpu: &Gpu, length: u128) -> Result<Arc<Self>> {
         match gpu.purpose() {
-            Some(Purpose::Record) => Self::fresh(gpu, length, &[]),
+            Some(Purpose::Record | Purpose::Time) => Self::fresh(gpu, length, &[]),
             _ => Self::temporary(gpu, length),
         }
     }

@@ -3,7 +3,7 @@
 use super::{Argument, Call, CallError, Operand, Signature, View};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Axis, Kernel, Param, Range, Role, Statement, walk};
+use crate::ir::{Axis, Kernel, Param, Range, Role, Span, Statement, walk};
 use cosize_layout::OneToOne;
 
 impl Call {
@@ -24,11 +24,21 @@ impl Call {
         walk(&self.kernel.body, &mut |statement, spans| {
             let Statement::Store { access, .. } = statement else { return };
             let loops = (0..access.subscripts.len()).map(|axis| self.kernel.subscript_loop(access, axis));
+            // Segments that the host made hold every item, so with their loop they are one loop over the items.
+            let covering = |span: &Span| match span.range {
+                Range::Segment { offsets, segment, .. } if self.operand(offsets).longest.is_some() => {
+                    Some(segment)
+                }
+                _ => None,
+            };
+            let is_named = |span: &Span| loops.clone().any(|over| over == Some(span.over));
+            let is_implied = |span: &Span| spans.iter().any(|inner| covering(inner) == Some(span.over));
             found |= access.param == param
                 && access.guard.is_none()
-                && spans.len() == access.subscripts.len()
+                && spans.iter().filter(|span| !is_implied(span)).count() == access.subscripts.len()
                 && spans.iter().all(|span| {
-                    span.range == Range::Whole && loops.clone().any(|over| over == Some(span.over))
+                    (span.range == Range::Whole || covering(span).is_some())
+                        && is_named(span) != is_implied(span)
                 });
         });
         found && self.kernel.params[param].role == Role::Out

@@ -84,7 +84,7 @@ fn restage(schedule: &Schedule, first: &Distribution, restage: &Restage) -> Chec
     }
     // The two bit fields do not overlap, so the swizzle is its own inverse.
     let reach = [*bits, *base, shift.unsigned_abs()].into_iter().map(u64::from).sum::<u64>();
-    if *bits > 0 && (shift.unsigned_abs() < *bits || reach > STAGING_BITS.into()) {
+    if shift.unsigned_abs() < *bits || reach > STAGING_BITS.into() {
         return Err(Problem::SwizzleTooWide { bits: STAGING_BITS }.into());
     }
     one_to_one("`via`", layout)

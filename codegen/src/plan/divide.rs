@@ -32,6 +32,9 @@ enum Joining {
 impl Planning<'_> {
     /// Plans `call`, in as many parts as it takes.
     pub(super) fn call(&mut self, call: Call) -> Result<(), PlanError> {
+        if call.steps(&nest(&call.kernel.body, usize::MAX).0) == 0 {
+            return Ok(());
+        }
         let (longest, far) = (self.planner.target.longest_axis, self.planner.tuning.indexed_bytes);
         if call.buffers.iter().any(|size| size.0 > far) {
             // Only for reads: a merge visits its targets in order once it has grouped them.
@@ -249,10 +252,15 @@ fn separable(
 fn window(call: &mut Call, axis: Id<Axis>, index: Id<Value>) -> Option<Joining> {
     let kernel = &mut call.kernel;
     // A position counts from the start of its window, so it may be tested and used as a subscript, but it is no number.
-    let is_mark = |value: Id<Value>| match kernel.values[value].op {
-        Op::Literal(mark) => mark.int() >= Window::ELSEWHERE.into(),
-        ref op => *op == Op::Extent(axis),
-    };
+    for value in kernel.used_by(&kernel.body) {
+        if let Op::Binary(Binary::Lt, tested, extent) = kernel.values[value].op
+            && tested == index
+            && kernel.values[extent].op == Op::Extent(axis)
+        {
+            kernel.values[value].op = Op::Binary(Binary::Ne, index, kernel.literal(NO_INDEX));
+        }
+    }
+    let is_mark = |value: Id<Value>| matches!(kernel.values[value].op, Op::Literal(mark) if mark.int() >= Window::ELSEWHERE.into());
     let misses_axis = |access: &Access| {
         access
             .subscripts

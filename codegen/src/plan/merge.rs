@@ -233,6 +233,7 @@ impl Planning<'_> {
         let touched = call.add_tensor("touched", Role::In, Dtype::U32, vec![count], touched);
         let (group, member) = (call.add_loop("group", count), call.add_loop("member", item_axis));
 
+        mark_untouched(&mut call.kernel, merge.monoid);
         let takes_last = call.kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
         if !takes_last && call.steps(&slice) >= WIDE_SLICE && call.steps(&loops) >= MANY_UPDATES {
             self.sort_item_loads(&mut call, &merge, &items, order, member)?;

@@ -137,8 +137,11 @@ fn heads_and_tails(
     if levels.len() == 1 {
         return part(start, end);
     }
-    let rounded_up = kernel.with(start, Binary::Add, piece - 1);
-    let [first, after] = [rounded_up, end].map(|bound| kernel.with(bound, Binary::Div, piece));
+    // Rounded up without a sum, which could wrap.
+    let [below, after] = [start, end].map(|bound| kernel.with(bound, Binary::Div, piece));
+    let rest = kernel.with(start, Binary::Rem, piece);
+    let is_ragged = kernel.with(rest, Binary::Min, 1);
+    let first = kernel.binary(Binary::Add, below, is_ragged);
     // With no whole piece, `first` is not below `after`: the levels above are empty and the head takes everything.
     let has_pieces = kernel.binary(Binary::Lt, first, after);
     let [head_end, tail_start] = [first, after].map(|bound| {

@@ -1,4 +1,4 @@
-//! Every number that the planner's choices rest on. They were measured on an H100 and an H200; each says what it trades.
+//! The planner's tunable numbers. They were measured on an H100 and an H200; each says what it trades.
 
 /// How the planner trades one cost against another.
 #[derive(Clone, Debug, PartialEq, Eq)]

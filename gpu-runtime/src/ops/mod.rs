@@ -2,6 +2,7 @@
 //!
 //! Each op takes the device, its inputs, what to do, and last the tensor that it writes. Any of the tensors may
 //! be any view. An op checks shapes and types before it writes anything, and allocates no result for you.
+//! The exception is [`group_by`], which is built in and returns its groups.
 //!
 //! ```
 //! use cosize::ops::{self, Reduction};

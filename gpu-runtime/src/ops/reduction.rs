@@ -61,12 +61,13 @@ impl Reduction {
         let wide_enough = match (input.is_float(), output.is_float()) {
             (false, true) => true,
             (true, false) => false,
-            _ => output.size() >= input.size() && (output != Dtype::Bool || input == Dtype::Bool),
+            _ if input == output || input == Dtype::Bool => true,
+            _ => output.size() > input.size() && (output.is_signed() || !input.is_signed()),
         };
         require!(
             wide_enough,
             operation,
-            "the output, {output}, is narrower than the input, {input}; cast afterwards"
+            "the output, {output}, cannot hold every value of the input, {input}; cast afterwards"
         );
         Ok(())
     }

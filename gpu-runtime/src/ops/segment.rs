@@ -42,7 +42,7 @@ pub fn segment_reduce<T: Element, O: Element>(
     reductions::kernels(reduction).segments.launch(gpu, &[T::DTYPE, O::DTYPE], &args)
 }
 
-/// [`softmax`](super::softmax) within each run of `axis`.
+/// [`softmax`](super::softmax) within each run of `axis`. An item in no run is left as it is.
 pub fn segment_softmax<T: Float>(
     gpu: &Gpu,
     x: &Tensor<T>,
@@ -61,7 +61,9 @@ pub fn segment_softmax<T: Float>(
 /// Sets each element of the vector `out` to the number of the run that holds that item.
 /// An item in no run, which only those of [`Groups`](crate::Groups) have, gets -1 or the greatest unsigned value.
 pub fn segment_ids<I: Integer>(gpu: &Gpu, segments: &Segments, out: &mut Tensor<I>) -> Result<()> {
-    check_positions("segment_ids", segments.count(), I::DTYPE)?;
+    // The mark for "no run" must be no run's number.
+    let marks = usize::from(segments.longest.is_none() && !I::DTYPE.is_signed());
+    check_positions("segment_ids", segments.count() + marks, I::DTYPE)?;
     expect_shape("segment_ids", "out", &out.any, &[segments.items()])?;
     rows::segment_ids::__KERNEL.launch(gpu, &[I::DTYPE], &[Arg::segments(segments), Arg::tensor(out)])
 }

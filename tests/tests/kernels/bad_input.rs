@@ -169,7 +169,11 @@ fn ops_check_shapes_axes_and_types() -> Result<()> {
     refused(ops::reduce(&gpu, &x, &[0], Reduction::Sum, &mut out), &["[1, 5]", "[5, 2]"]);
     refused(
         ops::reduce(&gpu, &x, &[0], Reduction::Max, &mut Tensor::<i8>::zeros(&gpu, &[5])?),
-        &["i8", "narrower", "i32"],
+        &["i8", "cannot hold", "i32"],
+    );
+    refused(
+        ops::reduce(&gpu, &x, &[0], Reduction::Min, &mut Tensor::<u64>::zeros(&gpu, &[5])?),
+        &["u64", "cannot hold", "i32"],
     );
     refused(ops::scan(&gpu, &x, 0, Reduction::Mean, &mut out), &["Mean"]);
     refused(ops::iota(&gpu, 0, &mut Tensor::<u8>::zeros(&gpu, &[257])?), &["257", "u8"]);

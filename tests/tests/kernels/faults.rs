@@ -382,3 +382,25 @@ fn long_float_sums_stay_accurate() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_weight_of_a_skipped_index_is_no_part_of_its_bag() -> Result<()> {
+    for gpu in executors() {
+        let (table, indices, weights) =
+            (vector(&gpu, &[3.0_f32]), vector(&gpu, &[0, 5]), vector(&gpu, &[2.0, f32::NAN]));
+        let (indices, mut out) = (
+            cosize::Indices::from(&indices).out_of_range(cosize::OutOfRange::Skip),
+            vector(&gpu, &[0.0_f32]),
+        );
+        ops::embedding_bag(
+            &gpu,
+            &table,
+            indices,
+            &cosize::Segments::new(&gpu, &[0, 2])?,
+            ops::Bag::weighted(&weights),
+            &mut out,
+        )?;
+        assert_eq!(out.to_vec()?, [6.0]);
+    }
+    Ok(())
+}

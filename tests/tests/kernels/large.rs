@@ -171,6 +171,39 @@ fn an_axis_past_32_bits_is_a_number_only_in_a_type_that_holds_it() -> Result<()>
     Ok(())
 }
 
+#[test]
+fn an_empty_grid_is_nothing_to_do_however_long_its_other_axis() -> Result<()> {
+    let (gpu, shape) = (Gpu::simulate(32)?, [0, 1 << 60]);
+    let account = negate::explain(&gpu, &Tensor::zeros(&gpu, &shape)?)?;
+    assert!(account.contains("nothing to do"), "{account}");
+    Ok(())
+}
+
+#[kernel]
+fn negate(x: InOut<i32, (R, C)>) {
+    for (r, c) in grid(R, C) {
+        x[(r, c)] = -x[(r, c)];
+    }
+}
+
+#[kernel]
+fn pick_or_seven(table: In<u8, N>, at: In<Index<N>, K>, out: Out<u8, K>) {
+    for k in grid(K) {
+        out[k] = if at[k] < N { table[at[k]] } else { 7 };
+    }
+}
+
+#[test]
+fn a_bad_index_is_not_below_an_extent_past_32_bits() -> Result<()> {
+    let gpu = Gpu::simulate(32)?;
+    let table = Tensor::from_slice(&gpu, &[1], &[1])?.broadcast(&[1 << 34])?;
+    let (at, mut out) =
+        (Tensor::from_slice(&gpu, &[3, (1_i64 << 34) - 1, 1 << 34], &[3])?, Tensor::zeros(&gpu, &[3])?);
+    pick_or_seven::launch(&gpu, &table, Indices::from(&at).out_of_range(OutOfRange::Skip), &mut out)?;
+    assert_eq!(out.to_vec()?, [1, 1, 7]);
+    Ok(())
+}
+
 #[kernel]
 fn sum_of_positions(x: In<u8, N>, total: Out<f32, ()>) {
     total[()] = reduce(sum, N, |n| (n / 2) as f32 * x[n] as f32);

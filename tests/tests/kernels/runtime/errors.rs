@@ -154,3 +154,15 @@ fn running_out_of_device_memory_leaves_the_device_working() -> Result<()> {
     assert_eq!(out.item()?, 20);
     Ok(())
 }
+
+#[test]
+fn a_write_to_every_segment_clears_an_error() -> Result<()> {
+    for gpu in executors() {
+        let (x, mut out) = (vector(&gpu, &[0.0_f32; 3]), vector(&gpu, &[0.0_f32; 3]));
+        ops::gather(&gpu, &x, &vector(&gpu, &[0, 1, 9]), 0, &mut out)?;
+        refused(out.to_vec(), &["index 9"]);
+        ops::segment_softmax(&gpu, &x, &cosize::Segments::new(&gpu, &[0, 2, 3])?, 0, &mut out)?;
+        assert_eq!(out.to_vec()?, [0.5, 0.5, 1.0]);
+    }
+    Ok(())
+}
