@@ -71,6 +71,16 @@ impl Kernel {
         kernel
     }
 
+    /// The keys, order, offsets and touched targets of [`Self::group_by`].
+    pub(crate) fn group_tensors() -> [Id<Param>; 4] {
+        [1, 2, 3, 4].map(Id::new)
+    }
+
+    /// Its targets, items, group ends and groups.
+    pub(crate) fn group_axes() -> [Id<Axis>; 4] {
+        [0, 1, 2, 3].map(Id::new)
+    }
+
     /// The form in which the macro hands a kernel to the runtime.
     pub fn to_bytes(&self) -> Vec<u8> {
         postcard::to_allocvec(self).expect("the IR has no type that postcard refuses")

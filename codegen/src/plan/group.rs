@@ -10,16 +10,6 @@ use crate::ir::*;
 use crate::scalar::{Binary, Unary};
 use crate::spec::{Method, SortPass};
 
-/// The parameters of [`Kernel::group_by`], after the extent.
-fn tensors() -> [Id<Param>; 4] {
-    [1, 2, 3, 4].map(Id::new)
-}
-
-/// Its axes.
-fn axes() -> [Id<Axis>; 4] {
-    [0, 1, 2, 3].map(Id::new)
-}
-
 impl Planning<'_> {
     /// Groups `keys`, which are below `targets` or [`NO_INDEX`], into scratch.
     pub(super) fn group_keys(&mut self, keys: View, targets: u32) -> Result<SavedGroups, PlanError> {
@@ -34,7 +24,7 @@ impl Planning<'_> {
         };
         let mut shelf = Shelf::default();
         let mut output = |axis| self.scratch_view(&call, Dtype::U32, &[axis], &mut shelf);
-        let [_, items, bounds, groups] = axes();
+        let [_, items, bounds, groups] = Kernel::group_axes();
         let groups =
             SavedGroups { order: output(items)?, offsets: output(bounds)?, touched: output(groups)? };
         call.operands
@@ -44,7 +34,7 @@ impl Planning<'_> {
     }
 
     pub(super) fn group(&mut self, mut call: Call) -> Result<(), PlanError> {
-        let [keys, ..] = tensors();
+        let [keys, ..] = Kernel::group_tensors();
         if call.operand(keys).view.layout.size() > 0 {
             call.operands[keys.index()] = Some(self.sort(call.clone())?.into());
         }
@@ -53,7 +43,8 @@ impl Planning<'_> {
 
     /// Fills `order`, and gives the sorted keys.
     fn sort(&mut self, mut call: Call) -> Result<View, PlanError> {
-        let ([keys, sorted_order, ..], [targets, items, ..]) = (tensors(), axes());
+        let ([keys, sorted_order, ..], [targets, items, ..]) =
+            (Kernel::group_tensors(), Kernel::group_axes());
         // The teams' counts and masks must fit beside 4 KiB for the scan.
         let is_roomy = self.planner.target.shared_bytes >= 20 << 10;
         let (most_bits, rounds) = (if is_roomy { 8 } else { 7 }, self.planner.tuning.sort_rounds);
@@ -122,7 +113,8 @@ impl Planning<'_> {
 
     /// Fills `offsets` and `touched` from the sorted keys.
     fn find_runs(&mut self, mut call: Call) -> Result<(), PlanError> {
-        let ([keys, _, offsets, touched], [targets, items, bounds, _]) = (tensors(), axes());
+        let ([keys, _, offsets, touched], [targets, items, bounds, _]) =
+            (Kernel::group_tensors(), Kernel::group_axes());
         let mut shelf = Shelf::default();
         let [group_count, item_count] = [
             self.scratch(&mut call, "group_count", Dtype::U32, &[], &mut shelf)?,

@@ -1,12 +1,11 @@
-//! The meaning of [`Kernel::group_by`](crate::ir::Kernel::group_by).
+//! The meaning of [`Kernel::group_by`].
 
 use super::memory::Memory;
-use crate::arena::Id;
 use crate::call::Call;
-use crate::ir::{NO_INDEX, Param};
+use crate::ir::{Kernel, NO_INDEX};
 
 pub(super) fn run(call: &Call, memory: &mut Memory) {
-    let [keys, order, offsets, touched] = [1, 2, 3, 4].map(Id::<Param>::new);
+    let [keys, order, offsets, touched] = Kernel::group_tensors();
     let length = |param| call.extent(call.kernel.params[param].shape[0]);
     let mut items: Vec<(u32, u32)> = (0..length(keys)).map(|item| (memory.word(keys, item), item)).collect();
     items.sort_unstable();

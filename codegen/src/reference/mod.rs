@@ -124,9 +124,8 @@ impl Machine<'_, '_> {
             Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
                 [start, end].map(|bound| self.get(bound).bits())
             }
-            Range::Chunk { chunk, length } => {
-                let chunk = self.get(self.call.kernel.loops[chunk].coordinate).bits();
-                [chunk, chunk + 1].map(|chunk| chunk * u64::from(self.call.extent(length)))
+            Range::Chunk { .. } => {
+                unreachable!("only the planner makes chunks, and the reference has no plan")
             }
         };
         for step in start..end.min(extent) {

@@ -4,7 +4,7 @@ use cosize_codegen::dtype::Dtype;
 use cosize_layout::Layout;
 
 use super::kernels::keys;
-use super::reshape::{arranged, merged, modes, vector};
+use super::reshape::{arranged, column, merged, modes, vector};
 use crate::launch::Arg;
 use crate::storage::Storage;
 use crate::tensor::AnyTensor;
@@ -23,7 +23,6 @@ pub(super) fn group(gpu: &Gpu, indices: &Indices, extent: usize) -> Result<Group
     if let Some(groups) = indices.groups.filter(|groups| groups.touched().extent() == extent) {
         return Ok(groups.clone());
     }
-    let column = |tensor: &AnyTensor| arranged(tensor, [merged(&[]), merged(&modes(tensor)), merged(&[])]);
     Groups::new(gpu, &indices.tensor.shape(), extent, |keys| {
         linearise(gpu, &indices.viewed(column(&indices.tensor)?), extent, &column(keys)?)
     })

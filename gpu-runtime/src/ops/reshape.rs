@@ -114,6 +114,11 @@ pub(super) fn vector(tensor: &AnyTensor) -> Result<AnyTensor> {
     arranged(tensor, [merged(&modes(tensor))])
 }
 
+/// The tensor as (outer, items, inner), with all its elements as the items.
+pub(super) fn column(tensor: &AnyTensor) -> Result<AnyTensor> {
+    arranged(tensor, [merged(&[]), merged(&modes(tensor)), merged(&[])])
+}
+
 /// The modes that are not among `axes`, and those that are.
 pub(super) fn partition(tensor: &AnyTensor, axes: &[usize]) -> [Modes; 2] {
     let mut parts = [Modes::new(), Modes::new()];

@@ -4,7 +4,7 @@ use super::indexing::{Indexed, Operands};
 use super::kernels::{extremes, merges};
 use super::keys::{group, linearise};
 use super::reduction::check_positions;
-use super::reshape::{arranged, merged, modes};
+use super::reshape::column;
 use super::{Reduction, Ties};
 use crate::error::invalid;
 use crate::launch::{Arg, Definition};
@@ -90,7 +90,7 @@ fn grouped(gpu: &Gpu, kernel: &Definition, mut indexed: Indexed, option: Option<
     let groups = if indexed.is_elementwise() {
         let (shape, extent) = (indexed.items.shape(), indexed.extent());
         for tensor in [&mut indexed.table, &mut indexed.items] {
-            *tensor = arranged(tensor, [merged(&[]), merged(&modes(tensor)), merged(&[])])?;
+            *tensor = column(tensor)?;
         }
         Groups::new(gpu, &shape, indexed.extent(), |keys| linearise(gpu, &indexed.indices, extent, keys))?
     } else {
