@@ -71,7 +71,9 @@ impl Notes {
             _ if name.ends_with("_product") => Self::product,
             _ => return Ok(()),
         };
-        if let Value::Tuple(shape @ Nested::Tuple(_)) = &operands[1] {
+        if let Value::Tuple(shape @ Nested::Tuple(_)) = &operands[1]
+            && !matches!(name, "partition" | "blocked_product" | "raked_product")
+        {
             self.line(format_args!(
                 "the shape {shape} is one column-major layout; to go mode by mode, write {}",
                 Tiler::from_shape(shape)?
@@ -103,6 +105,11 @@ impl Notes {
     fn compose(&mut self, outer: &Layout, inner: &Layout) -> Result<()> {
         if outer.coalesce() != *outer {
             self.line(format_args!("{outer} coalesces to {}", outer.coalesce()));
+            if let [_, .., last] = outer.leaves()
+                && last.extent == 1
+            {
+                self.line(format_args!("its last leaf {last} stays, since the last leaf is unbounded"));
+            }
         }
         let (steps, result) = (outer.fold_steps(inner), outer.compose(inner));
         for (position, &leaf) in inner.leaves().iter().enumerate().filter(|(_, leaf)| leaf.extent > 1) {

@@ -85,12 +85,14 @@ fn explanations_give_the_reasons() {
         ("zipped_divide((7,20), <3,5>)", "they overhang: they reach index 8, and the size is 7"),
         ("zipped_divide((6,20), (3,5))", "to go mode by mode, write <3:1,5:1>"),
         ("blocked_product((2,5), (3,4))", "complement((2,5):(1,2), 120) = 12:10"),
+        ("compose((4,1):(1,7), 8:1)", "its last leaf 1:7 stays"),
         ("coalesce((3,1,5))", "5:3 continues the leaf before it: 15:1"),
         ("eval((4,8):(8,1), 14)", "the coordinate is (2,3): 2*8 + 3*1"),
         ("(4,3):(2,3)", "coordinates (3,0) and (0,2) both have offset 6"),
     ] {
         assert!(printed(&["explain", expression]).contains(reason), "{expression}");
     }
+    assert!(!printed(&["explain", "raked_product((2,5), (3,4))"]).contains("mode by mode"));
     assert!(
         text(&run(&["explain", "logical_divide(8:1, (2,2):(1,3))"], b"").stdout)
             .contains("none of them is 2")
@@ -110,6 +112,7 @@ fn pictures_mark_what_is_wrong() {
 fn what_cannot_be_drawn_is_refused() {
     assert!(complaint(&["show", "(1000000,1000000)"]).contains("past the limit of 65536"));
     assert!(complaint(&["show", "(0,3)"]).contains("empty"));
+    assert!(text(&run(&["show", "4:1", "--tile", "8 by 4"], b"").stderr).contains("such as 8x16"));
     assert!(complaint(&["show", "<2,3>"]).contains("expected a layout"));
     assert!(complaint(&["show", "4:1", "--svg", env!("CARGO_TARGET_TMPDIR")]).contains("cannot write"));
 }

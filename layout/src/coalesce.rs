@@ -85,12 +85,4 @@ impl Layout {
         }
         flat_part(&merged(self.leaves().iter().copied().filter(keep)))
     }
-
-    /// [`Layout::from_modes`] of modes that may each have failed.
-    pub(crate) fn try_from_modes(modes: impl IntoIterator<Item = Result<Layout>>) -> Result<Layout> {
-        let mut failure = None;
-        let tuple =
-            Layout::from_modes(modes.into_iter().map_while(|mode| mode.map_err(|e| failure = Some(e)).ok()));
-        failure.map_or(tuple, Err)
-    }
 }

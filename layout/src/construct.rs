@@ -65,8 +65,14 @@ impl Layout {
         }
         let mut positions: Vec<usize> = (0..keys.len()).collect();
         positions.sort_by_key(|&position| keys[position]);
-        let zeros = shape.map(&mut |_| 0);
+        let zeros = shape.map(|_| 0);
         Self::new(shape, zeros)?.packed(positions)
+    }
+
+    /// The compact layout of a nested shape whose last leaf has stride 1.
+    pub(crate) fn row_major_of(shape: IntTuple) -> Result<Self> {
+        let layout = Self::from_shape(shape)?;
+        layout.packed((0..layout.leaves().len()).rev())
     }
 
     /// This shape, with compact strides that grow along the given leaves.
@@ -82,9 +88,7 @@ impl Layout {
 
 fn unstrided(extents: &[i64]) -> Result<Layout> {
     let mut builder = Builder::default();
-    builder.open();
-    extents.iter().for_each(|&extent| builder.leaf(Leaf::new(extent, 0)));
-    builder.close();
+    builder.tuple(extents.iter().map(|&extent| Leaf::new(extent, 0)));
     builder.finish()
 }
 

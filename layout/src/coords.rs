@@ -39,8 +39,7 @@ impl CoordLayout {
         Self::from_axes(whole.modes().map(|mode| {
             let own = start..start + mode.leaves().len();
             start = own.end;
-            let still = whole.map_leaves(|_, leaf| Ok(Leaf::new(leaf.extent, 0)))?;
-            still.packed(own).map(OffsetLayout::from)
+            whole.without_strides()?.packed(own).map(OffsetLayout::from)
         }))
     }
 
@@ -168,7 +167,7 @@ impl fmt::Display for CoordLayout {
             write_list(f, ["ArithTuple(", ") o "], self.axes.iter().map(|axis| axis.offset))?;
         }
         let (shape, mut position) = (self.axes[0].layout.shape(), 0);
-        let steps = shape.map(&mut |_| {
+        let steps = shape.map(|_| {
             position += 1;
             self.axes.iter().map(|axis| axis.layout.leaves()[position - 1].stride).collect()
         });

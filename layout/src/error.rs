@@ -4,7 +4,7 @@ use alloc::boxed::Box;
 use alloc::string::{String, ToString};
 
 use crate::limits::{MAX_AXES, MAX_DEPTH, MAX_ENUMERATION};
-use crate::{CompositionError, IntTuple, Layout, Leaf, TilingError};
+use crate::{CompositionError, IntTuple, Layout, Leaf, Slice, TilingError};
 
 /// The result of an operation of the algebra.
 pub type Result<T, E = LayoutError> = core::result::Result<T, E>;
@@ -61,6 +61,19 @@ pub enum LayoutError {
         tuple: String,
         /// The shape.
         shape: IntTuple,
+    },
+    /// A tile is chosen mode by mode, but the tiler is one layout.
+    #[error(
+        "the tiler {tiler} is one layout, whose tiles form the grid {grid}, so there is no tile {tile}; \
+         to tile each mode, write a by-mode tiler: <a,b>"
+    )]
+    NotByMode {
+        /// The tiler.
+        tiler: Box<Layout>,
+        /// The shape of the grid of tiles.
+        grid: IntTuple,
+        /// The coordinate of the tile.
+        tile: Slice,
     },
     /// A mode's number is not below the rank.
     #[error("{layout} has rank {}, so it has no mode {mode}", layout.rank())]

@@ -80,7 +80,7 @@ impl Layout {
     pub fn coord_of(&self, index: i64) -> Result<IntTuple> {
         self.check_index(index)?;
         let mut rest = index;
-        Ok(self.shape().map(&mut |extent| {
+        Ok(self.shape().map(|extent| {
             let digit = rest % extent;
             rest /= extent;
             digit

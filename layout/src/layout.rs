@@ -15,9 +15,9 @@ const INLINE_LEAVES: usize = 8;
 const INLINE_NESTING: usize = 40;
 
 // The nesting code is the printed shape with `.` for each extent and no commas: `(4,(2,3))` is `(.(..))`.
-pub(crate) const OPEN: u8 = b'(';
-pub(crate) const CLOSE: u8 = b')';
-pub(crate) const LEAF: u8 = b'.';
+const OPEN: u8 = b'(';
+const CLOSE: u8 = b')';
+const LEAF: u8 = b'.';
 
 pub(crate) type Leaves = SmallVec<[Leaf; INLINE_LEAVES]>;
 
@@ -176,6 +176,14 @@ impl Layout {
         builder.finish()
     }
 
+    /// [`Layout::from_modes`] of modes that may each have failed.
+    pub(crate) fn try_from_modes(modes: impl IntoIterator<Item = Result<Layout>>) -> Result<Layout> {
+        let mut failure = None;
+        let tuple =
+            Layout::from_modes(modes.into_iter().map_while(|mode| mode.map_err(|e| failure = Some(e)).ok()));
+        failure.map_or(tuple, Err)
+    }
+
     /// The leaves, from the fastest to the slowest.
     #[inline]
     pub fn leaves(&self) -> &[Leaf] {
@@ -217,19 +225,19 @@ impl Layout {
 
     /// The extents, with their nesting.
     pub fn shape(&self) -> IntTuple {
-        self.tree().map(&mut |leaf| leaf.extent)
+        self.tree().map(|leaf| leaf.extent)
     }
 
     /// The strides, with their nesting.
     pub fn stride(&self) -> IntTuple {
-        self.tree().map(&mut |leaf| leaf.stride)
+        self.tree().map(|leaf| leaf.stride)
     }
 
     pub(crate) fn is_leaf(&self) -> bool {
         self.nesting.len() == 1
     }
 
-    pub(crate) fn tree(&self) -> Nested<Leaf> {
+    fn tree(&self) -> Nested<Leaf> {
         if self.is_leaf() {
             Nested::One(self.leaves[0])
         } else {
@@ -259,6 +267,11 @@ impl Layout {
     pub(crate) fn map_leaves(&self, mut convert: impl FnMut(usize, Leaf) -> Result<Leaf>) -> Result<Layout> {
         self.replace_leaves(|position, leaf, builder| convert(position, leaf).map(|leaf| builder.leaf(leaf)))?
             .finish()
+    }
+
+    /// The same shape, with every stride 0.
+    pub(crate) fn without_strides(&self) -> Result<Layout> {
+        self.map_leaves(|_, leaf| Ok(Leaf::new(leaf.extent, 0)))
     }
 
     /// The nesting code and the leaves of each top-level mode.
@@ -302,12 +315,12 @@ pub(crate) struct Builder {
 
 impl Builder {
     #[inline]
-    pub(crate) fn open(&mut self) {
+    fn open(&mut self) {
         self.nesting.push(OPEN);
     }
 
     #[inline]
-    pub(crate) fn close(&mut self) {
+    fn close(&mut self) {
         self.nesting.push(CLOSE);
     }
 
@@ -317,7 +330,7 @@ impl Builder {
         self.leaves.push(leaf);
     }
 
-    pub(crate) fn mode(&mut self, mode: &Layout) {
+    fn mode(&mut self, mode: &Layout) {
         self.nesting.extend_from_slice(&mode.nesting);
         self.leaves.extend_from_slice(&mode.leaves);
     }
@@ -328,12 +341,16 @@ impl Builder {
         match leaves {
             [] => self.leaf(Leaf::UNIT),
             [leaf] => self.leaf(*leaf),
-            _ => {
-                self.open();
-                leaves.iter().for_each(|&leaf| self.leaf(leaf));
-                self.close();
-            }
+            _ => self.tuple(leaves.iter().copied()),
         }
+    }
+
+    /// Adds a flat tuple, however few leaves it has.
+    #[inline]
+    pub(crate) fn tuple(&mut self, leaves: impl IntoIterator<Item = Leaf>) {
+        self.open();
+        leaves.into_iter().for_each(|leaf| self.leaf(leaf));
+        self.close();
     }
 
     fn zip(&mut self, shape: &IntTuple, stride: &IntTuple) {

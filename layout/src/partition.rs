@@ -20,8 +20,13 @@ impl Layout {
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
     pub fn local_tile(&self, tiler: impl Into<Tiler>, tile: impl Into<Slice>) -> Result<OffsetLayout> {
-        let [inside, grid] = Operation::Divide.halves(self, &tiler.into())?;
-        let mut tile = tile.into();
+        let (tiler, mut tile) = (tiler.into(), tile.into());
+        let [inside, grid] = Operation::Divide.halves(self, &tiler)?;
+        if let Tiler::Layout(tiler) = tiler
+            && tile.modes().len() > grid.rank()
+        {
+            return Err(LayoutError::NotByMode { tiler: tiler.into(), grid: grid.shape(), tile });
+        }
         if let Nested::Tuple(modes) = &mut tile {
             let rank = grid.rank().max(modes.len());
             modes.to_mut().resize(rank, Nested::One(None));

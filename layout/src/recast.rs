@@ -6,7 +6,8 @@ use alloc::string::String;
 use num_integer::Integer;
 
 use crate::layout::{Leaves, flat_part};
-use crate::{Layout, LayoutError, Leaf, Result};
+use crate::slice::add_offsets;
+use crate::{Layout, LayoutError, Leaf, OffsetLayout, Result};
 
 /// Smaller factors are tried for a hint only below this.
 const MAX_SUGGESTED: i64 = 256;
@@ -72,6 +73,7 @@ impl Layout {
     }
 
     /// The layout of elements `factor` times as narrow. The first leaf of stride 1 or -1 takes the new elements.
+    /// If that stride is -1, offset 0 is the last part of its wide element.
     ///
     /// Law: offset `w` of `self` stands for the offsets `w * factor..(w + 1) * factor` of the result.
     ///
@@ -123,4 +125,41 @@ impl Layout {
     fn cannot_recast(&self, factor: i64, reason: String) -> LayoutError {
         LayoutError::Recast { layout: self.clone().into(), factor, reason }
     }
+}
+
+impl OffsetLayout {
+    /// [`Layout::recast`], with the offset counted in the new elements. The lowest offset must start one.
+    ///
+    /// Law: both cover the same memory, along negative strides too.
+    ///
+    /// ```
+    /// # use cosize_layout::OffsetLayout;
+    /// let backwards: OffsetLayout = "11 o 8:-1".parse()?;
+    /// assert_eq!(backwards.recast(1, 4)?.to_string(), "2 o 2:-1");
+    /// assert_eq!(backwards.recast(1, 4)?.recast(4, 1)?, backwards);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn recast(&self, from: i64, to: i64) -> Result<Self> {
+        let (down, up) = recast_factors(from, to)?;
+        let layout = self.layout.recast(from, to)?;
+        let lowest = add_offsets(self.offset, lowest_offset(&self.layout))?;
+        let (start, rest) = (i128::from(lowest) * i128::from(down)).div_rem(&up.into());
+        if rest != 0 {
+            return Err(LayoutError::invalid("the lowest offset", lowest, "a whole number of new elements"));
+        }
+        let offset = start - i128::from(lowest_offset(&layout));
+        let offset =
+            offset.try_into().map_err(|_| LayoutError::overflow(format_args!("the offset {offset}")))?;
+        Ok(Self { offset, layout })
+    }
+}
+
+/// It is smaller in magnitude than the cosize.
+fn lowest_offset(layout: &Layout) -> i64 {
+    layout
+        .leaves()
+        .iter()
+        .filter(|leaf| leaf.moves())
+        .map(|leaf| (leaf.extent - 1) * leaf.stride.min(0))
+        .sum()
 }

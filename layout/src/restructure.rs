@@ -22,9 +22,7 @@ impl Layout {
             return self.clone();
         }
         let mut builder = Builder::default();
-        builder.open();
-        self.leaves().iter().for_each(|&leaf| builder.leaf(leaf));
-        builder.close();
+        builder.tuple(self.leaves().iter().copied());
         builder.finish_part()
     }
 

@@ -174,18 +174,11 @@ impl SwizzledLayout {
             && (self.layout.is_contiguous() || self.layout.one_to_one() == OneToOne::Proved))
     }
 
-    /// [`Layout::recast`], with the swizzle moved to the same bits of the address. The ratio of the widths must be
-    /// a power of two, and the swizzle must not split a wide element.
+    /// [`OffsetLayout::recast`], with the swizzle moved to the same bits of the address. The ratio of the widths must
+    /// be a power of two, and the swizzle must not split a wide element.
     pub fn recast(&self, from: i64, to: i64) -> Result<Self> {
         let (down, up) = recast_factors(from, to)?;
-        let layout = self.layout.recast(from, to)?;
-        let offset =
-            self.offset.checked_mul(down).filter(|offset| offset % up == 0).map(|offset| offset / up);
-        let offset = offset.ok_or(LayoutError::invalid(
-            "the offset",
-            self.offset,
-            "a whole number of new elements",
-        ))?;
+        let OffsetLayout { offset, layout } = self.unswizzled().recast(from, to)?;
         let Swizzle { bits, base, shift } = self.swizzle;
         if bits == 0 {
             return Ok(Self { swizzle: self.swizzle, offset, layout });
@@ -198,7 +191,7 @@ impl SwizzledLayout {
         Ok(Self { swizzle, offset, layout })
     }
 
-    pub(crate) fn unswizzled(&self) -> OffsetLayout {
+    fn unswizzled(&self) -> OffsetLayout {
         OffsetLayout { offset: self.offset, layout: self.layout.clone() }
     }
 

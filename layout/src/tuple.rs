@@ -47,10 +47,14 @@ impl<T: Clone> Nested<T> {
     }
 
     /// The same nesting around other values, made from left to right.
-    pub fn map<U: Clone>(&self, convert: &mut impl FnMut(&T) -> U) -> Nested<U> {
+    pub fn map<U: Clone>(&self, mut convert: impl FnMut(&T) -> U) -> Nested<U> {
+        self.map_with(&mut convert)
+    }
+
+    fn map_with<U: Clone>(&self, convert: &mut impl FnMut(&T) -> U) -> Nested<U> {
         match self {
             Self::One(value) => Nested::One(convert(value)),
-            Self::Tuple(modes) => Nested::Tuple(modes.iter().map(|mode| mode.map(convert)).collect()),
+            Self::Tuple(modes) => Nested::Tuple(modes.iter().map(|mode| mode.map_with(convert)).collect()),
         }
     }
 

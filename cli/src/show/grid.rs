@@ -82,6 +82,11 @@ fn as_layout(value: &Value) -> Result<SwizzledLayout> {
     value.clone().try_into()
 }
 
+/// Mode 0 is the thread.
+fn thread_count(whole: &SwizzledLayout) -> i64 {
+    whole.layout.modes().next().map_or(1, |mode| mode.size())
+}
+
 /// The offset of each coordinate. Offsets that several coordinates share are marked.
 pub fn offsets(value: &Value) -> Result<Grid, Failure> {
     if let Value::Coords(coords) = value {
@@ -120,7 +125,7 @@ pub fn offsets(value: &Value) -> Result<Grid, Failure> {
 /// Which thread and value hold each element of a tile. Elements with no holder, or several, are marked.
 pub fn owners(value: &Value, [rows, columns]: [i64; 2]) -> Result<Grid, Failure> {
     let whole = as_layout(value)?;
-    let threads = whole.layout.modes().next().map_or(1, |mode| mode.size());
+    let threads = thread_count(&whole);
     let values = whole.layout.size().checked_div(threads).unwrap_or(0);
     check_cells(rows, columns)?;
     check_cells(threads, values)?;
@@ -169,7 +174,7 @@ pub fn owners(value: &Value, [rows, columns]: [i64; 2]) -> Result<Grid, Failure>
 /// The bank of each thread's values. The accesses of the worst conflict are marked.
 pub fn banks(value: &Value, access: Access) -> Result<Grid, Failure> {
     let whole = as_layout(value)?;
-    let threads = whole.layout.modes().next().map_or(1, |mode| mode.size());
+    let threads = thread_count(&whole);
     let worst = access.bank_conflicts(&whole)?;
     let mut grid = by_index(value, &whole.layout, |index| {
         let bank = access.bank(whole.at(index)?)?;

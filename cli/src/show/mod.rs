@@ -36,12 +36,11 @@ pub struct Options {
     svg: Option<PathBuf>,
 }
 
-fn tile_shape(text: &str) -> Result<[i64; 2], String> {
-    let shape: IntTuple =
-        format!("({})", text.replace(['x', 'X', '×'], ",")).parse().map_err(|error| format!("{error}"))?;
-    match shape.values()[..] {
-        [&rows, &columns] if rows > 0 && columns > 0 => Ok([rows, columns]),
-        _ => Err("a tile is two positive numbers, such as 8x16".into()),
+fn tile_shape(text: &str) -> Result<[i64; 2], &'static str> {
+    let shape = format!("({})", text.replace(['x', 'X', '×'], ",")).parse::<IntTuple>();
+    match shape.as_ref().map(IntTuple::values).as_deref() {
+        Ok(&[&rows, &columns]) if rows > 0 && columns > 0 => Ok([rows, columns]),
+        _ => Err("a tile is two positive numbers, such as 8x16"),
     }
 }
 

@@ -78,7 +78,7 @@ impl Emitter {
         match kind {
             Kind::Int => quote!(::core::primitive::i64),
             Kind::Bool => quote!(::core::primitive::bool),
-            Kind::Tuple => quote!(#algebra::IntTuple),
+            Kind::Tuple | Kind::Steps => quote!(#algebra::IntTuple),
             Kind::Layout => quote!(#algebra::Layout),
             Kind::Offset => quote!(#algebra::OffsetLayout),
             Kind::Swizzle => quote!(#algebra::Swizzle),

@@ -6,7 +6,7 @@ use core::fmt;
 
 use Body::{Cut, Gives, Repeat, Reshape, Varies};
 
-use super::operands::{Operands, mode_number};
+use super::operands::{Operands, at, mode_number};
 use super::{Kind, Value, syntax};
 use crate::{
     CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Swizzle, SwizzledLayout,
@@ -55,9 +55,13 @@ const ALIASES: &[(&str, &str)] = &[
 static OPERATORS: &[Function] = &[
     function("()(modes?..)", "", Varies(tuple_kind, syntax::tuple)),
     function("<>(modes?..)", "", Gives(Kind::Tiler, syntax::tiler)),
-    function(":(shape, stride)", "", Gives(Kind::Layout, syntax::layout)),
-    function("@(step, axis)", "", Gives(Kind::Tuple, syntax::step)),
-    function("+(a, b)", "", Gives(Kind::Int, syntax::add)),
+    function(":(shape, stride)", "",
+        Varies(|kinds| if kinds[1] == Kind::Steps { Kind::Coords } else { Kind::Layout }, syntax::layout)),
+    function("∘(a, b)", "",
+        Varies(|kinds| after(kinds[0]).kind(kinds), |o| after(o.0[0].kind()).call(o.0))),
+    function("@(step, axis)", "", Gives(Kind::Steps, syntax::step)),
+    function("+(a, b)", "",
+        Varies(|kinds| if kinds[0] == Kind::Steps { Kind::Steps } else { Kind::Int }, syntax::add)),
     function("-(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '-', i64::checked_sub))),
     function("*(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '*', i64::checked_mul))),
     function("/(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '/', i64::checked_div))),
@@ -88,7 +92,8 @@ static FUNCTIONS: &[Function] = &[
         Gives(Kind::Layout, make_layout)),
     function("column_major(shape..)", "compact, first leaf fastest",
         Gives(Kind::Layout, |o| give(Layout::from_shape(o.shape()?)))),
-    function("row_major(shape..)", "compact, last leaf fastest", Gives(Kind::Layout, row_major)),
+    function("row_major(shape..)", "compact, last leaf fastest",
+        Gives(Kind::Layout, |o| give(Layout::row_major_of(o.shape()?)))),
     function("ordered(shape, order)", "compact, with strides that grow with the order",
         Gives(Kind::Layout, |o| give(Layout::ordered(o.get::<IntTuple>(0)?, o.get::<IntTuple>(1)?)))),
     function("identity(shape..)", "the coordinate layout of a shape, for edge masks",
@@ -151,7 +156,7 @@ static FUNCTIONS: &[Function] = &[
     function("max_common_vector(a, b)", "how many elements can move as one vector",
         Gives(Kind::Int, |o| Ok(o.layout(0)?.max_common_vector(&o.get(1)?).into()))),
 
-    function("one_to_one(layout)", "proved, or two coordinates that collide, or unknown", 
+    function("one_to_one(layout)", "proved, or two coordinates that collide, or unknown",
         Gives(Kind::OneToOne, |o| Ok(o.get::<SwizzledLayout>(0)?.one_to_one().into()))),
     function("is_contiguous(layout)", "whether the offsets fill a range, each once",
         Gives(Kind::Bool, |o| give(o.get::<SwizzledLayout>(0)?.is_contiguous()))),
@@ -225,6 +230,11 @@ impl Function {
         self.summary.is_empty()
     }
 
+    /// Whether it divides its first operand by its second.
+    pub(super) fn is_divide(&self) -> bool {
+        self.name().ends_with("_divide") || self.name() == "local_tile"
+    }
+
     pub(super) fn check_arity(&self, given: usize) -> Result<()> {
         let operands = || self.split().1.split(',');
         let too_few = given < operands().filter(|operand| !operand.contains('?')).count();
@@ -294,7 +304,18 @@ fn layout_kind(kinds: &[Kind]) -> Kind {
 }
 
 fn tuple_kind(kinds: &[Kind]) -> Kind {
-    if kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::Tuple)) { Kind::Tuple } else { Kind::Tiler }
+    if !kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::Tuple | Kind::Steps)) {
+        Kind::Tiler
+    } else if kinds.contains(&Kind::Steps) {
+        Kind::Steps
+    } else {
+        Kind::Tuple
+    }
+}
+
+/// What `a o b` calls when `a` is of this kind: a number is an offset.
+pub(super) fn after(kind: Kind) -> &'static Function {
+    Function::find(if kind == Kind::Int { "offset" } else { "compose" }).expect("both are in the table")
 }
 
 /// Applies an operation to the plain layout inside the first operand.
@@ -311,7 +332,7 @@ fn lift<L: Into<OffsetLayout> + Into<Value>>(
 }
 
 fn eval(operands: &Operands) -> Result<Value> {
-    let coord = if operands.0.len() == 2 {
+    let coord: IntTuple = if operands.0.len() == 2 {
         operands.get(1)?
     } else {
         (1..operands.0.len())
@@ -320,7 +341,10 @@ fn eval(operands: &Operands) -> Result<Value> {
     };
     match &operands.0[0] {
         Value::Coords(layout) => give(layout.at(coord).map(IntTuple::from_iter)),
-        Value::Swizzle(swizzle) => Ok(swizzle.apply(operands.get(1)?).into()),
+        Value::Swizzle(swizzle) => {
+            let offset = Value::from(coord).try_into().map_err(|error| at(1, error))?;
+            Ok(swizzle.apply(offset).into())
+        }
         _ => give(operands.get::<SwizzledLayout>(0)?.at_coord(coord)),
     }
 }
@@ -331,11 +355,6 @@ fn make_layout(operands: &Operands) -> Result<Value> {
         [Value::Tuple(shape), Value::Tuple(stride)] => give(Layout::new(shape, stride)),
         _ => give(Layout::from_modes(operands.all()?)),
     }
-}
-
-fn row_major(operands: &Operands) -> Result<Value> {
-    let layout = Layout::from_shape(operands.shape()?)?;
-    give(layout.packed((0..layout.leaves().len()).rev()))
 }
 
 fn swizzle(operands: &Operands) -> Result<Value> {
@@ -363,12 +382,11 @@ fn complement(operands: &Operands) -> Result<Value> {
 }
 
 fn recast(operands: &Operands, from: i64, to: i64) -> Result<Value> {
-    let recast = operands.get::<SwizzledLayout>(0)?.recast(from, to)?;
-    Ok(match operands.0[0] {
-        Value::Swizzled(_) => recast.into(),
-        Value::Offset(_) => recast.unswizzled().into(),
-        _ => recast.layout.into(),
-    })
+    match &operands.0[0] {
+        Value::Swizzled(layout) => give(layout.recast(from, to)),
+        Value::Offset(layout) => give(layout.recast(from, to)),
+        _ => give(operands.layout(0)?.recast(from, to)),
+    }
 }
 
 fn find_swizzle(operands: &Operands) -> Result<Value> {

@@ -36,6 +36,7 @@ fn plain(character: char) -> char {
         '⟨' | '〈' => '<',
         '⟩' | '〉' => '>',
         '×' => '*',
+        '∶' => ':',
         '◦' | '○' => '∘',
         '\u{ff01}'..='\u{ff5e}' => char::from((u32::from(character) - 0xfee0) as u8),
         // The byte-order mark and the zero-width characters.
@@ -87,6 +88,11 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, ExprErro
             other => {
                 let hint = match other {
                     '?' => "; it stands for a run-time number, so put the number in its place",
+                    '[' if text[..start].ends_with("ptr") => {
+                        "; a pointer is no part of a layout, so leave it out"
+                    }
+                    '{' if rest.starts_with('}') => "; leave out C++'s `{}`",
+                    '=' => "; operands are given in order, without names",
                     '[' | ']' | '{' | '}' => "; tuples are written with round brackets",
                     '\u{fffd}' => "; the input is not UTF-8",
                     _ => "",

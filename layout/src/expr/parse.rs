@@ -112,8 +112,7 @@ impl<'a> Parser<'a> {
         if !self.take('∘') {
             return Ok(left);
         }
-        let name = if is_origin || matches!(left.node, Node::Int(_)) { "offset" } else { "compose" };
-        binary(name, left, self.nested(Self::expression)?)
+        binary(if is_origin { "offset" } else { "∘" }, left, self.nested(Self::expression)?)
     }
 
     fn sum(&mut self) -> Parsed {

@@ -21,7 +21,7 @@ struct Partial {
 /// The nesting of a tuple that is written out, with its numbers.
 fn numbers(staged: &Staged) -> Option<Nested<()>> {
     match staged {
-        Staged::Known(Value::Tuple(tuple)) => Some(tuple.map(&mut |_| ())),
+        Staged::Known(Value::Tuple(tuple)) => Some(tuple.map(|_| ())),
         Staged::Call(function, modes) if function.name() == "()" => {
             modes.iter().map(numbers).collect::<Option<_>>().map(Nested::Tuple)
         }
@@ -50,7 +50,7 @@ fn tuple(staged: &Staged) -> Option<Nested<Option<i64>>> {
     let mut flat = Vec::new();
     flatten(staged, &mut flat);
     let mut flat = flat.iter();
-    Some(numbers(staged)?.map(&mut |()| flat.next().and_then(known_number)))
+    Some(numbers(staged)?.map(|()| flat.next().and_then(known_number)))
 }
 
 pub(super) fn literal(staged: &Staged) -> Option<(Layout, Vec<[Staged; 2]>)> {
@@ -86,15 +86,15 @@ impl Partial {
         };
         let extents: Vec<bool> = shape.values().iter().map(|extent| extent.is_some()).collect();
         let (sizes, all) =
-            (shape.map(&mut |extent| extent.unwrap_or(1)), |known: &[bool]| !known.contains(&false));
+            (shape.map(|extent| extent.unwrap_or(1)), |known: &[bool]| !known.contains(&false));
         let (sample, strides): (Layout, Vec<bool>) = match function {
             ":" => {
                 let stride = tuple(&operands[1])?;
                 let known = stride.values().iter().map(|stride| stride.is_some()).collect();
-                (Layout::new(sizes, stride.map(&mut |stride| stride.unwrap_or(0))).ok()?, known)
+                (Layout::new(sizes, stride.map(|stride| stride.unwrap_or(0))).ok()?, known)
             }
             "row_major" => {
-                let sample = Layout::from_shape(sizes).ok()?.packed((0..extents.len()).rev()).ok()?;
+                let sample = Layout::row_major_of(sizes).ok()?;
                 (sample, (0..extents.len()).map(|leaf| all(&extents[leaf + 1..])).collect())
             }
             _ => (
@@ -136,9 +136,7 @@ impl Partial {
 fn sample(staged: &Staged, unknown: i64) -> Option<Value> {
     match staged {
         Staged::Known(value) => Some(value.clone()),
-        _ if let Some(tuple) = tuple(staged) => {
-            Some(tuple.map(&mut |number| number.unwrap_or(unknown)).into())
-        }
+        _ if let Some(tuple) = tuple(staged) => Some(tuple.map(|number| number.unwrap_or(unknown)).into()),
         Staged::Call(function, modes) if matches!(function.name(), "<>" | "()") => {
             function.call(&modes.iter().map(|mode| sample(mode, unknown)).collect::<Option<Vec<_>>>()?).ok()
         }
@@ -163,7 +161,7 @@ pub(super) fn check(function: &Function, operands: &[Staged]) -> Result<()> {
 
     let operation = match name {
         "compose" | "partition" => Operation::Compose,
-        _ if name.ends_with("_divide") || name == "local_tile" => Operation::Divide,
+        _ if function.is_divide() => Operation::Divide,
         _ if name.ends_with("_product") => Operation::Product,
         "complement" => return Partial::of(&operands[0]).map_or(Ok(()), |layout| check_complement(&layout)),
         "swizzle" => {

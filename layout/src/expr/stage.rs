@@ -4,7 +4,7 @@ use alloc::format;
 use alloc::vec::Vec;
 
 use super::lex::syntax_error;
-use super::{Expr, ExprError, Function, Kind, Node, Step, Value, partial};
+use super::{Expr, ExprError, Function, Kind, Node, Step, Value, functions, partial};
 use crate::tiler::Operation;
 use crate::{Layout, LayoutError, Nested};
 
@@ -63,7 +63,7 @@ impl Expr {
         let text = match self.kind(inputs) {
             _ if self.is_shape(self.kind(inputs)) => "1:0",
             Kind::Int => "1",
-            Kind::Tuple => "(1)",
+            Kind::Tuple | Kind::Steps => "(1)",
             Kind::Layout => "1:0",
             Kind::Offset => "0 o 1:0",
             Kind::Swizzle => "Sw<0,0,0>",
@@ -117,7 +117,13 @@ impl Expr {
                 .ok_or_else(|| syntax_error(self.span.clone(), format!("`${input}` has no value here"))),
             Node::Call(function, operands) => {
                 let staged = operands.iter().map(|operand| operand.stage_node(inputs, observe));
-                let staged = staged.collect::<Result<_, _>>()?;
+                let staged: Vec<Staged> = staged.collect::<Result<_, _>>()?;
+                let function = match (function.name(), staged.first()) {
+                    // Only the run can tell whether this is a number or a layout.
+                    (_, Some(Staged::Input(_, false))) => function,
+                    ("∘", Some(left)) => functions::after(left.kind()),
+                    _ => function,
+                };
                 self.apply(function, staged, observe)
             }
         }
@@ -165,13 +171,15 @@ impl Expr {
                     .find(|operand| operand.evaluate() == Ok(Value::Layout(*layout.clone())))
                     .unwrap_or(self);
             }
-            LayoutError::NoComplement { .. } if function.name().ends_with("_divide") => 1,
+            // A divide of a run-time layout has only its tile to refuse.
+            LayoutError::NoComplement { .. } if function.is_divide() => 1,
             LayoutError::NoComplement { .. }
             | LayoutError::NoLeftInverse { .. }
             | LayoutError::Recast { .. }
             | LayoutError::NotAVector { .. } => 0,
             LayoutError::Composition(_)
             | LayoutError::Undecided { .. }
+            | LayoutError::NotByMode { .. }
             | LayoutError::Incompatible { role: "tiler", .. } => 1,
             _ => operands.len().saturating_sub(1),
         };

@@ -32,7 +32,7 @@ fn steps(operands: &Operands, position: usize) -> Result<Nested<Vec<i64>>> {
     match &operands.0[position] {
         Value::Steps(steps) => Ok(steps.clone()),
         Value::Tuple(zeros) if zeros.values().iter().all(|&&value| value == 0) => {
-            Ok(zeros.map(&mut |_| Vec::new()))
+            Ok(zeros.map(|_| Vec::new()))
         }
         other => Err(at(position, other.unexpected("steps along an axis, such as 1@0"))),
     }
@@ -45,7 +45,7 @@ pub(super) fn layout(operands: &Operands) -> Result<Value> {
         return Layout::new(shape, operands.get::<IntTuple>(1)?).map(Value::from);
     };
     let axes = steps.values().iter().map(|steps| steps.len()).max().unwrap_or(0);
-    let along = |axis: usize| steps.map(&mut |steps| steps.get(axis).copied().unwrap_or(0));
+    let along = |axis: usize| steps.map(|steps| steps.get(axis).copied().unwrap_or(0));
     CoordLayout::from_axes((0..axes).map(|axis| Layout::new(&shape, along(axis)).map(Into::into)))
         .map(Value::from)
 }
@@ -103,8 +103,7 @@ pub(super) fn offset(operands: &Operands) -> Result<Value> {
     if origin.values().len() < axes.len() {
         return Err(operands.0[0].unexpected("an origin with a number for each axis"));
     }
-    let unused: OffsetLayout =
-        axes[0].layout.map_leaves(|_, leaf| Ok(crate::Leaf::new(leaf.extent, 0)))?.into();
+    let unused: OffsetLayout = axes[0].layout.without_strides()?.into();
     let axes = axes.iter().chain(core::iter::repeat(&unused));
     CoordLayout::from_axes(origin.values().into_iter().zip(axes).map(|(&offset, axis)| shift(offset, axis)))
         .map(Value::from)

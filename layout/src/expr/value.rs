@@ -11,7 +11,7 @@ use crate::{
 };
 
 /// What an expression gives. `TryFrom` converts it as an operand is converted: a shape to its column-major layout,
-/// and a layout to a tiler, a slice or a swizzled layout.
+/// and a layout to a tiler, a layout with an offset or a swizzled layout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Value {
@@ -45,6 +45,7 @@ pub enum Value {
 pub enum Kind {
     Int,
     Tuple,
+    Steps,
     Layout,
     Offset,
     Swizzle,
@@ -61,7 +62,8 @@ impl Value {
     pub fn kind(&self) -> Kind {
         match self {
             Self::Tuple(Nested::One(_)) => Kind::Int,
-            Self::Tuple(_) | Self::Slice(_) | Self::Steps(_) => Kind::Tuple,
+            Self::Tuple(_) | Self::Slice(_) => Kind::Tuple,
+            Self::Steps(_) => Kind::Steps,
             Self::Layout(_) => Kind::Layout,
             Self::Offset(_) => Kind::Offset,
             Self::Swizzle(_) => Kind::Swizzle,
@@ -78,6 +80,7 @@ impl Value {
         let kind = match self.kind() {
             Kind::Int => "number",
             Kind::Tuple => "tuple",
+            Kind::Steps => "coordinate stride",
             Kind::Layout => "layout",
             Kind::Offset => "layout with an offset",
             Kind::Swizzle => "swizzle",
@@ -140,7 +143,7 @@ macro_rules! conversions {
 conversions! {
     IntTuple, Tuple, "a number or a tuple of numbers" {}
     Slice, Slice, "a coordinate, with `_` for each mode to keep" {
-        Value::Tuple(coord) => Ok(coord.map(&mut |&index| Some(index))),
+        Value::Tuple(coord) => Ok(coord.map(|&index| Some(index))),
     }
     Layout, Layout, "a layout" {
         Value::Tuple(shape) => Layout::from_shape(shape),
@@ -155,7 +158,9 @@ conversions! {
     }
     CoordLayout, Coords, "a coordinate layout" {}
     Tiler, Tiler, "a layout or a tiler" {
-        value @ (Value::Tuple(_) | Value::Layout(_)) => Layout::try_from(value).map(Into::into),
+        value @ (Value::Tuple(_) | Value::Layout(_) | Value::Offset(OffsetLayout { offset: 0, .. })) => {
+            Layout::try_from(value).map(Into::into)
+        },
         Value::Slice(slice) => tiler_of(&slice),
     }
     bool, Bool, "true or false" {}

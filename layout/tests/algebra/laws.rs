@@ -61,7 +61,7 @@ proptest! {
     #[test]
     fn slicing(a in any_layout(), index in 0..2000_i64, keep in any::<u8>()) {
         let (coord, mut bit) = (a.coord_of(index % a.size())?, 0);
-        let slice: Slice = coord.map(&mut |&digit| {
+        let slice: Slice = coord.map(|&digit| {
             bit += 1;
             (keep >> bit & 1 == 0).then_some(digit)
         });
@@ -155,9 +155,8 @@ proptest! {
         let vectors = swizzled.map(|layout| Layout::from_leaves([Leaf::new(1, 1)])?.concat(layout))?;
         let halves = vectors.recast(2, 1)?;
         prop_assert_eq!(halves.recast(1, 2)?.at(0)?, expected[0]);
-        if let Ok(last) = halves.at(halves.layout.size() - 1) && a.leaves().iter().all(|leaf| leaf.stride != -1) {
-            prop_assert_eq!(last, 2 * expected[expected.len() - 1] + 1);
-        }
+        let parts = (0..halves.layout.size()).map(|index| halves.at(index)).collect::<Result<BTreeSet<_>, _>>()?;
+        prop_assert_eq!(parts, expected.iter().flat_map(|at| [2 * at, 2 * at + 1]).collect::<BTreeSet<_>>());
     }
 }
 
@@ -185,8 +184,52 @@ fn inverses_beyond_dividing_strides() {
         ("right_inverse((4,3):(1,2))", "(2,3):(1,4)"),
         ("right_inverse((2,5):(1,1))", "5:2"),
         ("left_inverse((2,2):(2,5))", "(2,4):(0,1)"),
+        ("left_inverse((2,2):(2,3))", "(2,4):(1,1)"),
     ]);
-    check_errors(&[("left_inverse(3:-1)", "negative"), ("left_inverse((4,3):(1,2))", "starts inside")]);
+    check_errors(&[
+        ("left_inverse(3:-1)", "negative"),
+        ("left_inverse((4,3):(1,2))", "starts inside"),
+        ("left_inverse((3,5,7):(1,4,23))", "no layout of another shape would do"),
+        ("left_inverse((300,500,700):(1,301,150501))", "undecided"),
+    ]);
+}
+
+/// Whether a layout of three leaves, with small strides, maps each offset back to its index.
+fn has_small_left_inverse(table: &[i64]) -> bool {
+    let leaves = |extents: std::ops::Range<i64>| {
+        Vec::from_iter(extents.flat_map(|extent| (-3..=6).map(move |stride| Leaf::new(extent, stride))))
+    };
+    let (bounded, last) = (leaves(2..8), leaves(1..2));
+    let undoes =
+        |inverse: [Leaf; 3]| table.iter().zip(0..).all(|(&at, index)| oracle::at(&inverse, at) == index);
+    bounded.iter().any(|&a| bounded.iter().any(|&b| last.iter().any(|&c| undoes([a, b, c]))))
+}
+
+#[test]
+fn small_one_to_one_layouts_get_a_left_inverse_or_a_proof() -> Result<(), LayoutError> {
+    let (mut found, mut refused) = (0, 0);
+    for shape in [(2, 2), (2, 3), (3, 3), (4, 2), (3, 5)] {
+        for stride in (1..10).flat_map(|first| (1..10).map(move |second| (first, second))) {
+            let a = Layout::new(shape, stride)?;
+            match a.left_inverse() {
+                _ if !is_one_to_one(&a) => {}
+                Ok(inverse) => {
+                    assert!(
+                        offsets(&a).iter().map(|&at| oracle::at(inverse.leaves(), at)).eq(0..a.size()),
+                        "{a}"
+                    );
+                    found += 1;
+                }
+                Err(error) => {
+                    assert!(error.to_string().ends_with("no layout of another shape would do"), "{error}");
+                    assert!(!has_small_left_inverse(&offsets(&a)), "{a}");
+                    refused += 1;
+                }
+            }
+        }
+    }
+    assert!(found > 200 && refused > 10, "{found} and {refused}");
+    Ok(())
 }
 
 #[test]
@@ -194,6 +237,9 @@ fn recasting_never_splits_an_element() {
     check_answers(&[
         ("upcast(((2,6),5):((1,2),24), 4)", "((1,3),5):((1,1),6)"),
         ("upcast((8,3):(-1,0), 4)", "(2,3):(-1,0)"),
+        ("upcast(7 o 8:-1, 4)", "1 o 2:-1"),
+        ("downcast(1 o 2:-1, 4)", "7 o 8:-1"),
+        ("recast(9 o (4,3):(-1,8), 2, 1)", "19 o (8,3):(-1,16)"),
         ("upcast(Sw<3,4,3> o 32 o (8,128):(128,1), 16)", "Sw<3,0,3> o 2 o (8,8):(8,1)"),
     ]);
     check_errors(&[
@@ -201,7 +247,9 @@ fn recasting_never_splits_an_element() {
         ("upcast(4:2, 4)", "inside a wide element"),
         ("upcast((4,3):(1,6), 4)", "would split"),
         ("upcast(Sw<3,1,3> o 64:1, 4)", "base"),
-        ("upcast(3 o 8:1, 4)", "offset"),
+        ("upcast(3 o 8:1, 4)", "the lowest offset is 3"),
+        ("upcast(8 o 8:-1, 4)", "the lowest offset is 1"),
+        ("downcast(4611686018427387904 o 2:1, 4)", "overflow"),
         ("upcast(8:1, 0)", "at least 1"),
     ]);
 }

@@ -1,6 +1,6 @@
 //! What is refused at build time is refused for all run-time values.
 
-use cosize_layout::expr::{Expr, Staged};
+use cosize_layout::expr::{Expr, Staged, Value, runtime};
 use proptest::prelude::*;
 
 use crate::answer;
@@ -17,6 +17,37 @@ fn hide(text: &str, mut hidden: u64) -> String {
         hidden /= if is_number { 5 } else { 1 };
     }
     result
+}
+
+/// What the expansion of `layout!` computes, when every run-time value is 3.
+fn run(staged: &Staged) -> Value {
+    match staged {
+        Staged::Known(value) => value.clone(),
+        Staged::Input(..) => 3.into(),
+        Staged::Call(function, operands) => {
+            runtime::call(function.name(), [0, 1].map(|position| Ok(run(&operands[position])))).unwrap()
+        }
+    }
+}
+
+#[test]
+fn run_time_numbers_give_the_same_value_and_type() {
+    for text in
+        ["($0,8):(1@0,1@1)", "(2,8):($0@0,1@0+$0@1)", "$0*2 o 4:1", "Sw<1,0,1> o $1 o 4:1", "8:2 o $0:1"]
+    {
+        let inputs = [Staged::Input(0, true), Staged::Input(1, false)];
+        let staged = Expr::parse(text).unwrap().stage(&inputs).unwrap();
+        let expected: Value = text.replace("$0", "3").replace("$1", "3").parse().unwrap();
+        assert_eq!((staged.kind(), run(&staged)), (expected.kind(), expected), "{text}");
+    }
+}
+
+#[test]
+fn a_bad_tile_of_a_run_time_layout_is_blamed() {
+    for text in ["flat_divide($0, (4,3):(1,2))", "local_tile($0, (4,3):(1,2), 0)"] {
+        let error = Expr::parse(text).unwrap().stage(&[Staged::Input(0, false)]).unwrap_err();
+        assert_eq!(&text[error.span], "(4,3):(1,2)");
+    }
 }
 
 proptest! {

@@ -160,6 +160,7 @@ fn tilers() {
         ("logical_product(identity(3,5), 2:1)", "expected a layout of offsets"),
         ("tile_to_shape((2,5), (6,11))", "divisor"),
         ("thread_value((3,2):(1,4), (2,2))", "has offset 3"),
+        ("local_tile((8,8), (4,4), (1,1))", "write a by-mode tiler"),
         ("local_tile((6,20), <3,5>, (2,0))", "outside"),
     ]);
     assert_eq!(Tiler::from_shape(3), Ok(Layout::from_leaves([Leaf::new(3, 1)]).unwrap().into()));

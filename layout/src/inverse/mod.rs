@@ -1,5 +1,7 @@
 //! Right and left inverses, and the vector that two layouts have in common.
 
+mod search;
+
 use alloc::format;
 use alloc::string::String;
 use alloc::vec::Vec;
@@ -8,7 +10,7 @@ use crate::coalesce::merged;
 use crate::evaluate::offset_of;
 use crate::layout::flat_part;
 use crate::limits::MAX_ENUMERATION;
-use crate::{Layout, LayoutError, Leaf, Result};
+use crate::{Layout, LayoutError, Leaf, OneToOne, Result};
 
 /// The coalesced leaves that move, by stride, each with what one step adds to the index.
 fn by_stride(layout: &Layout) -> Vec<(Leaf, i64)> {
@@ -63,7 +65,8 @@ impl Layout {
     }
 
     /// A layout that maps each offset of `self` to an index that has it. It reads the offset as digits, one for each
-    /// leaf, and fails where the strides do not allow that. A result is always checked.
+    /// leaf. Where the strides do not allow that, a one-to-one layout gets a search of all shapes, and the error says
+    /// that no layout would do, or that this is undecided: past [`MAX_ENUMERATION`] steps, or past `i64`.
     ///
     /// Law: `A(L(A(i))) = A(i)` and `L(A(i)) < size(A)`. If `A` is one-to-one, `L(A(i)) = i`.
     ///
@@ -101,9 +104,28 @@ impl Layout {
         digits.push(Leaf::new(below.0.extent, below.1));
         let inverse = Layout::from_leaves(digits)?.coalesce();
         match doubt {
-            Some(reason) if !self.is_undone_by(&inverse, &leaves)? => Err(refuse(reason)),
+            Some(reason) if !self.is_undone_by(&inverse, &leaves)? => {
+                self.search_left_inverse().map_err(|verdict| refuse(reason + verdict))
+            }
             _ => Ok(inverse),
         }
+    }
+
+    /// A left inverse of any shape, or the end of the sentence that says why there is none.
+    fn search_left_inverse(&self) -> Result<Layout, &'static str> {
+        let found = match self.one_to_one() {
+            // An offset then has a choice of indices, and a search for one choice would prove nothing.
+            OneToOne::Collision { .. } => return Err(""),
+            OneToOne::Proved if self.size() <= MAX_ENUMERATION => {
+                let mut points: Vec<(i64, i64)> = self.offsets().zip(0..).collect();
+                points.sort_unstable();
+                search::through(&points)
+            }
+            _ => Err(search::GaveUp),
+        };
+        found
+            .map_err(|search::GaveUp| "; other shapes are undecided, since the search is past its limit")?
+            .ok_or(", and no layout of another shape would do")
     }
 
     /// Checks the law of the left inverse: by composition where that shows it, and otherwise point by point.
