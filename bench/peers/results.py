@@ -23,7 +23,10 @@ class Run:
 
     @classmethod
     def load(cls, path: Path) -> "Run":
-        return cls(**json.loads(path.read_text()))
+        try:
+            return cls(**json.loads(path.read_text()))
+        except (TypeError, ValueError) as error:
+            raise ValueError(f"{path} is no results.json of an earlier run: {error}") from error
 
     def save(self, path: Path) -> None:
         """Replaces the file at once, so that a run that is killed leaves it whole."""

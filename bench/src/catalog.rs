@@ -100,7 +100,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
 
 fn matches(case: &Case, term: &str) -> bool {
     match term.split_once('*') {
-        Some((start, end)) => case.name.starts_with(start) && case.name.ends_with(end),
+        Some((start, end)) => case.name.strip_prefix(start).is_some_and(|rest| rest.ends_with(end)),
         None => term == case.name || term == case.group,
     }
 }
@@ -131,6 +131,7 @@ mod tests {
     fn filters_bring_baselines_and_refuse_unknown_terms() -> Result<()> {
         assert_eq!(names(&["1", " 8-odd"], &[])?, ["1", "8", "8-odd"]);
         assert_eq!(names(&["3-*"], &["3", "*-f16", "growth"])?, ["3-odd", "3-offset"]);
+        assert_eq!(names(&["1*1"], &[])?, ["11"]);
         assert!(names(&["19"], &[]).unwrap_err().to_string().contains("\"19\""));
         Ok(())
     }
