@@ -41,7 +41,7 @@ pub struct SavedGroups {
 
 /// What is known of a tensor argument.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Operand {
+pub(crate) struct Operand {
     /// Its elements.
     pub view: View,
     /// For an index: its groups, if they are kept.
@@ -61,8 +61,7 @@ impl From<View> for Operand {
 /// Says that the axis of an index is a part of a longer one. Indices are resolved against the whole, and then counted
 /// from the start of the part. A bad index belongs to the first part.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[allow(missing_docs)]
-pub struct Window {
+pub(crate) struct Window {
     pub origin: u64,
     pub total: u64,
 }

@@ -45,6 +45,11 @@ pub enum Problem {
          subscripts, with the same loop variable names, or a separate tensor"
     )]
     Conflict { tensor: String, line: u32 },
+    #[error(
+        "an earlier loop has written `{tensor}`, and a kernel cannot read that back; \
+         compute the value again, or read it in a second kernel"
+    )]
+    ReadsBack { tensor: String },
     #[error("a merge combines with the old contents of `{tensor}`; declare it as `InOut`")]
     MergeNeedsInOut { tensor: String },
     #[error(
@@ -93,7 +98,7 @@ pub enum Problem {
 
 impl Problem {
     /// This problem, found at `location`.
-    pub fn at(self, location: Location) -> CheckError {
+    pub(super) fn at(self, location: Location) -> CheckError {
         CheckError { problem: Box::new(self), location }
     }
 }

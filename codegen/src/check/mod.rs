@@ -15,16 +15,16 @@ use crate::ir::{Kernel, Location};
 pub use error::{CheckError, Problem};
 
 /// The most axes that a tensor parameter has.
-pub const MAX_RANK: usize = 16;
+const MAX_RANK: usize = 16;
 
 /// The most parameters that a kernel has.
-pub const MAX_PARAMS: usize = 64;
+const MAX_PARAMS: usize = 64;
 
 /// The most scalar values in a kernel, once helpers are inlined and static loops unrolled.
-pub const MAX_VALUES: usize = 1 << 15;
+const MAX_VALUES: usize = 1 << 15;
 
 /// The most loops and writes in a kernel, once static loops are unrolled.
-pub const MAX_STATEMENTS: usize = 1024;
+const MAX_STATEMENTS: usize = 1024;
 
 /// Refuses a kernel that is malformed, that may race, or whose layouts do not fit it.
 pub fn check(kernel: &Kernel) -> Result<(), Vec<CheckError>> {

@@ -24,19 +24,29 @@ struct Step {
     run: Option<(Id<Param>, Box<Step>)>,
 }
 
+/// An access, and where it is in the source.
+type Located<'a> = (&'a Access, Location);
+
 struct Races<'a> {
     kernel: &'a Kernel,
     /// By loop.
     ranges: Vec<Range>,
+    /// By loop: how many stores come before it.
+    stores_before: Vec<usize>,
     errors: &'a mut Vec<CheckError>,
 }
 
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
-    let mut ranges = vec![Range::Whole; kernel.loops.len()];
+    let (mut ranges, mut stores_before) =
+        (vec![Range::Whole; kernel.loops.len()], vec![0; kernel.loops.len()]);
+    let mut count = 0;
     walk(&kernel.body, &mut |statement, _| {
-        statement.blocks().iter().for_each(|(span, _)| ranges[span.over.index()] = span.range)
+        count += usize::from(matches!(statement, Statement::Store { .. }));
+        for (span, _) in statement.blocks() {
+            (ranges[span.over.index()], stores_before[span.over.index()]) = (span.range, count);
+        }
     });
-    let mut races = Races { kernel, ranges, errors };
+    let mut races = Races { kernel, ranges, stores_before, errors };
 
     let (mut stores, mut merged) = (Vec::new(), Vec::new());
     // A tensor with a refused write gets no further error.
@@ -66,12 +76,14 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     for (id, param) in
         kernel.params.iter().filter(|(id, param)| param.role.is_writable() && !refused.contains(id))
     {
-        let stores: Vec<_> = stores.iter().copied().filter(|(access, _)| access.param == id).collect();
+        let stores: Vec<_> =
+            stores.iter().copied().enumerate().filter(|(_, (access, _))| access.param == id).collect();
         let loads: Vec<_> = loads.clone().filter(|(access, _)| access.param == id).collect();
         let tensor = || param.name.clone();
         if let Some((_, merge)) = merged.iter().find(|(target, _)| *target == id) {
             let problem = || Problem::MergedElsewhere { tensor: tensor(), line: merge.line };
-            races.errors.extend(stores.iter().chain(&loads).next().map(|(_, at)| problem().at(*at)));
+            let first = stores.first().map(|(_, store)| store).or(loads.first());
+            races.errors.extend(first.map(|(_, at)| problem().at(*at)));
         } else if let (Role::Out, Some((_, location))) = (param.role, loads.first()) {
             races.errors.push(Problem::ReadsOutput { tensor: tensor() }.at(*location));
         } else {
@@ -199,22 +211,28 @@ impl Races<'_> {
             .then(|| Problem::UnorderedNeedsCommutative { monoid: monoid.name.clone() })
     }
 
-    /// Reports the first access to one tensor that may meet a store from another step.
-    fn conflicts(&mut self, stores: &[(&Access, Location)], loads: &[(&Access, Location)]) {
-        let mut written: Vec<(Vec<Position>, &Access, Location)> = Vec::new();
-        for (index, &(access, location)) in stores.iter().chain(loads).enumerate() {
-            let positions = self.positions(access, &mut LoopSet::default());
-            if written.iter().any(|(theirs, ..)| *theirs == positions) {
-                continue;
-            }
-            if let Some((.., other)) =
-                written.iter().find(|(_, store, _)| !self.kernel.are_apart(store, access))
+    /// Reports the first access to one tensor that may meet a store from another step or an earlier loop.
+    /// Each store comes with its number among all those of the kernel.
+    fn conflicts(&mut self, stores: &[(usize, Located)], loads: &[Located]) {
+        let mut written: Vec<(Vec<Position>, usize, Located)> = Vec::new();
+        let stores = stores.iter().map(|&(number, store)| (Some(number), store));
+        for (number, (access, location)) in stores.chain(loads.iter().map(|&load| (None, load))) {
+            let tensor = || self.kernel.params[access.param].name.clone();
+            let mut named = LoopSet::default();
+            let positions = self.positions(access, &mut named);
+            if let Some((_, store, _)) = written.iter().find(|(theirs, ..)| *theirs == positions) {
+                // A load gives the old contents, which are gone in a loop that starts after the store.
+                if number.is_none() && named.iter().any(|over| self.stores_before[over.index()] > *store) {
+                    return self.errors.push(Problem::ReadsBack { tensor: tensor() }.at(location));
+                }
+            } else if let Some((.., (_, other))) =
+                written.iter().find(|(.., (store, _))| !self.kernel.are_apart(store, access))
             {
-                let tensor = self.kernel.params[access.param].name.clone();
-                return self.errors.push(Problem::Conflict { tensor, line: other.line }.at(location));
-            }
-            if index < stores.len() {
-                written.push((positions, access, location));
+                return self
+                    .errors
+                    .push(Problem::Conflict { tensor: tensor(), line: other.line }.at(location));
+            } else {
+                written.extend(number.map(|number| (positions, number, (access, location))));
             }
         }
     }

@@ -92,3 +92,21 @@ fn malformed_ir_is_refused() {
         assert!(error.contains("malformed") && error.contains(expected), "{error} lacks {expected}");
     }
 }
+
+#[test]
+fn a_tensor_is_read_before_the_loop_that_writes_it_and_not_after() {
+    let mut kernel = Kernel::default();
+    let (axis, dim) = (kernel.axis("N"), kernel.dims.push(Dim { name: "n".into() }));
+    let [x, y, z] = ["x", "y", "z"].map(|name| kernel.param(name, Role::InOut, Dtype::F32, vec![axis]));
+    let copies = [(x, y), (z, x)].map(|(from, to)| {
+        let over = kernel.new_loop(axis, dim);
+        let [from, access] = [from, to].map(|param| Access::quiet(param, [kernel.loops[over].coordinate]));
+        let store = Statement::Store { access, value: kernel.load(from), location: Location::default() };
+        Statement::For { span: Span::whole(over), body: vec![store] }
+    });
+    kernel.body = copies.into();
+    check(&kernel).unwrap();
+    kernel.body.reverse();
+    let errors = check(&kernel).unwrap_err();
+    assert!(matches!(&*errors[0].problem, Problem::ReadsBack { tensor } if tensor == "x"), "{errors:?}");
+}
