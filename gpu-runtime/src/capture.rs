@@ -4,9 +4,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use cosize_codegen::target::Target;
+
 use crate::device::{Batches, Drive};
 use crate::faults::Source;
-use crate::gpu::Shared;
+use crate::gpu::{Plans, Shared};
 use crate::{Error, Export, Gpu, Result, lock};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -26,31 +28,53 @@ pub(crate) enum Capture {
     Collect(Purpose, Batches),
 }
 
+/// Where a closure's launches go, and what plans them.
+pub(crate) struct Diversion {
+    pub capture: Capture,
+    pub plans: Arc<Plans>,
+}
+
 impl Gpu {
+    fn diverted<T>(&self, ask: impl FnOnce(&Diversion) -> T) -> Option<T> {
+        lock(self.diversion.as_ref()?).as_ref().map(ask)
+    }
+
     /// What the launches of this handle are for, unless they simply run.
     pub(crate) fn purpose(&self) -> Option<Purpose> {
-        Some(match lock(self.capture.as_ref()?).as_ref()? {
+        self.diverted(|diversion| match diversion.capture {
             Capture::Explain(_) => Purpose::Explain,
             Capture::Export(_) => Purpose::Export,
             Capture::Prepare => Purpose::Prepare,
-            Capture::Collect(purpose, _) => *purpose,
+            Capture::Collect(purpose, _) => purpose,
         })
+    }
+
+    /// What the launches of this handle are planned for.
+    pub(crate) fn target(&self) -> Target {
+        let target = |plans: &Plans| plans.planner.target().clone();
+        self.diverted(|diversion| target(&diversion.plans)).unwrap_or_else(|| target(&self.shared.plans))
     }
 
     pub(crate) fn captured<T>(
         &self,
         capture: Capture,
+        plans: &Arc<Plans>,
         launches: impl FnOnce(&Gpu) -> Result<T>,
     ) -> Result<Capture> {
-        let slot = Arc::new(Mutex::new(Some(capture)));
-        let result = launches(&Gpu { capture: Some(slot.clone()), ..self.clone() });
+        let slot = Arc::new(Mutex::new(Some(Diversion { capture, plans: plans.clone() })));
+        let result = launches(&Gpu { shared: self.shared.clone(), diversion: Some(slot.clone()) });
         // A clone of the handle that outlives the closure launches like any other.
-        let capture = lock(&slot).take().expect("only this function empties the slot");
-        result.map(|_| capture)
+        let diversion = lock(&slot).take().expect("only this function empties the slot");
+        result.map(|_| diversion.capture)
     }
 
-    fn collected<T>(&self, purpose: Purpose, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Batches> {
-        match self.captured(Capture::Collect(purpose, Batches::captured()), launches)? {
+    fn collected<T>(
+        &self,
+        purpose: Purpose,
+        plans: &Arc<Plans>,
+        launches: impl FnOnce(&Gpu) -> Result<T>,
+    ) -> Result<Batches> {
+        match self.captured(Capture::Collect(purpose, Batches::captured()), plans, launches)? {
             Capture::Collect(_, batches) => Ok(batches),
             _ => unreachable!("a capture keeps its kind"),
         }
@@ -59,7 +83,7 @@ impl Gpu {
     /// Explains each launch that the closure makes through the handle it is given, and runs none: the layouts,
     /// addresses, vector widths, bank conflicts, checks and WGSL. The CPU executor explains the portable profile.
     pub fn explain<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<String> {
-        match self.captured(Capture::Explain(Vec::new()), launches)? {
+        match self.captured(Capture::Explain(Vec::new()), &self.shared.plans, launches)? {
             Capture::Explain(accounts) => Ok(accounts.join("\n")),
             _ => unreachable!("a capture keeps its kind"),
         }
@@ -67,31 +91,41 @@ impl Gpu {
 
     /// Compiles the shaders of each launch that the closure makes, and runs none.
     pub fn prepare<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<()> {
-        self.captured(Capture::Prepare, launches).map(drop)
+        self.captured(Capture::Prepare, &self.shared.plans, launches).map(drop)
     }
 
     /// Records the closure's launches into `encoder`. They run when you submit it, and never before.
     ///
-    /// This never waits. Launches made earlier without `record` are handed to the queue, if they have not been,
-    /// so that they come first. If the closure fails, nothing is recorded.
+    /// This never waits, and never submits what it records. Earlier launches that are still in their batch are
+    /// submitted, as by [`Gpu::submit`]: they come first, and run even if you drop the encoder. Without any, nothing
+    /// is submitted. If the closure fails, nothing is recorded.
     pub fn record<T>(
         &self,
         encoder: &mut wgpu::CommandEncoder,
         launches: impl FnOnce(&Gpu) -> Result<T>,
     ) -> Result<Recorded> {
         let device = self.adapter("record")?;
-        let sources = device.record(self.collected(Purpose::Record, launches)?, encoder)?;
+        let sources =
+            device.record(self.collected(Purpose::Record, &self.shared.plans, launches)?, encoder)?;
         Ok(Recorded { owner: self.shared.clone(), sources })
     }
 
     /// Runs the closure's launches once it has returned, waits for them, and gives the device's time for each
     /// dispatch. The device needs the feature `TIMESTAMP_QUERY`.
     pub fn time<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Timing> {
+        self.time_with(&self.shared.plans, launches)
+    }
+
+    pub(crate) fn time_with<T>(
+        &self,
+        plans: &Arc<Plans>,
+        launches: impl FnOnce(&Gpu) -> Result<T>,
+    ) -> Result<Timing> {
         let device = self.adapter("time")?;
         if !device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Err(Error::MissingFeature { feature: "TIMESTAMP_QUERY" });
         }
-        let stamps = pollster::block_on(device.time(self.collected(Purpose::Time, launches)?))?;
+        let stamps = pollster::block_on(device.time(self.collected(Purpose::Time, plans, launches)?))?;
         let period = f64::from(device.queue.get_timestamp_period());
         let between =
             |start: u64, end: u64| Duration::from_secs_f64(end.saturating_sub(start) as f64 * period / 1e9);

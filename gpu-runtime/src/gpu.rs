@@ -8,7 +8,7 @@ use cosize_codegen::plan::Planner;
 use cosize_codegen::target::Target;
 use lru::LruCache;
 
-use crate::capture::Capture;
+use crate::capture::Diversion;
 use crate::device::{Device, Drive};
 use crate::error::require;
 use crate::launch::{Key, Prepared};
@@ -25,10 +25,8 @@ const REMEMBERED_LAUNCHES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 #[derive(Clone)]
 pub struct Gpu {
     pub(crate) shared: Arc<Shared>,
-    /// Where launches go instead, while a closure of `record`, `explain`, `prepare` or `time` runs.
-    pub(crate) capture: Option<Arc<Mutex<Option<Capture>>>>,
-    /// What plans the launches instead, while [`Gpu::tune`] tries it.
-    pub(crate) trial: Option<Arc<Plans>>,
+    /// What becomes of launches instead, for as long as the closure that was given this handle runs.
+    pub(crate) diversion: Option<Arc<Mutex<Option<Diversion>>>>,
 }
 
 /// A planner, and the launches that it has planned.
@@ -38,13 +36,13 @@ pub(crate) struct Plans {
 }
 
 impl Plans {
-    pub fn new(planner: Planner) -> Self {
-        Self { planner, launches: Mutex::new(LruCache::new(REMEMBERED_LAUNCHES)) }
+    pub fn new(planner: Planner) -> Arc<Self> {
+        Arc::new(Self { planner, launches: Mutex::new(LruCache::new(REMEMBERED_LAUNCHES)) })
     }
 }
 
 pub(crate) struct Shared {
-    pub plans: Plans,
+    pub plans: Arc<Plans>,
     /// None for the CPU executor.
     pub device: Option<Device>,
     /// The subgroup size, if the CPU runs the generated code and not the body.
@@ -107,11 +105,7 @@ impl Gpu {
 
     /// A handle whose launches simply run.
     pub(crate) fn of(shared: Arc<Shared>) -> Self {
-        Self { shared, capture: None, trial: None }
-    }
-
-    pub(crate) fn plans(&self) -> &Plans {
-        self.trial.as_deref().unwrap_or(&self.shared.plans)
+        Self { shared, diversion: None }
     }
 
     /// The wgpu device, unless this is the CPU executor.

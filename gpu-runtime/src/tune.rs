@@ -1,10 +1,10 @@
 //! Timing other schedules than the one a launch would get.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use cosize_codegen::plan::{Planner, Tuning};
 
+use crate::capture::Capture;
 use crate::gpu::Plans;
 use crate::{Error, Gpu, Result, lock};
 
@@ -21,14 +21,14 @@ impl Gpu {
         let trials = Tuning::candidates().map(|tuning| Planner::trying(target.clone(), tuning));
         let mut results: Vec<(Duration, String)> = Vec::new();
         for planner in [Planner::new(target.clone())].into_iter().chain(trials) {
-            let trial = self.with_planner(planner);
-            match trial.prepare(&mut launches) {
+            let trial = Plans::new(planner);
+            match self.captured(Capture::Prepare, &trial, &mut launches).map(drop) {
                 Err(Error::Plan { .. }) if !results.is_empty() => continue,
                 prepared => prepared?,
             }
-            let schedules = trial.plans().schedules();
+            let schedules = trial.schedules();
             if results.iter().all(|(_, known)| *known != schedules) {
-                let times = (0..TIMINGS).map(|_| Ok(trial.time(&mut launches)?.total));
+                let times = (0..TIMINGS).map(|_| Ok(self.time_with(&trial, &mut launches)?.total));
                 results.push((
                     times.collect::<Result<Vec<_>>>()?.into_iter().min().unwrap_or_default(),
                     schedules,
@@ -41,10 +41,6 @@ impl Gpu {
             format!("{time:.3?}{}\n{schedules}", if *schedules == present { ", as it is now" } else { "" })
         });
         Ok(entries.collect::<Vec<_>>().join("\n"))
-    }
-
-    pub(crate) fn with_planner(&self, planner: Planner) -> Gpu {
-        Gpu { trial: Some(Arc::new(Plans::new(planner))), ..self.clone() }
     }
 }
 

@@ -13,6 +13,7 @@ use cosize_codegen::target::Target;
 use self::format::{Access, Binding, Buffer, Description, Field, Role};
 use crate::capture::Capture;
 use crate::error::{invalid, require};
+use crate::gpu::Plans;
 use crate::launch::Arguments;
 use crate::storage::{Memory, Storage};
 use crate::{Element, Error, Gpu, Result, Tensor};
@@ -66,7 +67,7 @@ impl Gpu {
         let (name, features, target) = profile.definition();
         let description = Description::new(name, features);
         let empty = Export { description, storages: Vec::new(), buffer_limit: target.buffer_bytes };
-        match self.with_planner(Planner::new(target)).captured(Capture::Export(empty), launches)? {
+        match self.captured(Capture::Export(empty), &Plans::new(Planner::new(target)), launches)? {
             Capture::Export(export) => Ok(export),
             _ => unreachable!("a capture keeps its kind"),
         }

@@ -31,8 +31,7 @@ fn allocate(gpu: &Gpu, lengths: [usize; 3]) -> Result<[Tensor<u32>; 3]> {
     let words = |length: usize| AnyTensor::dense(Dtype::U32, &[length], |bytes| Storage::result(gpu, bytes));
     let spans = lengths.map(|length| length.next_multiple_of(PART_ALIGNMENT));
     let total: usize = spans.iter().sum();
-    let whole =
-        (total as u64 * 4 <= gpu.plans().planner.target().binding_bytes).then(|| words(total)).transpose()?;
+    let whole = (total as u64 * 4 <= gpu.target().binding_bytes).then(|| words(total)).transpose()?;
     let part = |part: usize| match &whole {
         Some(whole) => {
             whole.view(spans[..part].iter().sum::<usize>() as i64, Layout::new(lengths[part] as i64, 1)?)

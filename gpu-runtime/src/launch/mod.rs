@@ -13,10 +13,11 @@ use cosize_codegen::{reference, simulate};
 
 pub use self::arguments::Arg;
 pub(crate) use self::arguments::Arguments;
-use crate::capture::Capture;
+use crate::capture::{Capture, Diversion};
 use crate::device::Pipeline;
 use crate::error::invalid;
 use crate::faults::Source;
+use crate::gpu::Plans;
 use crate::storage::Memory;
 use crate::{Error, Gpu, Result, lock};
 
@@ -77,23 +78,27 @@ impl Definition {
         let _span = tracing::trace_span!("launch", kernel = kernel.name).entered();
         let (signature, arguments) = Arguments::new(gpu, kernel, types, args)?;
         let key = (*id, signature);
-        let mut capture = gpu.capture.as_deref().map(lock);
-        match (capture.as_deref_mut().and_then(Option::as_mut), &gpu.shared.device) {
+        let mut diversion = gpu.diversion.as_deref().map(lock);
+        let (capture, plans) = match diversion.as_deref_mut() {
+            Some(Some(Diversion { capture, plans })) => (Some(capture), &**plans),
+            _ => (None, &*gpu.shared.plans),
+        };
+        match (capture, &gpu.shared.device) {
             (Some(Capture::Explain(text)), _) => {
-                let account = gpu.plans().planner.explain(&bind(kernel, &key.1)?);
+                let account = plans.planner.explain(&bind(kernel, &key.1)?);
                 text.push(account.map_err(|reason| plan_error(kernel, reason))?);
                 Ok(())
             }
             (Some(Capture::Export(export)), _) => {
-                let plan = gpu.plans().planner.plan(&bind(kernel, &key.1)?);
+                let plan = plans.planner.plan(&bind(kernel, &key.1)?);
                 export.push(kernel, &plan.map_err(|reason| plan_error(kernel, reason))?, &arguments)
             }
-            (Some(Capture::Prepare), _) => prepare(gpu, kernel, key).map(drop),
+            (Some(Capture::Prepare), _) => prepare(gpu, plans, kernel, key).map(drop),
             (Some(Capture::Collect(_, batches)), Some(device)) => {
-                batches.push(device, &prepare(gpu, kernel, key)?, &arguments)
+                batches.push(device, &prepare(gpu, plans, kernel, key)?, &arguments)
             }
-            (_, Some(device)) => device.launch(&prepare(gpu, kernel, key)?, &arguments),
-            (_, None) => run_on_host(&*prepare(gpu, kernel, key)?, &arguments, gpu.shared.simulated),
+            (_, Some(device)) => device.launch(&prepare(gpu, plans, kernel, key)?, &arguments),
+            (_, None) => run_on_host(&*prepare(gpu, plans, kernel, key)?, &arguments, gpu.shared.simulated),
         }
     }
 
@@ -120,8 +125,8 @@ fn plan_error(kernel: &Kernel, reason: PlanError) -> Error {
     Error::Plan { kernel: kernel.name.clone(), reason }
 }
 
-fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
-    if let Some(prepared) = lock(&gpu.plans().launches).get(&key) {
+fn prepare(gpu: &Gpu, plans: &Plans, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
+    if let Some(prepared) = lock(&plans.launches).get(&key) {
         return Ok(prepared.clone());
     }
     let _span = tracing::debug_span!("plan", kernel = kernel.name).entered();
@@ -129,14 +134,13 @@ fn prepare(gpu: &Gpu, kernel: &Kernel, key: Key) -> Result<Arc<Prepared>> {
     let overwritten = kernel.params.ids().map(|param| call.overwrites(param)).collect();
     let mut prepared = Prepared { call, overwritten, plan: Plan::default(), pipelines: Vec::new() };
     if gpu.shared.device.is_some() || gpu.shared.simulated.is_some() {
-        prepared.plan =
-            gpu.plans().planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
+        prepared.plan = plans.planner.plan(&prepared.call).map_err(|reason| plan_error(kernel, reason))?;
     }
     if let Some(device) = &gpu.shared.device {
         prepared.pipelines = device.pipelines(&prepared.plan)?;
     }
     let prepared = Arc::new(prepared);
-    lock(&gpu.plans().launches).put(key, prepared.clone());
+    lock(&plans.launches).put(key, prepared.clone());
     Ok(prepared)
 }
 

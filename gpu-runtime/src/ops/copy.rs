@@ -12,7 +12,7 @@ pub fn fill<T: Element>(gpu: &Gpu, value: T, out: &mut Tensor<T>) -> Result<()> 
     fill_any(gpu, Arg::scalar(value), &out.any)
 }
 
-fn fill_any(gpu: &Gpu, value: Arg, out: &AnyTensor) -> Result<()> {
+pub(super) fn fill_any(gpu: &Gpu, value: Arg, out: &AnyTensor) -> Result<()> {
     let mut rest = Joint::new([&modes(out)]).sorted_by(0);
     let fastest = rest.take_first();
     let out = arranged(out, [rest.mode(0), fastest.mode(0)])?;
@@ -24,7 +24,7 @@ pub fn iota<T: Number>(gpu: &Gpu, axis: usize, out: &mut Tensor<T>) -> Result<()
     iota_any(gpu, axis, &out.any)
 }
 
-fn iota_any(gpu: &Gpu, axis: usize, out: &AnyTensor) -> Result<()> {
+pub(super) fn iota_any(gpu: &Gpu, axis: usize, out: &AnyTensor) -> Result<()> {
     check_positions("iota", out.extent("iota", axis)?, out.dtype)?;
     let [out] = around([(out, axis..axis + 1)])?;
     moves::iota::__KERNEL.launch(gpu, &[out.dtype], &[Arg::any(&out)])

@@ -85,7 +85,9 @@ pub fn gather_elements<'a, T: Element>(
     axis: impl Into<Gather<T>>,
     out: &mut Tensor<T>,
 ) -> Result<()> {
-    axis.into().run(gpu, "gather_elements", (data, indices.into(), out), Operands::elements)
+    axis.into().run(gpu, "gather_elements", (data, indices.into(), out), |operands, axis| {
+        operands.elements(gpu, axis)
+    })
 }
 
 /// Takes slices by tuples of indices: `out[b, k, i] = data[b, indices[b, k, 0], indices[b, k, 1], .., i]`.

@@ -5,8 +5,8 @@ use std::ops::Bound;
 
 use cosize_layout::Layout;
 
-use super::keys::linearise_tuples;
-use super::reshape::{around, expect_shape, spliced, vector};
+use super::keys::{linearise_elements, linearise_tuples};
+use super::reshape::{around, column, expect_shape, spliced, vector};
 use crate::error::require;
 use crate::index::narrow;
 use crate::tensor::AnyTensor;
@@ -48,9 +48,9 @@ impl Indexed<'_> {
         if self.is_elementwise() {
             return Ok((&self.indices).into());
         }
-        let column =
+        let upright =
             self.indices.tensor.with_modes(0, [self.indices.tensor.layout.mode(0)?, Layout::new(1, 0)?])?;
-        Ok(Indices { distinct: false, ..self.indices.viewed(column.broadcast(&self.items.shape())?) })
+        Ok(Indices { distinct: false, ..self.indices.viewed(upright.broadcast(&self.items.shape())?) })
     }
 }
 
@@ -74,7 +74,7 @@ impl<'a> Operands<'a> {
     }
 
     /// Each index replaces its own coordinate on `axis`.
-    pub fn elements(self, axis: usize) -> Result<Indexed<'a>> {
+    pub fn elements(self, gpu: &Gpu, axis: usize) -> Result<Indexed<'a>> {
         self.table.extent(self.operation, axis)?;
         let (shape, table_shape) = (self.indices.tensor.shape(), self.table.shape());
         let others = || (0..table_shape.len()).filter(|&other| other != axis);
@@ -84,10 +84,16 @@ impl<'a> Operands<'a> {
             "indices of shape {shape:?} must have the rank of shape {table_shape:?}, and no greater extent but on axis {axis}"
         );
         self.expect_items(&shape)?;
-        let mut table = self.table.clone();
-        for other in others().filter(|&other| shape[other] < table_shape[other]) {
-            table = table.slice(other, (Bound::Unbounded, Bound::Excluded(shape[other])))?;
-        }
+        let mut shortened = others().filter(|&other| shape[other] < table_shape[other]);
+        let cut =
+            |table: AnyTensor, other| table.slice(other, (Bound::Unbounded, Bound::Excluded(shape[other])));
+        let Ok(table) = shortened.try_fold(self.table.clone(), cut) else {
+            // The start of a nested mode need not be a layout, so the indices become positions in the whole table.
+            let positions = narrow(self.operation, self.table.layout.size() as usize)?;
+            let keys = linearise_elements(gpu, &self.indices, &table_shape, axis)?;
+            let indices = Indices::settled(Cow::Owned(keys), positions);
+            return Ok(Indexed { table: column(self.table)?, indices, items: column(self.items)? });
+        };
         let [items, table, indices] =
             around([self.items, &table, &*self.indices.tensor].map(|tensor| (tensor, axis..axis + 1)))?;
         let indices = match others().all(|other| shape[other] == 1) {

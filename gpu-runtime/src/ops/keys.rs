@@ -3,11 +3,12 @@
 use cosize_codegen::dtype::Dtype;
 use cosize_layout::Layout;
 
+use super::copy::{fill_any, iota_any};
 use super::kernels::keys;
-use super::reshape::{arranged, column, merged, modes, vector};
+use super::reshape::{arranged, column, modes, spliced, vector};
 use crate::launch::Arg;
 use crate::storage::Storage;
-use crate::tensor::AnyTensor;
+use crate::tensor::{AnyTensor, merged};
 use crate::{Gpu, Groups, Indices, Result, Tensor};
 
 /// Sorts items by the position, on an axis of this `extent`, that their index names. The sort is stable, and its
@@ -54,14 +55,39 @@ pub(super) fn linearise_tuples(
     linearise(gpu, &indices.viewed(first), shape[batch], &keys)?;
     let keys = vector(&keys)?;
     for (position, &extent) in shape[batch..].iter().enumerate().skip(1) {
-        let next = indices.viewed(vector(&component(position)?)?);
-        keys::resolve_next_indices::__KERNEL.launch(
-            gpu,
-            &[],
-            &[Arg::indices(&next), Arg::extent(extent), Arg::any(&keys)],
-        )?;
+        append_axis(gpu, &indices.viewed(component(position)?), extent, &keys)?;
     }
     Ok(keys)
+}
+
+/// For indices that each replace their own coordinate on `axis`: the row-major positions in `shape`, as a vector.
+pub(super) fn linearise_elements(
+    gpu: &Gpu,
+    indices: &Indices,
+    shape: &[usize],
+    axis: usize,
+) -> Result<AnyTensor> {
+    let words = |shape: &[usize]| AnyTensor::dense(Dtype::U32, shape, |bytes| Storage::temporary(gpu, bytes));
+    let own = indices.tensor.shape();
+    let keys = vector(&words(&own)?)?;
+    fill_any(gpu, Arg::scalar(0_u32), &keys)?;
+    for (other, &extent) in shape.iter().enumerate() {
+        if other == axis {
+            append_axis(gpu, indices, extent, &keys)?;
+        } else {
+            let coordinates = words(&spliced(&vec![1; own.len()], other..other + 1, &[own[other]]))?;
+            iota_any(gpu, other, &coordinates)?;
+            append_axis(gpu, &(&Tensor::<u32>::typed(coordinates.broadcast(&own)?)).into(), extent, &keys)?;
+        }
+    }
+    Ok(keys)
+}
+
+/// Gives the vector `keys` one more axis of this `extent`, the fastest, where each is at its index.
+fn append_axis(gpu: &Gpu, indices: &Indices, extent: usize, keys: &AnyTensor) -> Result<()> {
+    let indices = indices.viewed(vector(&indices.tensor)?);
+    let args = [Arg::indices(&indices), Arg::extent(extent), Arg::any(keys)];
+    keys::resolve_next_indices::__KERNEL.launch(gpu, &[], &args)
 }
 
 impl Groups {

@@ -120,7 +120,7 @@ fn extreme(
     require!(count > 0, operation, "axes {axes:?} of shape {:?} hold no element to pick", x.shape());
     check_positions(operation, count, out.dtype)?;
     // Positions of 32 bits are faster, where they will do.
-    let is_long = count as u64 > gpu.plans().planner.target().longest_axis.into();
+    let is_long = count as u64 > gpu.target().longest_axis.into();
     launch(
         gpu,
         kernel,

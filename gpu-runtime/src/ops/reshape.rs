@@ -8,7 +8,7 @@ use smallvec::{SmallVec, smallvec};
 
 use crate::Result;
 use crate::error::require;
-use crate::tensor::AnyTensor;
+use crate::tensor::{AnyTensor, merged};
 
 type Leaves = SmallVec<[Leaf; 2]>;
 pub(super) type Modes = SmallVec<[Layout; 4]>;
@@ -96,11 +96,6 @@ pub(super) fn modes(tensor: &AnyTensor) -> Modes {
     tensor.layout.modes().collect()
 }
 
-/// One mode that walks `modes` in row-major order.
-pub(super) fn merged(modes: &[Layout]) -> Result<Layout> {
-    Joint::new([modes]).mode(0)
-}
-
 /// The tensor with these modes.
 pub(super) fn arranged<const AXES: usize>(
     tensor: &AnyTensor,
@@ -111,12 +106,12 @@ pub(super) fn arranged<const AXES: usize>(
 
 /// The tensor as a vector, in row-major order.
 pub(super) fn vector(tensor: &AnyTensor) -> Result<AnyTensor> {
-    arranged(tensor, [merged(&modes(tensor))])
+    arranged(tensor, [tensor.flat()])
 }
 
 /// The tensor as (outer, items, inner), with all its elements as the items.
 pub(super) fn column(tensor: &AnyTensor) -> Result<AnyTensor> {
-    arranged(tensor, [merged(&[]), merged(&modes(tensor)), merged(&[])])
+    arranged(tensor, [merged(&[]), tensor.flat(), merged(&[])])
 }
 
 /// The modes that are not among `axes`, and those that are.

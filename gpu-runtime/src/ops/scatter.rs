@@ -138,7 +138,7 @@ pub fn scatter_elements<'a, T: Element>(
     target: &mut Tensor<T>,
 ) -> Result<()> {
     let operands = operands("scatter_elements", &updates.any, indices.into(), &target.any);
-    how.into().run(gpu, operands, &|operands| operands.elements(axis))
+    how.into().run(gpu, operands, &|operands| operands.elements(gpu, axis))
 }
 
 /// The reverse of [`gather_nd`](super::gather_nd), in place: `updates[b, k, i]` goes to

@@ -69,9 +69,9 @@ pub fn segment_ids<I: Integer>(gpu: &Gpu, segments: &Segments, out: &mut Tensor<
 }
 
 /// How [`embedding_bag`] pools rows. A bare [`Reduction`] stands for [`Bag::new`] of it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug)]
 #[must_use]
-pub struct Bag<'a, O> {
+pub struct Bag<'a, O: Number> {
     reduction: Reduction,
     weights: Option<&'a Tensor<O>>,
 }

@@ -33,6 +33,11 @@ pub(crate) fn row_major(shape: &[usize]) -> Result<Layout> {
     )?)
 }
 
+/// One mode that walks `modes` in row-major order.
+pub(crate) fn merged(modes: &[Layout]) -> Result<Layout> {
+    Ok(Layout::from_leaves(modes.iter().rev().flat_map(Layout::leaves).copied())?.coalesce())
+}
+
 /// A hash of the set of a layout's offsets, which stays the same however an op arranges the axes.
 fn pattern(layout: &Layout) -> u64 {
     let moving = layout.leaves().iter().filter(|leaf| leaf.extent > 1);

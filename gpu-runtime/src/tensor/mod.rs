@@ -9,7 +9,7 @@ mod view;
 
 use std::marker::PhantomData;
 
-pub(crate) use any::{AnyTensor, row_major};
+pub(crate) use any::{AnyTensor, merged, row_major};
 use cosize_layout::Layout;
 
 use crate::device::Drive;

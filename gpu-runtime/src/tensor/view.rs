@@ -3,8 +3,9 @@
 use std::ops::{Bound, Range, RangeBounds};
 
 use cosize_layout::{Layout, Leaf};
+use smallvec::SmallVec;
 
-use super::{AnyTensor, Tensor, row_major};
+use super::{AnyTensor, Tensor, merged, row_major};
 use crate::error::{invalid, require};
 use crate::{Element, Result};
 
@@ -158,8 +159,7 @@ impl AnyTensor {
 
     /// From the row-major index to the offset.
     pub fn flat(&self) -> Result<Layout> {
-        let modes: Vec<Layout> = self.layout.modes().collect();
-        Ok(Layout::from_modes(modes.into_iter().rev())?.coalesce())
+        merged(&self.layout.modes().collect::<SmallVec<[_; 4]>>())
     }
 
     pub fn reshape(&self, shape: &[usize]) -> Result<Self> {

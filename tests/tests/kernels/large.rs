@@ -5,7 +5,7 @@
 
 use cosize::ops::{self, Reduction, Scatter, Ties};
 use cosize::{Error, Gpu, Indices, Options, OutOfRange, Result, Segments, Tensor, kernel};
-use cosize_tests::{Convert, Value, adapter, open};
+use cosize_tests::{Convert, Value, adapter, open, refused};
 
 /// A prime, so that no power of two brings the pattern back to where it was.
 const PERIOD: usize = 251;
@@ -152,8 +152,10 @@ fn a_kernel_that_needs_its_axis_whole_is_refused(gpu: &Gpu, wall: usize) -> Resu
     let length = wall + 1;
     let (ones, mut sums) =
         (Tensor::from_slice(gpu, &[1_u8], &[1])?.broadcast(&[length])?, Tensor::<u8>::zeros(gpu, &[length])?);
-    let message = ops::scan(gpu, &ones, 0, Reduction::Sum, &mut sums).unwrap_err().to_string();
-    assert!(message.contains(&format!("extent {length}, but the limit is")), "{message}");
+    refused(
+        ops::scan(gpu, &ones, 0, Reduction::Sum, &mut sums),
+        &[&format!("extent {length}, but the limit is")],
+    );
     assert_follows(&sums, wall, |_| 0)
 }
 
@@ -165,9 +167,10 @@ fn an_axis_past_32_bits_is_a_number_only_in_a_type_that_holds_it() -> Result<()>
     let (mut float, mut position) = (Tensor::<f32>::zeros(&gpu, &[])?, Tensor::<i64>::zeros(&gpu, &[])?);
     gpu.prepare(|gpu| ops::reduce(gpu, &long, &[0], Reduction::Mean, &mut float))?;
     gpu.prepare(|gpu| ops::argmax(gpu, &long, &[0], Ties::First, &mut position))?;
-    let message =
-        gpu.prepare(|gpu| sum_of_positions::launch(gpu, &long, &mut float)).unwrap_err().to_string();
-    assert!(message.contains("8589934597, but the limit is 4294967295"), "{message}");
+    refused(
+        gpu.prepare(|gpu| sum_of_positions::launch(gpu, &long, &mut float)),
+        &["8589934597, but the limit is 4294967295"],
+    );
     Ok(())
 }
 

@@ -1,8 +1,8 @@
 //! The three gathers, and the indexing that each shares with its scatter.
 
-use cosize::ops::{self, Gather};
-use cosize::{Dtype, OutOfRange};
-use cosize_tests::{Convert, Value, with_type};
+use cosize::ops::{self, Gather, Reduction, Scatter};
+use cosize::{Dtype, OutOfRange, Result, Tensor, layout};
+use cosize_tests::{Convert, Value, executors, refused, tabulate, with_type};
 use ndarray::{ArrayD, Dimension};
 
 use super::stage::{RandomIndices, Stage, Values, for_each, pairs};
@@ -71,10 +71,7 @@ fn gathers() {
         let Indexing { table, axis, indices, sources } = Indexing::new(stage, form);
         let fill = (may_fill && indices.out_of_range != OutOfRange::Clamp)
             .then(|| stage.value(dtype, Values::Plain));
-        let data = match form {
-            Form::Elements => stage.target(dtype, &table, Values::Special, false),
-            _ => stage.input(dtype, &table, Values::Special),
-        };
+        let data = stage.input(dtype, &table, Values::Special);
         let (out, gpu) = (stage.output(dtype, sources.shape()), &stage.gpu);
         let written = with_type!(dtype, |T| {
             let how = fill.map_or(Gather::new(axis), |fill| Gather::new(axis).fill(T::from_value(fill)));
@@ -92,4 +89,31 @@ fn gathers() {
             sources.map(|at| at.as_ref().map_or(fill.unwrap_or(Value::Int(0)), |at| data[&at[..]]));
         stage.check(&out, written, &expected, true);
     });
+}
+
+/// The rows start at 0, 20, 2, 22, 4 and 24, and no layout has just the first three or five of those.
+#[test]
+fn indices_may_end_inside_a_nested_mode() -> Result<()> {
+    for gpu in executors() {
+        let whole = tabulate(&gpu, &[26], |at| at as i32);
+        let mut table = whole.with_layout(0, layout!(((2, 3), 2) : ((20, 2), 1)))?;
+        let ids = |ids: &[i32], shape: &[usize]| Tensor::from_slice(&gpu, ids, shape);
+        let mut out = Tensor::zeros(&gpu, &[5, 1])?;
+        ops::gather_elements(&gpu, &table, &ids(&[1, 0, -1, 1, -2], &[5, 1])?, 1, &mut out)?;
+        assert_eq!(out.to_vec()?, [1, 20, 3, 23, 4]);
+
+        let stray = ids(&[0, 1, 2, 0, 1], &[5, 1])?;
+        ops::gather_elements(&gpu, &table, &stray, 1, &mut out)?;
+        refused(out.to_vec(), &["index 2", "extent 2"]);
+        ops::gather_elements(&gpu, &table, &stray, Gather::new(1).fill(-1), &mut out)?;
+        assert_eq!(out.to_vec()?, [0, 21, -1, 22, 5]);
+
+        let (updates, to) =
+            (ids(&[100, 200, 300, 400, 500, 600], &[3, 2])?, ids(&[1, 1, 1, 0, 0, 0], &[3, 2])?);
+        ops::scatter_elements(&gpu, &updates, &to, 1, Reduction::Sum, &mut table)?;
+        assert_eq!(table.to_vec()?, [0, 301, 420, 321, 1102, 3, 22, 23, 4, 5, 24, 25]);
+        ops::scatter_elements(&gpu, &updates, &to, 1, Scatter::ASSIGN, &mut table)?;
+        assert_eq!(table.to_vec()?, [0, 200, 400, 300, 600, 3, 22, 23, 4, 5, 24, 25]);
+    }
+    Ok(())
 }

@@ -27,7 +27,7 @@ fn scatter_case(
 ) {
     let (indexing, values) = (Indexing::new(stage, form), reduction.map_or(Values::Special, Values::suiting));
     let updates = stage.input(dtype, indexing.sources.shape(), values);
-    let target = stage.target(dtype, &indexing.table, values, form != Form::Elements);
+    let target = stage.target(dtype, &indexing.table, values);
     let options = (stage.one_in(3), form != Form::Tuples && stage.one_in(3));
     let (unordered, saves_groups) = stage.note("unordered, saved groups", options);
     let how = reduction.map_or(Scatter::ASSIGN, Scatter::new).include_self(include_self).unordered(unordered);
@@ -101,7 +101,7 @@ fn through_distinct_indices() {
         positions.truncate(shape[axis] - shape[axis] / 3);
         let updates_shape = [&shape[..axis], &[positions.len()], &shape[axis + 1..]].concat();
         let updates = stage.input(dtype, &updates_shape, Values::Plain);
-        let target = stage.target(dtype, &shape, Values::Plain, true);
+        let target = stage.target(dtype, &shape, Values::Plain);
         let distinct = Distinct::new(&stage.gpu, &positions, shape[axis]).unwrap();
         let (indices, how) = (Indices::from(&distinct), reduction.map_or(Scatter::ASSIGN, Scatter::new));
         let written = with_type!(dtype, |T| run_scatter::<T>(

@@ -212,10 +212,10 @@ impl Stage {
     }
 
     /// A dense view, or one that is permuted, padded, stepped, flipped, nested and, if it `may_repeat`, broadcast.
-    fn modes(&mut self, shape: &[usize], may_repeat: bool, may_nest: bool) -> Vec<Vec<Leaf>> {
+    fn modes(&mut self, shape: &[usize], may_repeat: bool) -> Vec<Vec<Leaf>> {
         let dense = self.one_in(3);
         let mut split = |extent: i64| match (2..extent).find(|factor| extent % factor == 0) {
-            Some(factor) if may_nest && !dense && self.one_in(5) => {
+            Some(factor) if !dense && self.one_in(5) => {
                 self.pick(&[[factor, extent / factor], [extent / factor, factor]]).to_vec()
             }
             _ => vec![extent],
@@ -271,19 +271,19 @@ impl Stage {
     }
 
     pub fn input(&mut self, dtype: Dtype, shape: &[usize], values: Values) -> Placed {
-        let modes = self.modes(shape, true, true);
+        let modes = self.modes(shape, true);
         self.place(dtype, modes, |stage| stage.value(dtype, values))
     }
 
-    /// A one-to-one view with old contents. Unless it `may_nest`, any slice of it is a view too.
-    pub fn target(&mut self, dtype: Dtype, shape: &[usize], values: Values, may_nest: bool) -> Placed {
-        let modes = self.modes(shape, false, may_nest);
+    /// A one-to-one view with old contents.
+    pub fn target(&mut self, dtype: Dtype, shape: &[usize], values: Values) -> Placed {
+        let modes = self.modes(shape, false);
         self.place(dtype, modes, |stage| stage.value(dtype, values))
     }
 
     /// A view to write, in a buffer full of a marker. A bool has no spare value, so its marker is random.
     pub fn output(&mut self, dtype: Dtype, shape: &[usize]) -> Placed {
-        let modes = self.modes(shape, false, true);
+        let modes = self.modes(shape, false);
         self.place(dtype, modes, |stage| match dtype {
             Dtype::Bool => stage.value(dtype, Values::Plain),
             _ => round(dtype, Value::Int(-77)),
@@ -298,7 +298,7 @@ impl Stage {
         self.note("policy", (non_negative, out_of_range));
         let (extent, skewed) = (extent as i128, self.one_in(3));
         let lowest = if non_negative || dtype == Dtype::U32 { 0 } else { -extent };
-        let modes = self.modes(shape, true, true);
+        let modes = self.modes(shape, true);
         let placed = self.place(dtype, modes, |stage| {
             let index = match out_of_range {
                 OutOfRange::Skip | OutOfRange::Clamp if extent == 0 || stage.one_in(6) => {

@@ -1,7 +1,7 @@
-//! Explaining, preparing and timing launches.
+//! Explaining, preparing, timing and tuning launches.
 
 use cosize::ops::{self, Reduction};
-use cosize::{Error, Gpu, Options, Result, Tensor};
+use cosize::{Error, Gpu, Options, Profile, Result, Tensor};
 use cosize_tests::{adapter, executors, open, tabulate, vector};
 
 #[test]
@@ -90,5 +90,24 @@ fn tune_tries_other_schedules_and_leaves_the_kernel_its_own() -> Result<()> {
     }
     assert_eq!(out.to_vec()?, [42; 4096]);
     assert!(double::explain(&gpu, &x, &out)?.contains("tile(n = 3)"));
+    Ok(())
+}
+
+#[test]
+fn a_handle_that_outlives_export_or_tune_plans_for_its_own_device() -> Result<()> {
+    let gpu = adapter();
+    let (x, mut out) = (vector(&gpu, &[21; 4096]), vector(&gpu, &[0; 4096]));
+    let (mut total, mut handles) = (Tensor::<i32>::zeros(&gpu, &[])?, Vec::new());
+    let mut launch = |gpu: &Gpu| {
+        handles.push(gpu.clone());
+        double::launch(gpu, &x, &mut out)
+    };
+    gpu.export(Profile::BrowserSubgroups, &mut launch)?;
+    gpu.tune(&mut launch)?;
+    for handle in handles {
+        assert_eq!(double::explain(&handle, &x, &out)?, double::explain(&gpu, &x, &out)?);
+        ops::reduce(&handle, &out, &[0], Reduction::Sum, &mut total)?;
+        assert_eq!(total.item()?, 42 * 4096);
+    }
     Ok(())
 }

@@ -82,6 +82,43 @@ fn recorded_launches_run_in_order_with_the_encoders_own_commands() -> Result<()>
 }
 
 #[test]
+fn earlier_launches_come_before_a_recording_and_do_not_depend_on_it() -> Result<()> {
+    let (gpu, device, queue) = own_device(wgpu::Limits::default());
+    let (mut x, mut y) = (vector(&gpu, &[0]), vector(&gpu, &[0]));
+    let mut encoder = device.create_command_encoder(&Default::default());
+    ops::fill(&gpu, 1, &mut x)?;
+    gpu.record(&mut encoder, |gpu| ops::copy(gpu, &x, &mut y))?;
+    queue.submit([encoder.finish()]);
+    assert_eq!(y.item()?, 1);
+
+    ops::fill(&gpu, 2, &mut x)?;
+    gpu.record(&mut device.create_command_encoder(&Default::default()), |gpu| ops::copy(gpu, &x, &mut y))?;
+    assert_eq!((x.item()?, y.item()?), (2, 1));
+    Ok(())
+}
+
+#[test]
+fn recording_alone_submits_nothing() -> Result<()> {
+    let (gpu, device, queue) = own_device(wgpu::Limits::default());
+    // wgpu numbers its submissions, and shows the number only in print.
+    let submit = || {
+        format!("{:?}", queue.submit([]))
+            .matches(char::is_numeric)
+            .collect::<String>()
+            .parse::<u64>()
+            .unwrap()
+    };
+    let (before, mut encoder) = (submit(), device.create_command_encoder(&Default::default()));
+    gpu.record(&mut encoder, |gpu| {
+        let (updates, indices, mut target) =
+            (vector(gpu, &[1.0_f32; 3]), vector(gpu, &[1, 0, 1]), vector(gpu, &[0.0; 2]));
+        (0..100).try_for_each(|_| ops::scatter(gpu, &updates, &indices, 0, Reduction::Mean, &mut target))
+    })?;
+    assert_eq!(submit(), before + 1);
+    Ok(())
+}
+
+#[test]
 fn a_recording_reports_its_index_errors() -> Result<()> {
     let gpu = adapter();
     let (device, queue) = (gpu.device().unwrap(), gpu.queue().unwrap());
@@ -124,7 +161,7 @@ fn several_devices_work_side_by_side_and_outlive_one_another() -> Result<()> {
         }
     }
     devices.remove(0).1.destroy();
-    assert!(bins[0].to_vec().is_err());
+    assert_eq!(bins[0].to_vec(), Err(Error::DeviceLost));
     assert_eq!([bins[1].to_vec()?, bins[2].to_vec()?], [[4, 4], [6, 6]]);
     Ok(())
 }
