@@ -172,9 +172,11 @@ impl Parse for Request {
 }
 
 /// A macro call, valid as an item or an expression, that looks up `paths` and then expands to what the
-/// `continuation` of that name makes of `payload` and the definitions. `lib.rs` lists the continuations.
+/// `continuation` of that name makes of `payload` and those definitions, after the ones already `found`.
+/// `lib.rs` lists the continuations.
 pub(crate) fn gather(
     continuation: &str,
+    found: Imports,
     paths: impl IntoIterator<Item = Path>,
     payload: TokenStream,
 ) -> TokenStream {
@@ -184,13 +186,7 @@ pub(crate) fn gather(
             wanted.push(path);
         }
     }
-    Request {
-        continuation: Ident::new(continuation, Span::call_site()),
-        payload,
-        found: Imports::default(),
-        wanted,
-    }
-    .ask()
+    Request { continuation: Ident::new(continuation, Span::call_site()), payload, found, wanted }.ask()
 }
 
 /// Expands a payload, given the definitions that were gathered for it.

@@ -6,6 +6,7 @@ mod kernel;
 mod layout;
 
 use proc_macro::TokenStream;
+use proc_macro2::Span;
 
 /// What a macro goes on with once the definitions of its names are gathered.
 const CONTINUATIONS: &[(&str, import::Continuation)] = &[
@@ -74,6 +75,12 @@ pub fn monoid(options: TokenStream, item: TokenStream) -> TokenStream {
 #[proc_macro]
 pub fn __resume(input: TokenStream) -> TokenStream {
     finish(import::resume(input.into(), CONTINUATIONS))
+}
+
+/// An error on the tokens from `first` to `last`. Stable Rust cannot join spans, but an error covers what it is given.
+fn error_between(first: Span, last: Span, message: impl std::fmt::Display) -> syn::Error {
+    let [first, last] = [first, last].map(|span| syn::Ident::new("_", span));
+    syn::Error::new_spanned(quote::quote!(#first #last), message)
 }
 
 fn finish(expansion: syn::Result<proc_macro2::TokenStream>) -> TokenStream {

@@ -76,7 +76,7 @@ fn kernels() -> [Seed; 5] {
             kernel,
             quote!(),
             quote! {
-                fn merges(x: In<f32, E>, to: In<Index<N>, E>, high: InOut<f32, N>, at: InOut<u32, N>, count: InOut<i16, N>, scale: f32) {
+                fn merges(x: In<f32, E>, to: In<Index<N>, E>, high: InOut<f32, N>, at: InOut<u32, N>, mut count: InOut<i16, N>, mut scale: f32) {
                     for e in grid(E) {
                         (high[to[e]], at[to[e]]).merge(best, Best { value: (x[e] * scale).round().powi(-2), at: e });
                         if e > 0 && x[e - 1] < f32::from_bits(0x3f80_0000) { count[to[e]].merge_unordered(sum, -1); }

@@ -75,7 +75,11 @@ impl Graph {
 
     /// The value of `node`, if it is known at build time.
     pub fn constant(&self, node: Node) -> Option<Scalar> {
-        let constant = *self.constants.get(&node)?;
+        let constant = match (self.op(node), self.working_type(node)) {
+            // A float literal may have been given its type since it was made.
+            (&Op::Literal(scalar), Some(_)) => scalar,
+            _ => *self.constants.get(&node)?,
+        };
         // A static loop's variable stays constant when it turns out to have a generic type.
         Some(self.working_type(node).map_or(constant, |dtype| constant.cast(dtype)))
     }

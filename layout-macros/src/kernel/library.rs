@@ -36,8 +36,9 @@ impl<'a> Library<'a> {
 
     /// If some names were missing, the macro call that fetches them and then expands `payload` again.
     pub fn request(&self, continuation: &str, payload: &TokenStream) -> Option<TokenStream> {
-        let paths = self.imports.0.iter().map(|(path, _)| path).chain(&self.missing).cloned();
-        (!self.missing.is_empty()).then(|| import::gather(continuation, paths, payload.clone()))
+        let gather =
+            || import::gather(continuation, self.imports.clone(), self.missing.clone(), payload.clone());
+        (!self.missing.is_empty()).then(gather)
     }
 
     fn import(&mut self, path: &Path) -> Outcome<&'a import::Definition> {

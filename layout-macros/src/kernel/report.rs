@@ -4,8 +4,8 @@ use std::collections::HashSet;
 use std::fmt::Display;
 
 use cosize_codegen::ir::Location;
-use proc_macro2::{Ident, Span, TokenStream};
-use quote::{ToTokens, quote};
+use proc_macro2::{Span, TokenStream};
+use quote::ToTokens;
 
 /// The reason has been recorded, so whatever depends on the failed part stays quiet.
 #[derive(Clone, Copy, Debug)]
@@ -65,8 +65,7 @@ impl Report {
 
     pub fn error(&mut self, site: impl Into<Site>, message: impl Display) -> Reported {
         let Site(first, last) = site.into();
-        let [first, last] = [first, last].map(|span| Ident::new("_", span));
-        self.add(syn::Error::new_spanned(quote!(#first #last), message))
+        self.add(crate::error_between(first, last, message))
     }
 
     pub fn locate(&mut self, site: impl Into<Site>) -> Location {

@@ -70,7 +70,8 @@ impl Evaluator<'_> {
                 );
             }
             let binding = param.map_or(Binding::Broken, |param| self.parameter_value(param));
-            let mutable = matches!(&*input.pat, Pat::Ident(name) if name.mutability.is_some());
+            // Only a value can be assigned as a whole, so on a tensor or an extent `mut` means nothing.
+            let mutable = matches!((&*input.pat, &binding), (Pat::Ident(name), Binding::Value(_)) if name.mutability.is_some());
             self.declare(syntax::name(name), binding, mutable);
         }
         declared

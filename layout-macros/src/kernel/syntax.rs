@@ -20,6 +20,11 @@ pub fn name(ident: &Ident) -> String {
     ident.unraw().to_string()
 }
 
+/// Such a name is taken for an axis or a type parameter, whose errors say more than a failed import's.
+pub fn is_one_letter(name: &str) -> bool {
+    name.chars().count() == 1
+}
+
 pub fn member_name(member: &syn::Member) -> String {
     match member {
         syn::Member::Named(ident) => name(ident),
@@ -101,9 +106,13 @@ pub fn subpatterns(pattern: &Pat) -> Vec<&Pat> {
 /// Refuses tokens that nest too deeply to parse.
 pub fn check_nesting(tokens: TokenStream) -> syn::Result<()> {
     fn descend(tokens: TokenStream, brackets: usize, outer: usize) -> syn::Result<()> {
-        let (mut run, mut angles, mut after_block) = (outer, 0_usize, false);
+        let (mut run, mut angles, mut after_block, mut after_pound) = (outer, 0_usize, false, false);
         for token in tokens {
-            run += 1;
+            // Attributes form a list, which does not nest, and each line of documentation is one.
+            let is_pound = matches!(&token, TokenTree::Punct(punct) if punct.as_char() == '#');
+            let is_attribute = after_pound && matches!(&token, TokenTree::Group(_));
+            run += usize::from(!is_pound && !is_attribute);
+            after_pound = is_pound;
             match &token {
                 TokenTree::Punct(punct) => match punct.as_char() {
                     ';' => (run, angles) = (outer, 0),

@@ -3,26 +3,34 @@
 use std::collections::HashMap;
 
 use cosize_codegen::arena::Arena;
+use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::*;
 use cosize_codegen::scalar::Scalar;
 
 use super::graph::{Node, fold};
 
-/// Turns arithmetic on constants into literals. Gives each value's constant, by position.
-pub fn fold_constants(kernel: &mut Kernel) -> Vec<Option<Scalar>> {
+/// Each value's constant, by position. Every generic that admits the `sample` type stands for it.
+pub fn constants(kernel: &Kernel, sample: Option<Dtype>) -> Vec<Option<Scalar>> {
+    let sampled = |generic| sample.filter(|&dtype| kernel.generics[generic].bound.admits(dtype));
     let mut constants: Vec<Option<Scalar>> = Vec::with_capacity(kernel.values.len());
-    for node in kernel.values.ids() {
-        let value = &mut kernel.values[node];
-        let constant = match value.ty {
-            Type::Concrete(dtype) => fold(&value.op, dtype, |operand| constants[operand.index()]),
-            _ => None,
+    for (_, value) in kernel.values.iter() {
+        let dtype = match value.ty {
+            Type::Concrete(dtype) => Some(dtype),
+            Type::Generic(generic) => sampled(generic),
+            Type::Accumulator(generic) => sampled(generic).map(Dtype::accumulator),
         };
-        if let Some(constant) = constant {
-            value.op = Op::Literal(constant);
-        }
-        constants.push(constant);
+        constants.push(dtype.and_then(|dtype| fold(&value.op, dtype, |operand| constants[operand.index()])));
     }
     constants
+}
+
+/// Turns arithmetic on constants into literals.
+pub fn fold_constants(kernel: &mut Kernel) {
+    for (node, constant) in kernel.values.ids().zip(constants(kernel, None)) {
+        if let Some(constant) = constant {
+            kernel.values[node].op = Op::Literal(constant);
+        }
+    }
 }
 
 /// Keeps one of each value that is used, in the same order.

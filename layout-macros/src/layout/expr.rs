@@ -121,9 +121,11 @@ fn value_of(path: &Path, definition: Option<&Definition>) -> syn::Result<Option<
     if let Some(value) = printed_value(definition) {
         return Ok(Some(value));
     }
-    syn::parse2::<syn::ItemConst>(definition.tokens.clone())
-        .and_then(|constant| {
-            LayoutExpr::new(constant.expr.to_token_stream(), false)?.evaluate(&definition.imports)
-        })
-        .map_err(|_| unusable())
+    let constant = syn::parse2::<syn::ItemConst>(definition.tokens.clone()).map_err(|_| unusable())?;
+    let value = LayoutExpr::new(constant.expr.to_token_stream(), false)
+        .and_then(|expr| expr.evaluate(&definition.imports));
+    value.map_err(|_| {
+        let message = "a constant in a layout must be made of integers, other such constants and `+ - * / %`";
+        syn::Error::new_spanned(path, message)
+    })
 }

@@ -20,7 +20,7 @@ use crate::import::{self, Imports};
 pub(crate) fn layout(input: TokenStream) -> syn::Result<TokenStream> {
     let expr = LayoutExpr::new(input.clone(), true)?;
     if expr.names().next().is_some() {
-        return Ok(import::gather("layout", expr.names().cloned(), input));
+        return Ok(import::gather("layout", Imports::default(), expr.names().cloned(), input));
     }
     expand(&expr, &Imports::default())
 }

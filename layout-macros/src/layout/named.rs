@@ -117,7 +117,7 @@ pub(crate) fn layouts(input: TokenStream) -> TokenStream {
             earlier.0.push((named.name.into(), definition));
             output.extend(items);
         } else {
-            let gather = import::gather("layouts", names, named.to_token_stream());
+            let gather = import::gather("layouts", Imports::default(), names, named.to_token_stream());
             output.extend(quote!(#(#conditions)* #gather));
         }
     }

@@ -158,10 +158,7 @@ impl Source {
         let (Some((_, [first, _])), Some((_, [_, last]))) = (first, last) else {
             return syn::Error::new(Span::call_site(), message);
         };
-        // Stable Rust cannot join spans, but an error covers the tokens that it is given.
-        let ends: TokenStream =
-            [first, last].into_iter().map(|&span| TokenTree::from(Ident::new("_", span))).collect();
-        syn::Error::new_spanned(ends, message)
+        crate::error_between(*first, *last, message)
     }
 
     fn write(&mut self, text: &str, spans: [Span; 2]) {

@@ -1,6 +1,7 @@
 //! The elements of tensors, and the runs of segments.
 
 use cosize_codegen::arena::Id;
+use cosize_codegen::check::Problem;
 use cosize_codegen::ir::{Access, Axis, Bound, Kernel, Loop, Op, Param, Role, Statement, Subscript};
 use cosize_codegen::scalar::Binary;
 use proc_macro2::Span;
@@ -75,7 +76,7 @@ impl Evaluator<'_> {
             Tree::Group(Shape::Tuple, parts) => parts.to_vec(),
             single => vec![single],
         };
-        let Param { name, shape, .. } = self.graph.kernel.params[param].clone();
+        let Param { name, shape, role, .. } = self.graph.kernel.params[param].clone();
         if positions.len() != shape.len() {
             let axes: Vec<_> = shape.iter().map(|&axis| self.axis_name(axis)).collect();
             let (axes, given) = (axes.join(", "), positions.len());
@@ -91,6 +92,11 @@ impl Evaluator<'_> {
         all(positions.iter().zip(shape).enumerate().map(|(at, (position, axis))| {
             let site = sites.get(at).filter(|_| sites.len() == positions.len()).unwrap_or(&written);
             let position = self.as_scalar(position, site)?;
+            // A read finds the writes before it by their subscripts, as those are known now.
+            let finds_writes = role.is_writable() || matches!(role, Role::Index { distinct: true, .. });
+            if finds_writes && self.graph.constant(position).is_none() {
+                self.assume_varying(position, Site::of(site));
+            }
             self.subscript(&name, axis, position, site)
         }))
     }
@@ -146,12 +152,9 @@ impl Evaluator<'_> {
                 let holds = stored.access.guard.filter(|guard| !self.guards.contains(guard));
                 earlier.extend(self.is_same_element(&stored.access, access).then_some((holds, stored.value)));
             } else if !self.graph.kernel.are_apart(&stored.access, access) {
-                let name = &self.graph.kernel.params[access.param].name;
-                let message = format!(
-                    "an earlier loop has written `{name}`, and a kernel cannot read that back; \
-                     compute the value again, or read it in a second kernel"
-                );
-                return self.fail(site, message);
+                // Only the text says that this read comes later, unless its subscripts name a later loop.
+                let tensor = self.graph.kernel.params[access.param].name.clone();
+                return self.fail(site, Problem::ReadsBack { tensor });
             }
         }
         let certain = earlier.iter().rposition(|(holds, _)| holds.is_none());

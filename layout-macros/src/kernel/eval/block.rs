@@ -90,7 +90,7 @@ impl Evaluator<'_> {
         let to = self.library.layout(&options.to, &mut self.report);
         let via = options.via.map(|via| self.library.staging(&via, &mut self.report)).transpose();
         let (value, to, via) = (value?, to?, via?);
-        if self.scope.uses.is_some() || value.leaves().is_empty() {
+        if self.in_helper() || value.leaves().is_empty() {
             return self
                 .fail(attribute, "`#[restage]` is for a `let` that has a value, in the kernel itself");
         }

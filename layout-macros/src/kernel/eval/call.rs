@@ -7,7 +7,7 @@ use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, 
 
 use super::{Evaluator, Hosting, Scope, Val};
 use crate::kernel::definition::Definition;
-use crate::kernel::infer::{Need, Ty};
+use crate::kernel::infer::{Kind, Need, Ty};
 use crate::kernel::report::{Outcome, Reported, Site, all, counted};
 use crate::kernel::syntax;
 use crate::kernel::tree::Tree;
@@ -161,11 +161,7 @@ impl Evaluator<'_> {
         let inputs = self.typed_inputs(function)?;
         let types = all(inputs.iter().map(|input| self.ty(&input.ty)))?;
         all(types.iter().zip(&arguments).map(|(ty, (value, site))| self.unify(ty, value, *site)))?;
-        // A type argument that misses its bound is reported at the call, and not again from the body.
-        let misses = |(&(_, ty), &bound): (&(String, Ty), &Bound)| matches!(self.graph.types.resolve(ty), Ty::Known(known) if !self.graph.kernel.meets(known, bound));
-        if self.scope.types.iter().zip(&self.scope.bounds).any(misses) {
-            return Err(Reported);
-        }
+        self.check_type_arguments()?;
         all(inputs.iter().zip(arguments).map(|(input, (value, _))| self.bind(&input.pat, Ok(value))))?;
         let ReturnType::Type(_, output) = &function.sig.output else {
             return self
@@ -178,6 +174,26 @@ impl Evaluator<'_> {
             None => self.unify(&expected, &value, output)?,
         }
         Ok(value)
+    }
+
+    /// A type argument that misses its bound is reported at the call, and not again from the body.
+    fn check_type_arguments(&mut self) -> Outcome<()> {
+        let mut arguments =
+            self.scope.types.iter().map(|&(_, ty)| self.graph.types.resolve(ty)).zip(&self.scope.bounds);
+        let missed = arguments.find(|&(ty, &bound)| match ty {
+            Ty::Known(known) => !self.graph.kernel.meets(known, bound),
+            // The body would be evaluated with the methods of integers.
+            Ty::Open(_) => bound == Bound::Float && self.graph.types.kind(ty) == Some(Kind::IntegerLiteral),
+        });
+        match missed {
+            None => Ok(()),
+            // The demand that came with the type reports it.
+            Some((Ty::Known(_), _)) => Err(Reported),
+            Some(_) => self.fail(
+                self.report.site(self.scope.caller.unwrap_or_default()),
+                "this needs a float, but is given an integer; a float literal has a point, as in `2.0`",
+            ),
+        }
     }
 
     pub fn typed_inputs<'f>(&mut self, function: &'f ItemFn) -> Outcome<Vec<&'f syn::PatType>> {

@@ -8,7 +8,7 @@ use quote::ToTokens;
 use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprStruct, ExprUnary, Lit, UnOp};
 
-use super::types::Demand;
+use super::demands::Demand;
 use super::{Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Kind, Need, Ty};

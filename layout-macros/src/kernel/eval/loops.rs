@@ -7,7 +7,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprClosure, ExprForLoop, ExprMethodCall, ExprRange, Pat, RangeLimits, Token};
 
 use super::access::segment_axes;
-use super::{Binding, Evaluator, MAX_STEPS, Val};
+use super::{Binding, Evaluator, Hosting, MAX_STEPS, Val};
 use crate::kernel::infer::Ty;
 use crate::kernel::report::{Outcome, Reported, Site, all, listed};
 use crate::kernel::syntax::{self, bare};
@@ -87,7 +87,7 @@ impl Evaluator<'_> {
 
     fn domain(&mut self, expr: &Expr) -> Outcome<Domain> {
         let site = Site::of(expr);
-        if self.scope.uses.is_some() || self.library.is_defining() {
+        if self.in_helper() {
             return self.fail(site, "a helper works on values, and has no axes; write `for j in 0..4`, or move this loop into the kernel");
         }
         if let Some(run) = self.run(expr) {
@@ -109,9 +109,7 @@ impl Evaluator<'_> {
                 return Err(Reported);
             }
             (Some(Binding::Value(_)), _) => self.fixed_axis(expr)?,
-            (_, other) if syntax::as_ident(other).is_none() && !matches!(other, Expr::Range(_)) => {
-                self.fixed_axis(expr)?
-            }
+            (_, other) if may_be_constant(other) => self.fixed_axis(expr)?,
             _ => {
                 let axes = self
                     .scope
@@ -121,7 +119,8 @@ impl Evaluator<'_> {
                 let axes = listed(axes.map(|axis| &axis.name));
                 return self.fail(
                     site,
-                    format!("expected an axis, a literal extent or a segment; the kernel's axes are {axes}"),
+                    format!("expected an axis, a constant or a segment; the kernel's axes are {axes}, and a constant \
+                     of one letter is written in braces, as in `{{ K }}`"),
                 );
             }
         };
@@ -306,6 +305,14 @@ impl Evaluator<'_> {
                 _ => self.fail(source, ITERABLES),
             }),
         };
+        // In Rust an array is no iterator, and a step is a `usize`.
+        let is_rust = |call: &&ExprMethodCall| {
+            matches!(source, Expr::Range(_))
+                && call.args.iter().all(|step| matches!(bare(step), Expr::Lit(_)))
+        };
+        if !adapters.iter().all(is_rust) {
+            self.restrict(Hosting::Nowhere);
+        }
         match adapters.iter().fold(items, |items, call| self.adapt(items?, call)) {
             Ok(items) => items.into_iter().try_for_each(|item| self.body(each, Ok(item))),
             Err(Reported) => self.body(each, Err(Reported)),
@@ -352,6 +359,14 @@ impl Evaluator<'_> {
             },
             _ => self.fail(&call.method, "a static loop has `.rev()` and `.step_by(n)`; write `for j in 0..4`, and subscript the array"),
         }
+    }
+}
+
+/// Whether an extent that is nothing in scope is worth evaluating. One letter is more likely a wrong axis.
+fn may_be_constant(extent: &Expr) -> bool {
+    match syntax::as_ident(extent).map(syntax::name) {
+        Some(name) => name.starts_with(char::is_uppercase) && !syntax::is_one_letter(&name),
+        None => !matches!(extent, Expr::Range(_)),
     }
 }
 

@@ -19,8 +19,7 @@ const INTEGER: Need = Need::Meets(Bound::Integer);
 
 fn unary(name: &str) -> Option<(Unary, Need)> {
     Some(match name {
-        "abs" => (Unary::Abs, Need::Signed),
-        "wrapping_abs" => (Unary::Abs, Need::Signed),
+        "abs" | "wrapping_abs" => (Unary::Abs, Need::Signed),
         "wrapping_neg" => (Unary::Neg, INTEGER),
         "is_nan" => (Unary::IsNan, ANY),
         "count_ones" => (Unary::CountOnes, INTEGER),

@@ -7,6 +7,8 @@ mod access;
 mod block;
 mod call;
 mod constants;
+mod decisions;
+mod demands;
 mod derived;
 mod expr;
 mod loops;
@@ -21,13 +23,13 @@ use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::ir::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
-use cosize_codegen::scalar::Scalar;
 use proc_macro2::Span;
 
 use self::access::Stored;
 pub use self::access::axis_of;
+use self::decisions::Decision;
+use self::demands::Obligation;
 pub use self::monoid::BUILTINS;
-use self::types::Obligation;
 use super::definition::{Definition, Uses};
 use super::graph::{Graph, Node};
 use super::infer::Ty;
@@ -113,8 +115,7 @@ pub struct Evaluator<'a> {
     obligations: Vec<Obligation>,
     /// Pairs of an open type and its accumulator.
     accumulators: Vec<(Ty, Ty, Site)>,
-    /// The constants that chose a branch, an element or a bound.
-    decisions: Vec<(Node, i128, Site)>,
+    decisions: Vec<Decision>,
     in_constant: bool,
     steps: usize,
     depth: usize,
@@ -147,14 +148,9 @@ impl<'a> Evaluator<'a> {
         self.settle_types(complete);
         let mut kernel = self.graph.into_kernel();
         kernel.body = self.block;
-        let constants = tidy::fold_constants(&mut kernel);
-        for (node, assumed, site) in self.decisions.into_iter().filter(|_| complete) {
-            if constants[node.index()].is_some_and(|exact| exact != Scalar::from_int(exact.dtype(), assumed))
-            {
-                let message =
-                    "this constant overflows the type that it is later given; give its literals a suffix";
-                self.report.error(site, message);
-            }
+        tidy::fold_constants(&mut kernel);
+        if complete {
+            decisions::verify(&kernel, &self.decisions, &mut self.report);
         }
         tidy::compact(&mut kernel);
         (kernel, self.report, self.library)
@@ -194,6 +190,11 @@ impl<'a> Evaluator<'a> {
     pub fn at(&mut self, site: impl Into<Site>) -> Location {
         self.graph.here = self.scope.caller.unwrap_or_else(|| self.report.locate(site));
         self.graph.here
+    }
+
+    /// Whether this is a `#[device]` or `#[monoid]` item, where it is written or inlined.
+    fn in_helper(&self) -> bool {
+        self.scope.uses.is_some() || self.library.is_defining()
     }
 
     fn restrict(&mut self, hosting: Hosting) {
@@ -255,13 +256,6 @@ impl<'a> Evaluator<'a> {
             return self.fail(site, message);
         }
         self.spend(size)
-    }
-
-    /// The value of an integer or bool that is known now, on which the shape of the IR is about to depend.
-    fn decide(&mut self, node: Node, site: impl Into<Site>) -> Option<i128> {
-        let value = self.graph.constant(node).filter(|constant| !constant.dtype().is_float())?.int();
-        self.decisions.push((node, value, site.into()));
-        Some(value)
     }
 
     /// The `#[device]` or `#[monoid]` item at `path`.

@@ -123,7 +123,7 @@ impl Evaluator<'_> {
             syn::ReturnType::Type(_, ty) if function.sig.inputs.len() == 2 => self.ty(ty),
             _ => self.fail(
                 &function.sig,
-                "a monoid takes two values of one type and returns that type, as in `fn(a: S, b: S) -> S`",
+                "a monoid takes two values of one type and returns that type, as in `fn(a: f32, b: f32) -> f32`",
             ),
         }
     }

@@ -126,7 +126,7 @@ fn static_loops_sort_an_array() {
         x.chunks_mut(5).for_each(<[i32]>::sort);
         assert_eq!(y.to_vec()?, x);
         let four = Tensor::zeros(gpu, &[37, 4])?;
-        assert!(sort::launch(gpu, &four, &mut y).is_err());
+        refused(sort::launch(gpu, &four, &mut y), &["5 in the kernel, but 4 in `x`"]);
         Ok(())
     });
 }
@@ -193,6 +193,41 @@ fn constant_arithmetic_wraps_as_it_does_at_run_time() {
         let mut y = Tensor::zeros(gpu, &[4])?;
         constants::launch(gpu, &mut y)?;
         assert_eq!(y.to_vec()?, [22, 15, 255, 7]);
+        Ok(())
+    });
+}
+
+#[test]
+fn parameters_may_be_mut() {
+    #[kernel]
+    fn cap(mut limit: i32, mut count: Extent<N>, mut y: InOut<i32, N>) {
+        if limit < 0 {
+            limit = -limit;
+        }
+        for n in grid(count) {
+            y[n] = y[n].min(limit);
+        }
+    }
+    everywhere(|gpu| {
+        let mut y = vector(gpu, &[1, 9, 4]);
+        cap::launch(gpu, -4, 3, &mut y)?;
+        assert_eq!(y.to_vec()?, [1, 4, 4]);
+        Ok(())
+    });
+}
+
+#[test]
+fn float_constants_choose_branches_and_elements() {
+    #[kernel]
+    fn halfway(y: InOut<i32, 3>, seen: Out<i32, ()>) {
+        const SHARE: f32 = 0.5;
+        y[1] = 7;
+        seen[()] = if SHARE > 1.0 { y[3] } else { y[(SHARE * 3.0) as u32] };
+    }
+    everywhere(|gpu| {
+        let (mut y, mut seen) = (vector(gpu, &[0; 3]), Tensor::zeros(gpu, &[])?);
+        halfway::launch(gpu, &mut y, &mut seen)?;
+        assert_eq!(seen.item()?, 7);
         Ok(())
     });
 }

@@ -53,7 +53,7 @@ fn a_bad_index_can_be_seen_and_filled() {
             (vec![7, 99, 7, 99, 5], vec![false, true, false, true, false])
         );
         take::launch(gpu, &table, &ids, 99, &mut y, &mut bad)?;
-        assert!(y.to_vec().unwrap_err().to_string().contains("take"));
+        refused(y.to_vec(), &["kernel `take`", "extent 3", "`ids`"]);
         Ok(())
     });
 }
@@ -75,9 +75,8 @@ fn a_computed_subscript_is_checked() {
             y.to_vec()
         };
         assert_eq!(run(2, 3)?, [3, 4, 5]);
-        for (shift, count, index) in [(-1, 3, "-1"), (1 << 32, 1, "4294967296"), (0, 6, "5")] {
-            let error = run(shift, count).unwrap_err().to_string();
-            assert!(error.contains(index), "{error}");
+        for (shift, count, index) in [(-1, 3, -1_i64), (1 << 32, 1, 1 << 32), (0, 6, 5)] {
+            refused(run(shift, count), &[&format!("index {index} "), "extent 5"]);
         }
         Ok(())
     });

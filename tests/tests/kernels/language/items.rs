@@ -195,3 +195,23 @@ fn a_generic_helper_works_at_each_type_it_admits() {
         Ok(())
     });
 }
+
+#[test]
+fn a_constant_is_an_extent() {
+    #[device]
+    const TAPS: u32 = 4;
+
+    #[kernel]
+    fn windows(x: In<i32, N>, long: Out<i32, M>, short: Out<i32, M>) {
+        for m in grid(M) {
+            long[m] = reduce(sum, TAPS, |j| x[m + j]);
+            short[m] = reduce(sum, { K }, |j| x[m + j]);
+        }
+    }
+    everywhere(|gpu| {
+        let (mut long, mut short) = (Tensor::zeros(gpu, &[2])?, Tensor::zeros(gpu, &[2])?);
+        windows::launch(gpu, &vector(gpu, &[1, 2, 4, 8, 16]), &mut long, &mut short)?;
+        assert_eq!((long.to_vec()?, short.to_vec()?), (vec![15, 30], vec![7, 14]));
+        Ok(())
+    });
+}

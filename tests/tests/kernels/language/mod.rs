@@ -9,7 +9,7 @@ mod maths;
 mod schedules;
 
 use cosize::{Element, Gpu, Result};
-use cosize_tests::vector;
+use cosize_tests::{refused, vector};
 
 /// Runs `test` on the CPU executor, the adapter and the portable profile.
 fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {

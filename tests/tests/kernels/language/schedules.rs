@@ -26,6 +26,7 @@ macro_rules! transpose {
     };
 }
 
+transpose!(plain, (32, 32) : (32, 1));
 transpose!(swizzled, STAGE);
 transpose!(padded, (32, 32) : (33, 1));
 transpose!(searched, auto);
@@ -37,13 +38,27 @@ fn a_restage_keeps_every_value() {
         let expected = (0..69).flat_map(|n| (0..37).map(move |m| (m, n)));
         let expected: Vec<_> =
             expected.map(|(m, n)| x[m * 69 + n] + (x[m * 69 + n] & 1) * m as i32).collect();
-        for launch in [swizzled::launch, padded::launch, searched::launch] {
+        for launch in [plain::launch, swizzled::launch, padded::launch, searched::launch] {
             let mut y = Tensor::zeros(gpu, &[69, 37])?;
             launch(gpu, &Tensor::from_slice(gpu, &x, &[37, 69])?, &mut y)?;
             assert_eq!(y.to_vec()?, expected);
         }
         Ok(())
     });
+}
+
+#[test]
+fn the_layout_of_shared_memory_decides_the_bank_conflicts() -> Result<()> {
+    let gpu = Gpu::cpu();
+    let (x, y) = (Tensor::zeros(&gpu, &[64, 96])?, Tensor::zeros(&gpu, &[96, 64])?);
+    let explains = [plain::explain, swizzled::explain, padded::explain, searched::explain];
+    for (explain, is_free) in explains.into_iter().zip([false, true, true, true]) {
+        let account = explain(&gpu, &x, &y)?;
+        let line =
+            account.lines().find(|line| line.contains("bank conflicts")).expect("a restage is explained");
+        assert_eq!(line.contains(" 1-way writing, 1-way reading"), is_free, "{line}");
+    }
+    Ok(())
 }
 
 #[test]
@@ -81,7 +96,8 @@ fn a_parameter_fixes_its_blocks() {
         unblock::launch(gpu, &blocked, &mut y)?;
         let offsets = (0..10).flat_map(|m| (0..21).map(move |n| m % 2 * 3 + m / 2 * 42 + n % 3 + n / 3 * 6));
         assert_eq!(y.to_vec()?, offsets.map(|at| data[at]).collect::<Vec<_>>());
-        assert!(unblock::launch(gpu, &Tensor::from_slice(gpu, &data, &[10, 21])?, &mut y).is_err());
+        let plain = Tensor::from_slice(gpu, &data, &[10, 21])?;
+        refused(unblock::launch(gpu, &plain, &mut y), &["(2,3):(3,1)", "(10,21):(21,1)"]);
         Ok(())
     });
 }

@@ -102,6 +102,51 @@ fn uses(f: f32, u: u32) {
     let Pair { low, high } = f;
 }
 
+#[device]
+const NO_INDEX: u32 = 0;
+
+#[device]
+fn max(a: f32, b: f32) -> f32 {
+    a
+}
+
+#[monoid(associative, identity = 0.0)]
+fn unknown_option(a: f32, b: f32) -> f32 {
+    a
+}
+
+#[device]
+struct Borrowed {
+    value: &'static f32,
+}
+
+#[device]
+fn undeclared(x: T) -> f32 {
+    1.0
+}
+
+#[device]
+fn restages(x: f32) -> f32 {
+    #[restage(to = TILE)]
+    let y = x;
+    y
+}
+
+#[device]
+struct Point(f32, f32);
+
+#[kernel]
+fn arguments(f: f32, u: u32) {
+    let a = half::<2>(f);
+    let b = Point(f);
+    let c = Point(f, u);
+    let d = f32::from_bits(u, u);
+    let e = f.sqrt(f);
+    let g = f.clamp(f);
+    let h = f.powi(f);
+    let i = half(1);
+}
+
 fn main() {
     wrong_body(1.0);
 }

@@ -64,4 +64,46 @@ fn many_values(v: u32, y: Out<u32, ()>) {
     y[()] = hash;
 }
 
+#[kernel]
+fn large_tuple() {
+    let row = [0.0; 600];
+    let both = (row, row);
+}
+
+#[kernel]
+fn many_parameters(
+    _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8,
+    _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8,
+    _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8,
+    _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8,
+    _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8, _: u8,
+) {
+}
+
+macro_rules! long_sum {
+    ($($term:tt)*) => {
+        #[kernel]
+        fn many_tokens(v: u32) {
+            let a = v $(+ $term + $term + $term + $term + $term + $term + $term + $term + $term + $term)*;
+        }
+    };
+}
+
+long_sum!(1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7 8 9);
+
+#[kernel(tile(n = 2048), threads = (2048, 1) : (1, 0))]
+fn many_threads() {
+    for n in grid(4) {}
+}
+
+#[kernel(tile(n = 512), threads = (1, 512) : (0, 1))]
+fn many_values_for_a_thread() {
+    for n in grid(4) {}
+}
+
+#[kernel(tile(m = 1024, n = 1024), threads = (1, 1) : (0, 0))]
+fn large_tile() {
+    for (m, n) in grid(4, 4) {}
+}
+
 fn main() {}

@@ -122,4 +122,33 @@ fn restage_syntax(x: In<f32, (M, N)>) {
 #[kernel]
 fn data_layouts(#[layout(4 : 1)] x: In<f32, (M, N)>, #[layout((2, 3) : (1, 1))] y: Out<f32, (M, N)>) {}
 
+#[kernel(tile(n = 4), threads = 4 : 1)]
+fn one_mode() {
+    for n in grid(4) {}
+}
+
+#[kernel(tile(n = 4), threads = (4, 1) : (2, 0))]
+fn outside_the_tile() {
+    for n in grid(4) {}
+}
+
+#[kernel(tile(4), threads = (4, 1) : (1, 0))]
+fn unnamed_tile() {}
+
+#[cosize::device]
+const SHIFTED: u32 = 1 << 2;
+
+#[kernel(tile(n = SHIFTED), threads = (4, 1) : (1, 0))]
+fn unreadable_constant() {
+    for n in grid(4) {}
+}
+
+#[kernel(tile(m = 32, n = 32), threads = ALONG_ROW)]
+fn restage_offset(x: In<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        #[restage(to = ALONG_COL, via = offset(8, (32, 32) : (32, 1)))]
+        let shifted = x[(m, n)];
+    }
+}
+
 fn main() {}

@@ -87,4 +87,16 @@ fn reductions(x: In<f32, (M, N)>, y: InOut<f32, M>) {
     y.merge(sum, 1.0);
 }
 
+#[kernel]
+fn leftovers(x: In<f32, N>, count: u32) {
+    for j in 0..4 {
+        break;
+    }
+    let a = 1 + line!();
+    let b = [0; count];
+    for n in grid(0..4) {}
+    for n in grid(x) {}
+    for j in 7 {}
+}
+
 fn main() {}

@@ -85,4 +85,26 @@ fn undecided(x: f32) {
     let y = x as _;
 }
 
+#[kernel]
+fn late_generic<T: Number>(y: Out<T, ()>) {
+    let half = 1 / 2;
+    y[()] = if half > 0 { half } else { half + 1 };
+}
+
+#[kernel]
+fn late_subscript(y: InOut<f32, 2>, z: Out<f32, ()>) {
+    y[1] = 7.0;
+    z[()] = y[(2.0 * 0.5) as u32];
+}
+
+#[kernel]
+fn advice(x: In<f32, N>, u: u32) {
+    let a = 0.5 * u;
+    let b = u.into();
+    let c = u.clone();
+    let d = u32::PI;
+    let e = u.unsigned_abs();
+    let f = reduce(sum, N, |n| -> u32 { x[n] });
+}
+
 fn main() {}

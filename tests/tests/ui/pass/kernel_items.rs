@@ -54,6 +54,55 @@ pub fn midrange(x: In<f32, N>, unused: f32, y: Out<f32, ()>) {
 #[cosize::kernel]
 fn never_launched() {}
 
+#[cosize::device]
+const STEP: u32 = 2;
+
+// These are not Rust, so the host goes without them.
+#[cosize::device]
+fn backwards(digits: [u32; 3]) -> u32 {
+    let mut number = 0;
+    for digit in digits.rev() {
+        number = number * 10 + digit;
+    }
+    number
+}
+
+#[cosize::device]
+fn evens(mut total: u32) -> u32 {
+    for j in (0..6).step_by(STEP) {
+        total += j;
+    }
+    total
+}
+
+macro_rules! documented {
+    ($($line:literal)+) => {
+        $(#[doc = $line] #[doc = $line] #[doc = $line] #[doc = $line] #[doc = $line])+
+        #[cosize::kernel]
+        fn at_length() {}
+    };
+    (times_five $($line:literal)+) => { documented!($($line $line $line $line $line)+); };
+}
+
+// Three hundred lines of documentation are no long expression.
+documented!(times_five "a" "b" "c" "d" "e" "f" "g" "h" "i" "j" "k" "l");
+
+macro_rules! many_names {
+    ($($name:ident)+) => {
+        $(#[cosize::device] const $name: u32 = 1;)+
+
+        // The signature's names are not fetched again with the body's, which would pass the recursion limit.
+        #[cosize::kernel]
+        fn named(y: Out<u32, { 0 $(+ $name)+ }>) {
+            y[0] = STEP;
+        }
+    };
+}
+
+many_names!(
+    A0 A1 A2 A3 A4 A5 A6 A7 A8 A9 B0 B1 B2 B3 B4 B5 B6 B7 B8 B9 C0 C1 C2 C3 C4 C5 C6 C7 C8 C9 D0 D1 D2 D3 D4 D5 D6 D7 D8 D9
+);
+
 fn main() -> cosize::Result<()> {
     let gpu = cosize::Gpu::cpu();
     let x = cosize::Tensor::from_slice(&gpu, &[3.0, -1.0, 7.0], &[3])?;
