@@ -97,6 +97,7 @@ impl Evaluator<'_> {
         self.unify(&Tree::Leaf(expected), first, *site)?;
         let &Tree::Leaf(first) = first else { unreachable!("it has a scalar type") };
         if !from_bits {
+            self.not_constant();
             return self.scalar_method(name, first, &arguments[1..]).map(Tree::Leaf);
         }
         self.expect_count(1, arguments.len(), name)?;

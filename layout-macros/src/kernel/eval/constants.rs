@@ -52,9 +52,9 @@ impl Evaluator<'_> {
             None => self.scalar_named(in_consts.unwrap_or(owner), ident.span().into()),
         };
         if let Some(ty) = ty {
-            // Rust keeps the mathematical constants in `std::f32::consts`, and no others.
+            // Rust keeps the mathematical constants in `std::f32::consts`, and no others. Its `bool` has none.
             let is_mathematical = FLOATS[3..].iter().any(|(name, _)| name == last);
-            if is_mathematical != in_consts.is_some_and(|module| module.len() == 2) {
+            if is_mathematical != in_consts.is_some_and(|module| module.len() == 2) || ty == Ty::BOOL {
                 self.restrict(Hosting::Nowhere);
             }
             let root = match expr.qself.as_ref().map(|qself| syntax::bare_type(&qself.ty)) {

@@ -235,7 +235,7 @@ impl Evaluator<'_> {
             Expr::Tuple(tuple) => (Shape::Tuple, &tuple.elems, tuple.paren_token.span),
             Expr::Array(array) => (Shape::Array, &array.elems, array.bracket_token.span),
             Expr::Repeat(repeat) => {
-                let part = self.expr(&repeat.expr);
+                let part = self.expr(&repeat.expr).inspect(|part| self.copies(part));
                 return self.repeat(part, &repeat.len);
             }
             _ => unreachable!("called on aggregates"),

@@ -305,12 +305,13 @@ impl Evaluator<'_> {
                 _ => self.fail(source, ITERABLES),
             }),
         };
-        // In Rust an array is no iterator, and a step is a `usize`.
+        // In Rust an array is no iterator, a step is a `usize`, and only some ranges can be reversed after a step.
         let is_rust = |call: &&ExprMethodCall| {
             matches!(source, Expr::Range(_))
                 && call.args.iter().all(|step| matches!(bare(step), Expr::Lit(_)))
         };
-        if !adapters.iter().all(is_rust) {
+        let mut from_step = adapters.iter().skip_while(|call| call.method != "step_by");
+        if !adapters.iter().all(is_rust) || from_step.any(|call| call.method == "rev") {
             self.restrict(Hosting::Nowhere);
         }
         match adapters.iter().fold(items, |items, call| self.adapt(items?, call)) {

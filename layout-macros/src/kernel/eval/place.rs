@@ -32,13 +32,15 @@ enum Step {
 impl Evaluator<'_> {
     pub(super) fn read_expr(&mut self, expr: &Expr) -> Outcome<Val> {
         let place = self.place(expr)?;
-        let value = self.read(&place)?;
-        // A kernel copies every value, where Rust would move this one.
+        self.read(&place).inspect(|value| self.copies(value))
+    }
+
+    /// Notes that `value` is copied. A kernel copies every value, where Rust moves some.
+    pub(super) fn copies(&mut self, value: &Val) {
         if value.any_shape(&|shape| matches!(shape, Shape::Struct(definition) if !definition.derives_copy()))
         {
             self.restrict(Hosting::Nowhere);
         }
-        Ok(value)
     }
 
     fn read(&mut self, place: &Place) -> Outcome<Val> {

@@ -75,6 +75,27 @@ fn evens(mut total: u32) -> u32 {
     total
 }
 
+#[cosize::device]
+fn evens_backwards(mut number: i32) -> i32 {
+    for j in (0..=4).step_by(2).rev() {
+        number = number * 10 + j;
+    }
+    number
+}
+
+#[cosize::device]
+const DIAGONAL: f32 = f32::sqrt(2.0);
+
+#[cosize::device]
+fn highest() -> bool {
+    bool::MAX
+}
+
+#[cosize::device]
+fn twice(x: f32) -> [Interval; 2] {
+    [Interval { low: x, high: x }; 2]
+}
+
 macro_rules! documented {
     ($($line:literal)+) => {
         $(#[doc = $line] #[doc = $line] #[doc = $line] #[doc = $line] #[doc = $line])+
