@@ -13,7 +13,8 @@ macro_rules! pages {
             for entry in std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs")).unwrap() {
                 let path = entry.unwrap().path();
                 let has_rust = path.is_file() && std::fs::read_to_string(&path).unwrap().contains("```rust");
-                assert!(!has_rust || [$($path),+].iter().any(|page| path.ends_with(page)), "{path:?} is not");
+                let is_listed = [$($path),+].iter().any(|page| path.ends_with(page));
+                assert!(is_listed || !has_rust, "{path:?} has Rust that no test runs");
             }
         }
     };

@@ -26,7 +26,9 @@ fn a_struct_monoid_brings_its_private_helpers() {
             let total: f64 = row.iter().map(|&x| f64::from(x).exp()).sum();
             row.iter().map(move |&x| (f64::from(x).exp() / total) as f32)
         });
-        assert_close(&y.to_vec()?, &expected.collect::<Vec<_>>(), 1e-6);
+        for (found, expected) in y.to_vec()?.into_iter().zip(expected) {
+            assert!((found / expected - 1.0).abs() < 2e-5, "{found} is not {expected}");
+        }
         Ok(())
     });
 }

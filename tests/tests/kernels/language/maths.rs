@@ -42,8 +42,9 @@ fn equal<T: PartialEq>(found: T, expected: T) -> bool {
     found == expected
 }
 
+/// To the sign of zero.
 fn identical(found: f32, expected: f32) -> bool {
-    found == expected || (found.is_nan() && expected.is_nan())
+    found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan())
 }
 
 /// WGSL's elementary functions are good to about 2^-11 at worst; most drivers do much better.
@@ -55,12 +56,17 @@ fn close(found: f32, expected: f32) -> bool {
 agree!(exact_float_methods, f32 => f32,
     [0.0, -0.0, 0.499_999_97, 0.5, -0.5, 1.5, -2.5, 2.75, 8_388_609.0, f32::INFINITY, f32::NEG_INFINITY, f32::NAN], identical,
     |a, b| [
-        a + b, a - b, a * b, -a, a.abs(), a.min(b), f32::max(a, b), a.floor(), a.ceil(), a.trunc(), a.round(),
+        a + b, a - b, a * b, -a, a.abs(), a.floor(), a.ceil(), a.trunc(), a.round(),
         a.round_ties_even(), a.fract(), a.signum(), a.copysign(b), a.clamp(-1.0, 2.0), a.is_nan() as u8,
         a.is_finite() as u8, a.is_infinite() as u8, a.is_sign_negative() as u8, a.is_sign_positive() as u8,
         (a < b) as u8, (a <= b) as u8, (a > b) as u8, (a >= b) as u8, (a == b) as u8, (a != b) as u8,
         a.to_bits() >> 23, f32::from_bits(a.to_bits() ^ 0x8000_0000), a as i32, a as u8, a as i16,
     ]
+);
+
+// Rust leaves open which of two zeros these give.
+agree!(float_extremes, f32 => f32, [0.0, 1.5, -2.5, f32::INFINITY, f32::NEG_INFINITY, f32::NAN], identical,
+    |a, b| [a.min(b), f32::max(a, b)]
 );
 
 agree!(rounded_float_methods, f32 => f32, [0.001, 0.15, -0.75, 1.0, 2.0, -3.0, 7.25], close,
@@ -72,7 +78,7 @@ agree!(rounded_float_methods, f32 => f32, [0.001, 0.15, -0.75, 1.0, 2.0, -3.0, 7
     ]
 );
 
-agree!(float_remainders, f32 => f32, [0.75, -2.0, 7.25, -9.5], identical, |a, b| [a % b, a.rem_euclid(b), a.div_euclid(b)]);
+agree!(float_remainders, f32 => f32, [0.75, -2.0, 7.25, -9.5], equal, |a, b| [a % b, a.rem_euclid(b), a.div_euclid(b)]);
 
 agree!(float_constants, f32 => f32, [1.0], identical,
     |a, b| [

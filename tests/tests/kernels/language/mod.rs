@@ -28,13 +28,3 @@ fn integers(count: usize) -> Vec<i32> {
 fn floats(count: usize) -> Vec<f32> {
     integers(count).into_iter().map(|i| i as f32 / 8.0).collect()
 }
-
-#[track_caller]
-fn assert_close(found: &[f32], expected: &[f32], tolerance: f32) {
-    assert_eq!(found.len(), expected.len());
-    for (at, (&found, &expected)) in found.iter().zip(expected).enumerate() {
-        let close = expected.is_finite() && (found - expected).abs() <= tolerance * expected.abs().max(1.0);
-        let same = found == expected || (found.is_nan() && expected.is_nan());
-        assert!(close || same, "element {at} is {found}, not {expected}");
-    }
-}

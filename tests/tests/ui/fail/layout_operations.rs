@@ -17,4 +17,8 @@ fn main() {
     layout!(bank_conflicts((32, 4) : (1, 32), 4, 4));
     layout!(coalesce((4, 8), (1, 1, 1)));
     layout!(compose((2, 9, 2) : (1@0, 0, 1@1), 6 : 7));
+    layout!(local_tile((6, 20), 15 : 1, (1, 2)));
+    layout!(left_inverse(3 : -1));
+    layout!(left_inverse((3, 5, 7) : (1, 4, 23)));
+    layout!(left_inverse((300, 500, 700) : (1, 301, 150501)));
 }
