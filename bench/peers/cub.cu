@@ -28,7 +28,7 @@ struct Time {
 };
 
 // As in bench/src/timing.rs.
-constexpr double BATCH_SECONDS = 0.025;
+constexpr double WARM_UP_SECONDS = 0.65, BATCH_SECONDS = 0.025;
 constexpr int BATCHES = 7;
 
 // As in bench/src/data.rs.
@@ -102,7 +102,11 @@ double measure(const Call &call, const Check &check) {
     batch(1);
     check();
     int launches = 1;
-    for (int round = 0; round < 3; round++) launches = int(std::ceil(BATCH_SECONDS / batch(launches)));
+    for (double warmed = 0; warmed < WARM_UP_SECONDS;) {
+        double each = batch(launches);
+        warmed += each * launches;
+        launches = int(std::ceil(BATCH_SECONDS / each));
+    }
     std::vector<double> times(BATCHES);
     for (double &time : times) time = batch(launches);
     std::sort(times.begin(), times.end());

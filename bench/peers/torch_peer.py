@@ -17,7 +17,7 @@ from results import Case, Result
 from torch_jobs import Call, Job
 
 # As in bench/src/timing.rs.
-BATCH_SECONDS, BATCHES = 0.025, 7
+WARM_UP_SECONDS, BATCH_SECONDS, BATCHES = 0.65, 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
 
 
@@ -34,13 +34,11 @@ def batch(call: Call, launches: int, device: str) -> float:
 
 
 def median_ms(call: Call, fixed_launches: int | None, device: str) -> float:
-    # Finding the length of a batch is also the warm-up.
-    launches = 1
-    for _ in range(3):
+    # The warm-up also finds the length of a batch.
+    start, launches, each = time.perf_counter(), 1, 0.0
+    while time.perf_counter() - start < WARM_UP_SECONDS or not each:
         each = batch(call, launches, device)
         launches = fixed_launches or math.ceil(BATCH_SECONDS / each)
-        if each > SLOW_LAUNCH_SECONDS:
-            break
     batches = FEWER_BATCHES if each > SLOW_LAUNCH_SECONDS else BATCHES
     return 1e3 * statistics.median(batch(call, launches, device) for _ in range(batches))
 

@@ -6,6 +6,8 @@ use anyhow::Result;
 
 use crate::case::Work;
 
+/// A card that has been idle, as it is during a check, takes about half a second of work to raise its clocks.
+const WARM_UP: Duration = Duration::from_millis(650);
 /// Long enough that the wait at its end, about 70 µs, is under 0.5% of it.
 const BATCH: Duration = Duration::from_millis(25);
 const BATCHES: usize = 7;
@@ -19,15 +21,12 @@ pub fn median(work: &Work, quick: bool, mut batch: impl FnMut(u32) -> Result<()>
         let start = Instant::now();
         batch(launches).map(|()| start.elapsed() / launches)
     };
-    let length = if quick { BATCH / 10 } else { BATCH };
-    // Finding the length of a batch is also the warm-up.
-    let (mut launches, mut each) = (1, Duration::ZERO);
-    for _ in 0..3 {
+    let (length, warm_up) = if quick { (BATCH / 10, BATCH / 5) } else { (BATCH, WARM_UP) };
+    // The warm-up also finds the length of a batch.
+    let (start, mut launches, mut each) = (Instant::now(), 1, Duration::ZERO);
+    while start.elapsed() < warm_up || each.is_zero() {
         each = time(launches)?;
         launches = work.fixed_launches().unwrap_or(length.div_duration_f64(each).ceil() as u32);
-        if each > SLOW_LAUNCH {
-            break;
-        }
     }
     let batches = if quick || each > SLOW_LAUNCH { FEWER_BATCHES } else { BATCHES };
     let mut times = (0..batches).map(|_| time(launches)).collect::<Result<Vec<_>>>()?;
