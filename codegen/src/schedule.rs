@@ -39,6 +39,11 @@ impl Spread {
         self.extent() / self.threads()
     }
 
+    /// Only the digits of the thread's number.
+    pub fn of_threads(&self) -> Self {
+        Self { digits: self.digits.iter().filter(|digit| digit.thread_stride.is_some()).copied().collect() }
+    }
+
     /// How many neighbouring coordinates a thread holds.
     pub fn run(&self) -> u32 {
         self.digits

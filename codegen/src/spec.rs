@@ -21,15 +21,25 @@ pub struct Spec {
     pub bindings: Vec<Binding>,
 }
 
+impl Spec {
+    /// Whether the pass reaches this tensor in pieces of less than a word.
+    pub fn is_narrow(&self, param: Id<Param>) -> bool {
+        let class = self.tensors[param.index()].as_ref();
+        class.is_some_and(|class| class.width * self.kernel.stored(param).size() < 4)
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Method {
     /// The body, tile by tile. Its merges are atomic.
     Tiles,
-    /// The same, but the merge goes to bins in shared memory, and the workgroup then stores their totals.
+    /// The body is a loop of merges into bins in shared memory, whose totals the workgroup then stores.
     /// The targets are (workgroup, bin).
     Bins(Bins),
+    /// The body is a loop of merges into a table in shared memory, and then a loop that loads from that table.
+    Table(Table),
     CountDigits(SortPass),
-    MoveByDigit(SortPass),
+    MoveByDigit(SortPass, Entries<Id<Param>>),
 }
 
 /// A table of bins with a column for each thread of a team. The teams of a workgroup take turns at it.
@@ -41,27 +51,61 @@ pub struct Bins {
     pub batch: u32,
 }
 
+/// A table in shared memory: rows, which the items name, by the tile's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Table {
+    /// The most rows.
+    pub rows: u32,
+    /// The loop along a row.
+    pub columns: Option<Id<Loop>>,
+    /// The rounds that a tile of items is given before anybody asks whether some are left.
+    pub sure_rounds: u32,
+    /// The items of a tile from which a row is settled whole. After as many rounds, any row is.
+    pub crowd: u32,
+}
+
+impl Table {
+    /// The most rounds that a tile of `items` takes. A row that is settled whole in round `r` had more than `r` items.
+    pub fn most_rounds(self, items: u32) -> u32 {
+        self.crowd + (2 * items).isqrt() + 1
+    }
+}
+
+/// The keys of a sort, and the position that each had at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Entries<T> {
+    /// Keys that are still at their first positions.
+    Keys(T),
+    /// (entry, 2). One write instead of two halves the sectors that a short run touches.
+    Paired(T),
+    Apart {
+        keys: T,
+        order: T,
+    },
+}
+
 /// One digit of a radix sort. Each workgroup has `rounds` keys for each thread.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SortPass {
-    pub keys: Id<Param>,
-    /// Each key's first position. The first pass has none to read.
-    pub order: Option<Id<Param>>,
-    pub sorted_keys: Id<Param>,
-    pub sorted_order: Id<Param>,
-    /// (digit, workgroup): the counts, and after a scan along each row, their running sums.
-    pub table: Id<Param>,
+    pub from: Entries<Id<Param>>,
+    /// (bunch of digits, workgroup, digit): the counts, and after a scan over the workgroups, their running sums.
+    pub counts: Id<Param>,
+    pub items: Id<Axis>,
     /// Greater keys count as this extent.
     pub targets: Id<Axis>,
     /// Its extent is the number of bits below the digit.
     pub shift: Id<Axis>,
+    /// A power of two. Past [`Self::THREADS`], it is the radix itself.
     pub max_radix: u32,
     pub rounds: u32,
 }
 
 impl SortPass {
-    /// One for each digit of the largest radix.
     pub const THREADS: u32 = 256;
+    /// The threads that rank their keys together, one for each bit of a word.
+    pub const TEAM: u32 = 32;
+    /// The digits whose counts are neighbours: a sector's worth, so that neither a workgroup nor the scan wastes any.
+    pub const BUNCH: u32 = 8;
 }
 
 /// How a loop's extent meets the tile.

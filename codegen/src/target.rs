@@ -46,6 +46,11 @@ impl Target {
         browser: false,
     };
 
+    /// The size of every subgroup, if there is but one.
+    pub(crate) fn subgroup_size(&self) -> Option<u32> {
+        self.subgroups.filter(|(smallest, largest)| smallest == largest).map(|(size, _)| size)
+    }
+
     /// A view that no one binding can hold is bound in pages of this size.
     pub const fn page_bytes(&self) -> u64 {
         1 << self.binding_bytes.ilog2()

@@ -113,13 +113,12 @@ impl Builder {
         }
         let state = &mut *self.0.borrow_mut();
         // A register lives in the deepest block of its operands, so if they are visible, so is it.
-        let known = state.known.get(&(expr, dtype)).copied();
-        let id = known.unwrap_or_else(|| {
+        let next = Id::new(state.program.registers.len());
+        let id = *state.known.entry((expr, dtype)).or_insert(next);
+        if id == next {
             let depth = expr.operands().map(|operand| state.homes[operand.index()].0).max().unwrap_or(0);
-            let id = state.define(depth, expr, dtype);
-            state.known.insert((expr, dtype), id);
-            id
-        });
+            state.define(depth, expr, dtype);
+        }
         Reg::new(self, id)
     }
 
@@ -266,6 +265,10 @@ impl Builder {
 
     pub fn return_if(&self, condition: Reg<'_>) {
         self.emit(Instruction::ReturnIf(condition.id()));
+    }
+
+    pub fn break_if(&self, condition: Reg<'_>) {
+        self.emit(Instruction::BreakIf(condition.id()));
     }
 
     pub fn when(&self, condition: Reg<'_>, build: impl FnOnce()) {

@@ -8,6 +8,8 @@ mod prune;
 mod reg;
 mod simplify;
 
+use smallvec::{SmallVec, smallvec};
+
 use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
@@ -197,6 +199,8 @@ pub enum Instruction {
     },
     /// Ends the whole workgroup, whose threads agree on the condition.
     ReturnIf(Id<Register>),
+    /// Ends the innermost loop, in the same way.
+    BreakIf(Id<Register>),
 }
 
 /// Whether a shader can be trusted with `value` as a literal. WGSL has none for NaN or an infinity, and drivers that
@@ -231,7 +235,7 @@ impl Expr {
 
 impl Instruction {
     /// The registers that this instruction reads itself, leaving out its body.
-    pub fn operands(&self, program: &Program) -> Vec<Id<Register>> {
+    pub fn operands(&self, program: &Program) -> SmallVec<[Id<Register>; 6]> {
         match self {
             Self::Define(register) => program.registers[*register].expr.operands().collect(),
             Self::Store { cell, values, .. } => {
@@ -240,10 +244,11 @@ impl Instruction {
             Self::Set(_, a)
             | Self::If { condition: a, .. }
             | Self::Loop { count: a, .. }
-            | Self::ReturnIf(a) => {
-                vec![*a]
+            | Self::ReturnIf(a)
+            | Self::BreakIf(a) => {
+                smallvec![*a]
             }
-            Self::Barrier { .. } => Vec::new(),
+            Self::Barrier { .. } => SmallVec::new(),
         }
     }
 

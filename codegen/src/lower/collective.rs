@@ -14,6 +14,8 @@ use crate::target::Target;
 
 /// How many threads meet in one round through shared memory: more reads for each thread, against more barriers.
 const SHARED_RADIX: u32 = 8;
+/// The most registers that one thread is left to read while the others wait.
+const MOST_SERIAL: u32 = 128;
 
 pub struct Workgroup<'a> {
     builder: &'a Builder,
@@ -38,7 +40,13 @@ enum Level {
 }
 
 impl<'a> Workgroup<'a> {
-    pub fn new(builder: &'a Builder, threads: u32, target: &Target, cooperates: bool) -> Self {
+    pub fn new(
+        builder: &'a Builder,
+        threads: u32,
+        target: &Target,
+        cooperates: bool,
+        spare_bytes: u32,
+    ) -> Self {
         // Only full subgroups can be numbered one after another.
         let subgroups =
             target.subgroups.filter(|&(_, largest)| cooperates && threads.is_multiple_of(largest));
@@ -47,9 +55,9 @@ impl<'a> Workgroup<'a> {
             builder,
             thread: builder.input(input).named("thread"),
             threads,
-            subgroup: subgroups.filter(|(smallest, largest)| smallest == largest).map(|(size, _)| size),
+            subgroup: subgroups.and(target.subgroup_size()),
             shuffle_reach: subgroups.map_or(1, |(smallest, _)| smallest),
-            capacity: (target.shared_bytes / 16).max(threads),
+            capacity: (spare_bytes / 16).max(threads),
             buffers: Default::default(),
         }
     }
@@ -57,6 +65,17 @@ impl<'a> Workgroup<'a> {
     /// One digit of the thread's number.
     pub fn digit(&self, stride: u32, extent: u32) -> Reg<'a> {
         if stride * extent == self.threads { self.thread / stride } else { self.thread / stride % extent }
+    }
+
+    /// Runs `body` on each number below `end`, in one of the threads.
+    pub fn share_out(&self, name: &str, end: u32, body: impl FnOnce(Reg<'a>)) {
+        let builder = self.builder;
+        builder.repeat("round", builder.constant(end.div_ceil(self.threads)), |round| {
+            let number = (round * self.threads + self.thread).named(name);
+            let exists =
+                if end.is_multiple_of(self.threads) { builder.constant(true) } else { number.lt(end) };
+            builder.when(exists, || body(number));
+        });
     }
 
     /// A dim that has every thread, in order.
@@ -172,6 +191,63 @@ impl<'a> Workgroup<'a> {
             tuples = self.gather(level, &tuples, ordered).iter().map(|group| tree(group, combine)).collect();
         }
         tuples
+    }
+
+    /// Combines `tuples` across the last digit of the thread's number, which has this `extent`, in any order. Only the
+    /// threads for which that digit is 0 run `finish` on the results, so the rest need not read what they pass on.
+    pub fn reduce_into_first(
+        &self,
+        extent: u32,
+        mut tuples: Vec<Tuple<'a>>,
+        combine: &impl Combine<'a>,
+        finish: impl FnOnce(Vec<Tuple<'a>>),
+    ) {
+        let (builder, across) = (self.builder, self.threads / extent);
+        let registers = |tuples: &[Tuple<'a>]| -> Vec<_> {
+            tuples.iter().flatten().flat_map(|field| field.registers()).collect()
+        };
+        let mut joined = 1;
+        for level in
+            self.levels(&Spread { digits: vec![Digit { extent, step: 1, thread_stride: Some(across) }] })
+        {
+            let words = registers(&tuples).len() as u32 * self.threads / joined;
+            joined *= match level {
+                Level::Shuffle { .. } => 2,
+                Level::Shared { .. } if words <= self.capacity && words / across <= MOST_SERIAL => break,
+                Level::Shared { extent, .. } | Level::Registers { extent } => extent,
+            };
+            tuples = self.gather(level, &tuples, false).iter().map(|group| tree(group, combine)).collect();
+        }
+
+        let (peers, own, column) = (extent / joined, registers(&tuples), self.thread % across);
+        let cell = |register: usize, peer: Reg<'a>| (peer + register as u32 * peers) * across + column;
+        if peers > 1 {
+            builder.barrier();
+            builder.when(self.digit(across, joined).equals(0), || {
+                for (number, &register) in own.iter().enumerate() {
+                    let buffer = self.buffer(register, (number as u32 + 1) * peers * across);
+                    builder.store(
+                        buffer,
+                        cell(number, self.thread / (across * joined)),
+                        &[to_shared(register)],
+                    );
+                }
+            });
+            builder.barrier();
+        }
+        builder.when(self.thread.lt(across), || {
+            let mut groups: Vec<_> = tuples.iter().map(|own| vec![own.clone()]).collect();
+            for peer in 1..peers {
+                let mut passed = own.iter().enumerate().map(|(number, &like)| {
+                    from_shared(
+                        builder.load(self.buffer(like, 0), cell(number, builder.constant(peer))),
+                        like,
+                    )
+                });
+                groups.iter_mut().for_each(|group| group.push(rebuild(&group[0], &mut passed)));
+            }
+            finish(groups.iter().map(|group| tree(group, combine)).collect());
+        });
     }
 
     /// For each tuple, what comes before it along `spread`, beginning with its row's `start`; and each row's total.

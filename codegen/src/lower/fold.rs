@@ -5,7 +5,6 @@ use super::{Lowering, Point, Tuple};
 use crate::arena::Id;
 use crate::ir::{LoopSet, Monoid, Scan, Sequence, Value};
 use crate::lane::{Builder, Variable};
-use crate::schedule::{Digit, Spread};
 
 /// A tuple that lives across the turns of a loop.
 pub struct Accumulator<'a> {
@@ -84,8 +83,7 @@ impl<'a> Lowering<'a> {
             totals = running.iter().map(Accumulator::get).collect();
         }
         if !by_tile {
-            let of_threads = |digit: &&Digit| digit.thread_stride.is_some();
-            let threads = Spread { digits: spread.digits.iter().filter(of_threads).copied().collect() };
+            let threads = spread.of_threads();
             totals = self.workgroup.reduce(&threads, totals, builtin.is_none(), &self.combiner(monoid));
         }
         self.define_all(results, &rows, totals);

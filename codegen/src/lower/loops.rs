@@ -26,6 +26,11 @@ impl<'a> Lowering<'a> {
         self.kernel.loops.ids().filter(|over| self.walks[over.index()].is_some()).collect()
     }
 
+    /// Whether every thread is sure to be here: no running loop takes its length from data.
+    pub(super) fn is_converged(&self) -> bool {
+        self.walks.iter().flatten().all(|walk| walk.range.bounds().is_none())
+    }
+
     /// What one slot on `dim` adds to a point.
     pub(super) fn place(&self, dim: Id<Dim>) -> u32 {
         let before = self.distribution.spreads().iter().take_while(|(own, _)| *own != dim);
@@ -106,26 +111,41 @@ impl<'a> Lowering<'a> {
 
     /// Runs `body` for each tile of `span`. If `together`, every thread takes as many turns as the busiest.
     pub(super) fn run_loop(&mut self, span: &Span, together: bool, body: impl FnOnce(&mut Self)) {
-        let (builder, over) = (self.builder, span.over);
-        let Loop { axis, dim, .. } = self.kernel.loops[over];
-        let (name, tile, extent) =
-            (&self.kernel.dims[dim].name, self.spread(over).extent(), self.extent(axis));
-        let zero = builder.constant(0);
-        let (first, turns) = match span.range {
-            Range::Whole if self.spec.edges[over.index()].single_tile => (zero, builder.constant(1)),
-            Range::Whole => (zero, extent.div_ceil(tile)),
-            Range::Chunk { chunk, length } => {
-                let first = self.coordinate(chunk, Point(0)) * self.extent(length);
-                (first, (extent - first).min(self.extent(length)).div_ceil(tile))
+        let turns = self.turns(span, together);
+        self.take_turns(span, turns, body);
+    }
+
+    /// Where the first tile of `span` begins.
+    fn first_origin(&mut self, span: &Span) -> Reg<'a> {
+        match span.range {
+            Range::Chunk { chunk, length } => self.coordinate(chunk, Point(0)) * self.extent(length),
+            _ => self.builder.constant(0),
+        }
+    }
+
+    /// The tiles of `span`.
+    pub(super) fn turns(&mut self, span: &Span, together: bool) -> Reg<'a> {
+        let (tile, extent) =
+            (self.spread(span.over).extent(), self.extent(self.kernel.loops[span.over].axis));
+        match span.range {
+            Range::Whole if self.spec.edges[span.over.index()].single_tile => self.builder.constant(1),
+            Range::Whole => extent.div_ceil(tile),
+            Range::Chunk { length, .. } => {
+                (extent - self.first_origin(span)).min(self.extent(length)).div_ceil(tile)
             }
             Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
                 self.prepare([start, end]);
                 let points = self.points(self.dependencies.of_all([start, end]));
                 let lengths = points.into_iter().map(|point| self.run(span, point).1).collect::<Vec<_>>();
                 let turns = lengths.into_iter().reduce(Reg::max).expect("there is a point").div_ceil(tile);
-                (zero, if together { self.workgroup.greatest(turns) } else { turns })
+                if together { self.workgroup.greatest(turns) } else { turns }
             }
-        };
+        }
+    }
+
+    pub(super) fn take_turns(&mut self, span: &Span, turns: Reg<'a>, body: impl FnOnce(&mut Self)) {
+        let (builder, over, first) = (self.builder, span.over, self.first_origin(span));
+        let (name, tile) = (&self.kernel.dims[self.kernel.loops[over].dim].name, self.spread(over).extent());
         builder.repeat(&format!("{name}_tile"), turns.named(&format!("{name}_tiles")), |turn| {
             let origin = (first + turn * tile).named(&format!("{name}_origin"));
             self.walks[over.index()] = Some(Walk { range: span.range, origin });

@@ -1,10 +1,10 @@
-//! Loads and stores: vectors, elements narrower than a word, and who writes.
+//! Loads and stores: vectors, pages, and who writes.
 
 use super::{Lowering, Number, Point};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Access, Loop, LoopSet, Op, Param, Role, Value};
-use crate::lane::{Array, At, Atomic, Moment, Reg};
+use crate::lane::{Array, At, Moment, Reg};
 use crate::scalar::Binary;
 
 impl<'a> Lowering<'a> {
@@ -40,7 +40,25 @@ impl<'a> Lowering<'a> {
         (self.unpack(access.param, &words, position), in_range)
     }
 
+    /// Sends off the loads under `roots` that wait for no other, and uses none of them.
+    pub(super) fn start_loads(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
+        let kernel = self.kernel;
+        let is_load = |value: &Id<Value>| matches!(kernel.values[*value].op, Op::Load(_));
+        for value in kernel.closure(roots) {
+            if let Op::Load(access) = &kernel.values[value].op
+                && !kernel.closure(access.operands()).iter().any(is_load)
+            {
+                self.points(self.dependencies.of(value))
+                    .into_iter()
+                    .for_each(|point| _ = self.fetch(access, point));
+            }
+        }
+    }
+
     pub(super) fn load(&mut self, access: &Access, point: Point) -> Number<'a> {
+        if let Some(field) = self.load_from_table(access, point) {
+            return field;
+        }
         let (element, in_range) = self.fetch(access, point);
         match self.kernel.params[access.param].role {
             Role::Index { into, policy, .. } => {
@@ -95,12 +113,24 @@ impl<'a> Lowering<'a> {
 
     /// An element of a u32 tensor that has no vectors. Where `mask` is false it is unspecified.
     pub(super) fn read_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Reg<'a> {
-        self.read(param, self.address(param, positions), mask, Moment::Launch)[0]
+        self.read_words(param, positions, mask)[0]
     }
 
-    /// Stores to a tensor that has no vectors.
-    pub(super) fn write_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>, value: Number<'a>) {
-        self.write(param, self.address(param, positions), &[(value, mask)]);
+    /// The vector of a u32 tensor that begins at `positions`.
+    pub(super) fn read_words(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Vec<Reg<'a>> {
+        self.read(param, self.address(param, positions), mask, Moment::Launch)
+    }
+
+    /// Stores the vector that begins at `positions`, whole.
+    pub(super) fn write_at(
+        &self,
+        param: Id<Param>,
+        positions: &[Reg<'a>],
+        mask: Reg<'a>,
+        values: &[Number<'a>],
+    ) {
+        let elements: Vec<_> = values.iter().map(|&value| (value, mask)).collect();
+        self.write(param, self.address(param, positions), &elements);
     }
 
     /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.
@@ -116,13 +146,6 @@ impl<'a> Lowering<'a> {
         }
         let index = if unit >= size { at.index / (unit / size) } else { at.index * (size / unit) };
         (array, At { index, ..at }, (size * self.class(param).width).div_ceil(unit))
-    }
-
-    /// How far up its word the element at `address` lies, for a tensor whose accesses are narrower than a word.
-    pub(super) fn shift_in_word(&self, param: Id<Param>, address: Number<'a>) -> Option<Reg<'a>> {
-        let dtype = self.kernel.stored(param);
-        (dtype.size() * self.class(param).width < 4)
-            .then(|| address.cast(Dtype::U32).reg() % (4 / dtype.size()) * dtype.bits())
     }
 
     /// The words, or f64s, of one access.
@@ -172,15 +195,10 @@ impl<'a> Lowering<'a> {
             }
         };
 
-        let (value, first) = elements[0];
         if let Some(shift) = self.shift_in_word(param, address) {
-            // Other threads own the rest of the word.
-            return builder.when(first, || {
-                let stored = value.stored().next().expect("a number has a register");
-                builder.atomic(Atomic::And, array, index, !(shift.like(u32::MAX >> (32 - bits)) << shift));
-                builder.atomic(Atomic::Or, array, index, stored << shift);
-            });
+            return self.write_narrow(param, (address, shift), elements[0]);
         }
+        let first = elements[0].1;
         let masks = elements.iter().map(|&(_, mask)| mask);
         let (all, any) = masks.fold((first, first), |(all, any), mask| (all & mask, any | mask));
         builder.when(all, || put(elements.iter().map(|&(value, _)| value).collect()));

@@ -6,7 +6,7 @@ use crate::dtype::Dtype;
 use crate::ir::{Builtin, Kernel, Merge, Param};
 use crate::lane::{Atomic, Element, Reg};
 use crate::scalar::{Binary, Unary};
-use crate::spec::Method;
+
 use crate::target::Target;
 
 /// The element that a merge's target is bound as, if atomics give the result that the merge asks for.
@@ -32,9 +32,7 @@ impl<'a> Lowering<'a> {
         let access = &merge.targets[0];
         self.prepare(access.operands().chain(merge.items.iter().copied()));
         self.builder.at_line(merge.location.line);
-        if let Method::Bins(bins) = self.spec.method {
-            return self.merge_into_bins(merge, bins);
-        }
+
         let builtin = self.kernel.monoids[merge.monoid].builtin.expect("only built-in monoids are atomic");
         for point in self.points(self.running()) {
             let (happens, item) = (self.writes(access, point), self.value(merge.items[0], point));

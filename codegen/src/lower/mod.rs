@@ -11,9 +11,11 @@ mod fold;
 mod loops;
 mod memory;
 mod merge;
+mod narrow;
 mod report;
 mod restage;
 mod sort;
+mod table;
 mod values;
 
 use rustc_hash::FxHashMap;
@@ -28,6 +30,7 @@ use arithmetic::Number;
 use collective::Workgroup;
 pub use merge::atomic_element;
 pub use restage::{staging_for, staging_pattern};
+pub use sort::sort_shared_bytes;
 
 /// The number of one of a thread's values: a slot on each dim of the tile, the first dim fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -51,8 +54,9 @@ struct Lowering<'a> {
     walks: Vec<Option<loops::Walk<'a>>>,
     computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
     report: report::Report<'a>,
-    /// For [`Method::Bins`]: an array for each register of the monoid's value.
-    bins: Vec<Id<Array>>,
+
+    /// For [`Method::Table`], once it is full.
+    table: Option<table::Cells<'a>>,
 }
 
 /// The program for `spec`, whose schedule gives `distribution`.
@@ -65,8 +69,11 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
             binding.element,
         )
     });
-    let cooperates = matches!(spec.method, Method::MoveByDigit(_))
-        || folds_across_threads(kernel, &distribution, &kernel.body);
+    let cooperates = matches!(spec.method, Method::MoveByDigit(..) | Method::Table(_))
+        || folds_across_threads(kernel, &distribution, &kernel.body)
+        || (target.subgroup_size().is_some() && stores_narrow(spec));
+    // A table takes all but a register for each thread.
+    let spare_bytes = if matches!(spec.method, Method::Table(_)) { 0 } else { target.shared_bytes };
     let mut lowering = Lowering {
         builder: &builder,
         spec,
@@ -74,12 +81,13 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         page_bytes: target.page_bytes(),
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
-        workgroup: Workgroup::new(&builder, threads, target, cooperates),
+        workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),
         distribution,
         walks: vec![None; kernel.loops.len()],
         computed: FxHashMap::default(),
         report: report::Report::default(),
-        bins: Vec::new(),
+
+        table: None,
     };
 
     let number = builder.input(Input::Workgroup).named("workgroup");
@@ -89,11 +97,20 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
     match spec.method {
         Method::Tiles => lowering.block(body),
         Method::Bins(bins) => lowering.through_bins(body, bins, number),
+        Method::Table(table) => lowering.through_table(body, table),
         Method::CountDigits(pass) => lowering.count_digits(pass, number),
-        Method::MoveByDigit(pass) => lowering.move_by_digit(pass, number),
+        Method::MoveByDigit(pass, to) => lowering.move_by_digit(pass, to, number),
     }
     lowering.report.finish(&builder);
     builder.finish(threads)
+}
+
+fn stores_narrow(spec: &Spec) -> bool {
+    let mut found = false;
+    walk(&spec.kernel.body, &mut |statement, _| {
+        found |= matches!(statement, Statement::Store { access, .. } if spec.is_narrow(access.param));
+    });
+    found
 }
 
 fn folds_across_threads(kernel: &Kernel, distribution: &Distribution, body: &[Statement]) -> bool {

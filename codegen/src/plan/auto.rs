@@ -38,6 +38,11 @@ struct Share {
 }
 
 impl Share {
+    fn new(dim: Id<Dim>, length: u64) -> Self {
+        let (serial_loops, is_ragged, prefers_one_thread) = (0, false, false);
+        Self { dim, length, serial_loops, is_ragged, prefers_one_thread, run: 1, threads: 1, repeats: 1 }
+    }
+
     /// The steps that what it has so far does not cover.
     fn uncovered(&self) -> u64 {
         self.length.div_ceil(u64::from(self.run * self.threads * self.repeats)).max(1)
@@ -55,6 +60,7 @@ struct Traffic {
     element_bytes: u32,
     unit: Option<Id<Dim>>,
     widest: u32,
+    is_load: bool,
     is_store: bool,
     /// For a load whose address comes from another, how many times over it should be in flight: once, or twice where
     /// half the indices are for another window.
@@ -98,6 +104,32 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     }
 }
 
+/// The schedule of a tile of rows that are scattered: one row's `width` columns lie across neighbouring threads, with
+/// no idle thread between rows. `call` is the kernel that reads them, and `rows` a dim that it does not have yet.
+pub fn scattered_rows(
+    call: &Call,
+    rows: Id<Dim>,
+    columns: Option<(Id<Dim>, u32)>,
+    target: &Target,
+    tuning: &Tuning,
+) -> Schedule {
+    let shares = shares(call);
+    let traffic = traffic(call, &shares);
+    let mut tile = Vec::from_iter(columns.map(|(dim, width)| {
+        let mut share = Share::new(dim, width.into());
+        share.run = vector_run(&share, traffic.iter().filter(|own| own.is_load)).0;
+        share.repeats = if share.run == 1 { tuning.bucket_scalars.min(width) } else { 1 };
+        share.threads = share.uncovered() as u32;
+        share
+    }));
+    let (across, values) = tile.first().map_or((1, 1), |share| (share.threads, share.run * share.repeats));
+    let weight = call.kernel.used_by(&call.kernel.body).len() as u32 * values;
+    let threads = 1 << ((tuning.bucket_threads * 3 / 2).min(target.threads) / across).max(1).ilog2();
+    let repeats = tuning.bucket_items.min(tuning.unrolled_values / weight).max(1);
+    tile.push(Share { threads, repeats, ..Share::new(rows, 1) });
+    schedule(&tile, &tile)
+}
+
 fn shares(call: &Call) -> Vec<Share> {
     let (kernel, parallel) = (&call.kernel, nest(&call.kernel.body, usize::MAX).0);
     let mut shares: Vec<Share> = Vec::new();
@@ -107,17 +139,7 @@ fn shares(call: &Call) -> Vec<Share> {
         for (span, _) in statement.blocks().iter().take(1) {
             let dim = kernel.loops[span.over].dim;
             let position = shares.iter().position(|share| share.dim == dim).unwrap_or_else(|| {
-                let (serial_loops, is_ragged, prefers_one_thread) = (0, false, false);
-                shares.push(Share {
-                    dim,
-                    length: 1,
-                    serial_loops,
-                    is_ragged,
-                    prefers_one_thread,
-                    run: 1,
-                    threads: 1,
-                    repeats: 1,
-                });
+                shares.push(Share::new(dim, 1));
                 shares.len() - 1
             });
             let share = &mut shares[position];
@@ -156,6 +178,7 @@ fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
                     _ => most,
                 }
             }),
+            is_load: matches!(usage.kind, Kind::Load(_)),
             is_store: matches!(usage.kind, Kind::Store),
             movable: if let (Kind::Load(value), true) = (usage.kind, is_plain) { Some(value) } else { None },
             strides: usage
@@ -212,9 +235,31 @@ fn allot(
         < tuning.busy_threads;
 
     let (lead, others) = shares.split_first_mut().expect("there is a lead dim");
-    if lead.serial_loops == 0 {
-        lead.threads =
-            snug_threads(lead, if has_loops { tuning.column_threads.min(limits.0) } else { limits.0 });
+    if lead.serial_loops == 0 && has_segments {
+        // More segments for a thread would multiply its loops, but more columns share each item's index.
+        let unroll = tuning.segment_unroll.min(affordable);
+        let unrolled: u32 =
+            others.iter().filter(|share| share.serial_loops > 0).map(|share| share.wants(unroll)).product();
+        let wanted =
+            (tuning.bytes_in_flight / access_bytes).min(affordable).min(2 * tuning.accesses_in_flight);
+        let (steps, repeats) = (lead.uncovered(), u64::from((wanted / unrolled).max(1)));
+        let most = tuning.column_threads.min(limits.0);
+        let per_tile = steps.div_ceil(steps.div_ceil(u64::from(most) * repeats));
+        let least = lead.wants((tuning.segment_row_bytes / access_bytes).min(most));
+        lead.threads = (per_tile.div_ceil(repeats).next_power_of_two() as u32).max(least);
+        lead.repeats = (per_tile as u32).div_ceil(lead.threads);
+    } else if lead.serial_loops == 0 {
+        let most = if has_loops { tuning.column_threads.min(limits.0) } else { limits.0 };
+        let steps = lead.uncovered();
+        lead.threads = snug_threads(lead, most);
+        // Stores of less than a word are joined across a subgroup, and those must be full.
+        let is_narrow = traffic.iter().any(|own| own.is_store && own.widest * own.element_bytes < 4);
+        if !is_narrow
+            && steps <= tuning.exact_row.min(limits.0).into()
+            && steps.next_multiple_of(lead.threads.into()) > steps + steps / 8
+        {
+            lead.threads = steps as u32;
+        }
     } else {
         // A row that several loops walk is read once, if one tile covers it.
         let resident = tuning.resident_accesses.min(affordable);
@@ -235,7 +280,7 @@ fn allot(
         share.run = whole_word(share, traffic.iter());
         accesses = (accesses / share.run).max(1);
     }
-    let mut threads = (limits.0 / lead.threads).max(1);
+    let mut threads: u32 = 1 << ((limits.0 * 3 / 2).min(limits.1) / lead.threads).max(1).ilog2();
     // Rows shorter than a line are joined along the next dim. Where the store's is not the load's, it gets a line's worth.
     let row_bytes = lead.length.saturating_mul(element_bytes.into());
     let store = major.iter().find(|own| own.is_store && !has_loops && row_bytes < LINE_BYTES.into());
@@ -274,13 +319,7 @@ fn allot(
         accesses = (accesses / share.repeats).max(1);
     };
     others.iter_mut().filter(|share| share.serial_loops > 0).for_each(&mut repeat);
-    if has_segments && lead.serial_loops == 0 {
-        // More segments for a thread would multiply its loops, but more columns share each item's index.
-        let unrolled: u32 = others.iter().map(|share| share.repeats).product();
-        let wanted =
-            (tuning.bytes_in_flight / access_bytes).min(affordable).min(2 * tuning.accesses_in_flight);
-        lead.repeats = lead.uncovered().min((wanted / unrolled).max(1).into()) as u32;
-    } else if !has_segments {
+    if !has_segments {
         [&mut *lead]
             .into_iter()
             .chain(others.iter_mut())

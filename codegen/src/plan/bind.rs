@@ -12,7 +12,7 @@ use crate::ir::{Dependencies, Op, Param, Role};
 use crate::lane::Element;
 use crate::lower::atomic_element;
 use crate::schedule::Distribution;
-use crate::spec::{Binding, LeafClass, Method, TensorClass};
+use crate::spec::{Binding, Entries, LeafClass, Method, TensorClass};
 
 /// Every access to a paged tensor branches on the page: more of them save passes, and slow each.
 const MOST_PAGES: u32 = 16;
@@ -156,18 +156,26 @@ impl Planning<'_> {
         }
         let searched =
             kernel.used_by(&kernel.body).into_iter().filter_map(|value| match kernel.values[value].op {
-                Op::SegmentOf { offsets, .. } => Some((offsets, false)),
+                Op::SegmentOf { offsets, .. } => Some(offsets),
                 _ => None,
             });
         let sorted = match method {
-            Method::CountDigits(pass) => vec![(pass.keys, false), (pass.table, true)],
-            Method::MoveByDigit(pass) => {
-                let read = [pass.keys, pass.table].into_iter().chain(pass.order).map(|param| (param, false));
-                read.chain([(pass.sorted_keys, true), (pass.sorted_order, true)]).collect()
+            Method::CountDigits(pass) => vec![(pass.from, false), (Entries::Keys(pass.counts), true)],
+            Method::MoveByDigit(pass, to) => {
+                vec![(pass.from, false), (Entries::Keys(pass.counts), false), (to, true)]
             }
-            Method::Tiles | Method::Bins(_) => Vec::new(),
+            Method::Tiles | Method::Bins(_) | Method::Table(_) => Vec::new(),
         };
-        searched.chain(sorted).for_each(|(param, written)| add(param, written, None, 1, 0));
+        searched.for_each(|offsets| add(offsets, false, None, 1, 0));
+        for (entries, written) in sorted {
+            match entries {
+                Entries::Keys(words) => add(words, written, None, 1, 0),
+                Entries::Paired(pairs) => add(pairs, written, None, 2, 1),
+                Entries::Apart { keys, order } => {
+                    [keys, order].into_iter().for_each(|words| add(words, written, None, 1, 0))
+                }
+            }
+        }
 
         needs.sort_by_key(|need| need.param);
         // No binding may be empty.

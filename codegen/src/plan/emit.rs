@@ -14,7 +14,7 @@ use crate::spec::{Edge, Method, Spec, Uniform, nest};
 use crate::{lower, wgsl};
 
 /// llvmpipe silently ends a thread's loops after 65,535 turns in all, and watchdogs end long threads elsewhere.
-const TURN_LIMIT: u64 = 60_000;
+pub const TURN_LIMIT: u64 = 60_000;
 /// How many shaders a planner keeps.
 const KEPT_SHADERS: usize = 1024;
 

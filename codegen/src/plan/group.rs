@@ -1,6 +1,6 @@
-//! The passes of [`Kernel::group_by`]: a stable radix sort on the bits that keys can have, then a scan for the runs.
+//! The passes of [`Kernel::group_by`]: a sort, then a scan for the runs.
 
-use super::rewrite::{nested, store};
+use super::rewrite::{nested, running_count, store};
 use super::scratch::Shelf;
 use super::{PlanError, Planning, Tuning, auto};
 use crate::arena::Id;
@@ -8,7 +8,7 @@ use crate::call::{Call, SavedGroups, View};
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::{Binary, Unary};
-use crate::spec::{Method, SortPass};
+use crate::spec::Entries;
 
 impl Planning<'_> {
     /// Groups `keys`, which are below `targets` or [`NO_INDEX`], into scratch.
@@ -33,82 +33,24 @@ impl Planning<'_> {
         Ok(groups)
     }
 
-    pub(super) fn group(&mut self, mut call: Call) -> Result<(), PlanError> {
-        let [keys, ..] = Kernel::group_tensors();
-        if call.operand(keys).view.layout.size() > 0 {
-            call.operands[keys.index()] = Some(self.sort(call.clone())?.into());
-        }
-        self.find_runs(call)
+    /// The order of `keys`, which are not empty, and offsets into it for every one of `targets`, in scratch.
+    pub(super) fn group_densely(&mut self, keys: View, targets: u32) -> Result<[View; 2], PlanError> {
+        let mut shelf = Shelf::default();
+        let [sorted, order] = [&mut Shelf::default(), &mut shelf]
+            .map(|shelf| self.shelve(keys.layout.clone(), Dtype::U32, shelf));
+        self.sort(keys, targets, 0, Entries::Apart { keys: sorted.clone(), order: order.clone() })?;
+        Ok([order, self.key_offsets(sorted, targets, 0, &mut shelf)?])
     }
 
-    /// Fills `order`, and gives the sorted keys.
-    fn sort(&mut self, mut call: Call) -> Result<View, PlanError> {
-        let ([keys, sorted_order, ..], [targets, items, ..]) =
-            (Kernel::group_tensors(), Kernel::group_axes());
-        // The teams' counts and masks must fit beside 4 KiB for the scan.
-        let is_roomy = self.planner.target.shared_bytes >= 20 << 10;
-        let (most_bits, rounds) = (if is_roomy { 8 } else { 7 }, self.planner.tuning.sort_rounds);
-        let bits = (call.extent(targets) | 1).ilog2() + 1;
-        let passes = bits.div_ceil(most_bits);
-        let digit_bits = bits.div_ceil(passes);
-
-        let (shift, radix) = (call.add_axis("shift", 0), call.add_axis("radix", 1 << digit_bits));
-        let tiles = call.add_axis("tiles", call.extent(items).div_ceil(SortPass::THREADS * rounds));
-        let mut scratch = |name, shape: &[Id<Axis>]| {
-            self.scratch(&mut call, name, Dtype::U32, shape, &mut Shelf::default())
-        };
-        let (table, order, sorted_keys) = (
-            scratch("table", &[radix, tiles])?,
-            scratch("origins", &[items])?,
-            scratch("sorted_keys", &[items])?,
-        );
-        let mut spare_keys = if passes > 1 {
-            Some(self.scratch_view(&call, Dtype::U32, &[items], &mut Shelf::default())?)
-        } else {
-            None
-        };
-
-        let (digit, tile) = (call.add_loop("digit", radix), call.add_loop("tile", tiles));
-        let cell = Access::quiet(table, call.kernel.coordinates(&[digit, tile]));
-        let count = call.kernel.load(cell.clone());
-        let summing = nested(
-            &[digit],
-            vec![running_count(&mut call.kernel, tile, count, |_, sum| vec![store(cell, sum)])],
-        );
-
-        // The two orders change places before each pass, and the last pass must write the caller's.
-        if passes % 2 == 1 {
-            call.operands.swap(order.index(), sorted_order.index());
+    pub(super) fn group(&mut self, mut call: Call) -> Result<(), PlanError> {
+        let ([keys, order, ..], [targets, items, ..]) = (Kernel::group_tensors(), Kernel::group_axes());
+        let [unsorted, order] = [keys, order].map(|param| call.operand(param).view.clone());
+        if call.extent(items) > 0 {
+            let sorted = self.scratch_view(&call, Dtype::U32, &[items], &mut Shelf::default())?;
+            self.sort(unsorted, call.extent(targets), 0, Entries::Apart { keys: sorted.clone(), order })?;
+            call.operands[keys.index()] = Some(sorted.into());
         }
-        for pass in 0..passes {
-            call.extents[shift.index()] = (pass * digit_bits).into();
-            call.operands.swap(order.index(), sorted_order.index());
-            let counting = SortPass {
-                keys,
-                order: None,
-                sorted_keys,
-                sorted_order,
-                table,
-                targets,
-                shift,
-                max_radix: 1 << digit_bits.max(5),
-                rounds,
-            };
-            let moving = SortPass { order: (pass > 0).then_some(order), ..counting };
-            let mut by_tile = call.with_body(nested(&[tile], Vec::new()));
-            // The threads are along a dim that no loop walks.
-            let threads = by_tile.kernel.dims.push(Dim { name: "thread".into() });
-            by_tile.kernel.schedule = Some(Schedule::one_each(threads, SortPass::THREADS));
-            self.emit(by_tile.clone(), "count digits", Method::CountDigits(counting), 1)?;
-            self.pass(call.with_body(summing.clone()), "sum the counts")?;
-            self.emit(by_tile, "move by digit", Method::MoveByDigit(moving), 1)?;
-            call.operands.swap(keys.index(), sorted_keys.index());
-            // The caller's keys are only read.
-            if let Some(spare) = spare_keys.take() {
-                call.operands[sorted_keys.index()] = Some(spare.into());
-            }
-        }
-        Ok(call.operand(keys).view.clone())
+        self.find_runs(call)
     }
 
     /// Fills `offsets` and `touched` from the sorted keys.
@@ -181,25 +123,4 @@ impl Planning<'_> {
         }
         self.pass(call.with_body(nested(&[bound], padding.to_vec())), "mark the spare groups")
     }
-}
-
-/// An inclusive sum of the u32 `count` along `over`.
-fn running_count(
-    kernel: &mut Kernel,
-    over: Id<Loop>,
-    count: Id<Value>,
-    body: impl FnOnce(&mut Kernel, Id<Value>) -> Vec<Statement>,
-) -> Statement {
-    let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::U32.into());
-    let sum = kernel.value(Op::Result, Dtype::U32);
-    let sequence = Sequence { span: Span::whole(over), body: Vec::new(), items: vec![count] };
-    let start = kernel.monoids[monoid].identity.clone();
-    Statement::Scan(Scan {
-        monoid,
-        sequence,
-        exclusive: false,
-        start,
-        results: vec![sum],
-        body: body(kernel, sum),
-    })
 }

@@ -5,9 +5,11 @@
 //! | no subscript comes from data | an ordinary reduction |
 //! | the monoid commutes and the target is small | bins for each thread, then a reduction of the workgroups' totals |
 //! | atomics give the right bits, and sorting would not be faster | atomics |
+//! | the monoid commutes, slices are narrow and most targets are hit | sort into buckets of targets, and merge each in shared memory |
 //! | otherwise | group the updates by target, stably, and reduce each group |
 
-use super::rewrite::{COORDINATES, extent, nested, store};
+use super::rewrite::nested;
+use super::scatter::{Scatter, fold_into_targets, key, mark_untouched, update_targets};
 use super::scratch::Shelf;
 use super::{MAX_TURNS, PlanError, Planning, Tuning, auto};
 use crate::arena::Id;
@@ -15,7 +17,7 @@ use crate::call::{Call, SavedGroups, View};
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::lower::atomic_element;
-use crate::scalar::{Binary, Scalar};
+use crate::scalar::Binary;
 use crate::spec::{Bins, Method};
 
 /// The fewest threads in a workgroup that fills bins: one for each bank.
@@ -27,19 +29,6 @@ const FEW_UPDATES: u64 = 1 << 14;
 /// Sorting beats atomics from this many updates on, if each key moves a slice of `WIDE_SLICE` elements.
 const MANY_UPDATES: u64 = 1 << 24;
 const WIDE_SLICE: u64 = 32;
-
-/// A merge that is alone in its nest.
-struct Scatter {
-    call: Call,
-    merge: Merge,
-    loops: Vec<Id<Loop>>,
-    /// The loops that go straight through to a subscript: every step of them has the same key.
-    slice: Vec<Id<Loop>>,
-    /// The other loops.
-    items: Vec<Id<Loop>>,
-    /// The modes that make up the key.
-    keyed: Vec<usize>,
-}
 
 impl Planning<'_> {
     pub(super) fn merge(&mut self, call: Call, loops: Vec<Id<Loop>>, merge: Merge) -> Result<(), PlanError> {
@@ -66,7 +55,10 @@ impl Planning<'_> {
         if is_atomic && !sorting_pays {
             return self.emit(scatter.call, "atomics", Method::Tiles, usize::MAX);
         }
-        self.merge_by_groups(scatter)
+        match self.buckets_for(&scatter) {
+            Some(buckets) => self.merge_in_buckets(&scatter, buckets),
+            None => self.merge_by_groups(scatter),
+        }
     }
 
     fn merge_densely(&mut self, Scatter { mut call, merge, loops, .. }: Scatter) -> Result<(), PlanError> {
@@ -118,7 +110,6 @@ impl Planning<'_> {
         let tuning = Tuning {
             threads,
             streaming_bytes: accesses * 16,
-
             accesses_in_flight: accesses * 4,
             ..tuning.clone()
         };
@@ -162,19 +153,21 @@ impl Planning<'_> {
         self.pass(call.with_body(nested(&[bin], body)), "totals of bins")
     }
 
-    /// Works out each item's key, and groups the items by it.
-    fn make_groups(&mut self, scatter: &Scatter) -> Result<SavedGroups, PlanError> {
-        let mut call = scatter.call.clone();
-        let over = call.flatten(&scatter.items)?;
-        let shape = call.kernel.axes_of(&[over]);
-        let keys = self.scratch(&mut call, "keys", Dtype::U32, &shape, &mut Shelf::default())?;
-        let access = &scatter.merge.targets[0];
-        let key = key(&mut call, access, &scatter.keyed)?;
-        let body = vec![store(Access::quiet(keys, [call.kernel.loops[over].coordinate]), key)];
-        self.pass(call.with_body(nested(&[over], body)), "keys")?;
-        // The target has become its coordinate tensor, which has only the modes of the key.
-        let targets = call.operand(access.param).view.layout.size() as u32;
-        self.group_keys(call.operand(keys).view.clone(), targets)
+    /// The items in the order of their keys, the offsets that cut that into groups, and each group's key, unless that is
+    /// its number.
+    fn groups(&mut self, scatter: &Scatter) -> Result<(View, View, Option<View>), PlanError> {
+        let SavedGroups { order, offsets, touched } = match scatter.saved_groups() {
+            Some(groups) => groups.clone(),
+            None => {
+                let (keys, count) = (self.keys(scatter, |_, key| key)?, scatter.key_count() as u32);
+                // Few groups are then empty, and a search for each costs less than listing the others.
+                if 2 * i64::from(count) <= keys.layout.size() {
+                    return self.group_densely(keys, count).map(|[order, offsets]| (order, offsets, None));
+                }
+                self.group_keys(keys, count)?
+            }
+        };
+        Ok((order, offsets, Some(touched)))
     }
 
     /// Moves what the merge loads once for each item into a pass of its own, which leaves it in the groups' order.
@@ -215,13 +208,12 @@ impl Planning<'_> {
     }
 
     fn merge_by_groups(&mut self, scatter: Scatter) -> Result<(), PlanError> {
-        let SavedGroups { order, offsets, touched } = match scatter.saved_groups() {
-            Some(groups) => groups.clone(),
-            None => self.make_groups(&scatter)?,
-        };
-        let Scatter { mut call, merge, loops, slice, items, keyed } = scatter;
-        let [item_axis, bounds, count] = [("items", &order), ("group_ends", &offsets), ("groups", &touched)]
-            .map(|(name, view)| call.add_axis(name, view.layout.size() as u32));
+        let (order, offsets, touched) = self.groups(&scatter)?;
+        let (mut call, Scatter { merge, loops, slice, items, .. }) = (scatter.call.clone(), &scatter);
+        let [item_count, end_count] = [&order, &offsets].map(|view| view.layout.size() as u32);
+        let [item_axis, bounds, count] =
+            [("items", item_count), ("group_ends", end_count), ("groups", end_count - 1)]
+                .map(|(name, extent)| call.add_axis(name, extent));
         let order = call.add_tensor("order", Role::In, Dtype::U32, vec![item_axis], order);
         let offsets = call.add_tensor(
             "offsets",
@@ -230,31 +222,29 @@ impl Planning<'_> {
             vec![bounds],
             offsets,
         );
-        let touched = call.add_tensor("touched", Role::In, Dtype::U32, vec![count], touched);
+        let touched = touched.map(|view| call.add_tensor("touched", Role::In, Dtype::U32, vec![count], view));
         let (group, member) = (call.add_loop("group", count), call.add_loop("member", item_axis));
 
         mark_untouched(&mut call.kernel, merge.monoid);
         let takes_last = call.kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
-        if !takes_last && call.steps(&slice) >= WIDE_SLICE && call.steps(&loops) >= MANY_UPDATES {
-            self.sort_item_loads(&mut call, &merge, &items, order, member)?;
+        if !takes_last && call.steps(slice) >= WIDE_SLICE && call.steps(loops) >= MANY_UPDATES {
+            self.sort_item_loads(&mut call, merge, items, order, member)?;
         }
 
         let kernel = &mut call.kernel;
         let number = kernel.loops[group].coordinate;
-        let key = kernel.load(Access::quiet(touched, [number]));
-        let is_touched = kernel.with(key, Binary::Ne, NO_INDEX);
-        let mut subscripts = merge.targets[0].subscripts.clone();
-        let axes: Vec<_> =
-            keyed.iter().map(|&mode| kernel.params[merge.targets[0].param].shape[mode]).collect();
-        for (&mode, value) in keyed.iter().zip(kernel.unflatten(&axes, key)) {
-            subscripts[mode] = Subscript { value, reports: false };
-        }
+        let [start, end] = kernel.segment_bounds(offsets, number);
+        let key = match touched {
+            Some(touched) => kernel.load(Access::quiet(touched, [number])),
+            None => kernel.value(Op::Cast(number), Dtype::U32),
+        };
+        let is_touched = kernel.binary(Binary::Lt, start, end);
+        let subscripts = scatter.subscripts_at(kernel, key);
 
-        let end = kernel.segment_bounds(offsets, number)[1];
         let place =
             if takes_last { kernel.with(end, Binary::Sub, 1) } else { kernel.loops[member].coordinate };
         let item = kernel.load(Access::quiet(order, [place]));
-        kernel.substitute_steps(&items, item);
+        kernel.substitute_steps(items, item);
         let mut body = Vec::new();
         let mut totals = merge.items.clone();
         if !takes_last {
@@ -263,120 +253,14 @@ impl Planning<'_> {
                 kernel.reduction(merge.monoid, Sequence { span, body: Vec::new(), items: totals });
             (body, totals) = (vec![reduction], results);
         }
-        body.extend(update_targets(kernel, &merge, &subscripts, &totals, is_touched));
+        body.extend(update_targets(kernel, merge, &subscripts, &totals, is_touched));
         if takes_last {
             kernel.restrict(&mut body, is_touched);
         }
 
         let first_item = loops.iter().position(|over| items.contains(over)).unwrap_or(0);
-        let mut loops: Vec<_> = loops.into_iter().filter(|over| !items.contains(over)).collect();
+        let mut loops: Vec<_> = loops.iter().copied().filter(|over| !items.contains(over)).collect();
         loops.insert(first_item, group);
         self.pass(call.with_body(nested(&loops, body)), "groups")
     }
-}
-
-impl Scatter {
-    fn new(call: Call, loops: Vec<Id<Loop>>, merge: Merge) -> Self {
-        let (kernel, access) = (&call.kernel, &merge.targets[0]);
-        let modes = 0..access.subscripts.len();
-        let from_data = modes.clone().filter(|&mode| kernel.subscript_loop(access, mode).is_none());
-        let deciding = Dependencies::new(kernel)
-            .of_all(from_data.map(|mode| access.subscripts[mode].value).chain(access.guard));
-        let passes =
-            |mode: usize| kernel.subscript_loop(access, mode).filter(|&over| !deciding.contains(over));
-        let (slice, items) =
-            loops.iter().partition(|&&over| modes.clone().any(|mode| passes(mode) == Some(over)));
-        let keyed = modes.clone().filter(|&mode| passes(mode).is_none()).collect();
-        Self { call, merge, loops, slice, items, keyed }
-    }
-
-    fn target_size(&self) -> u64 {
-        self.call.operand(self.merge.targets[0].param).view.layout.size() as u64
-    }
-
-    /// The groups that came with an index argument, if its elements, in order, are this merge's keys.
-    fn saved_groups(&self) -> Option<&SavedGroups> {
-        let (kernel, access) = (&self.call.kernel, &self.merge.targets[0]);
-        let (&[mode], None) = (&self.keyed[..], access.guard) else { return None };
-        let Op::Load(index) = &kernel.values[access.subscripts[mode].value].op else { return None };
-        let walked = (0..index.subscripts.len())
-            .map(|mode| kernel.subscript_loop(index, mode).filter(|&over| !kernel.loops[over].reversed));
-        let is_whole = index.guard.is_none()
-            && !access.subscripts[mode].reports
-            && walked.eq(self.items.iter().copied().map(Some));
-        self.call.operand(index.param).groups.as_deref().filter(|_| is_whole)
-    }
-}
-
-/// The row-major position that the subscripts `modes` of `access` name, or [`NO_INDEX`] if it does not happen.
-/// The tensor is replaced by its coordinate tensor, so the subscripts are checked and reported as they would have been.
-fn key(call: &mut Call, access: &Access, modes: &[usize]) -> Result<Id<Value>, PlanError> {
-    let shape: Vec<_> = modes.iter().map(|&mode| call.kernel.params[access.param].shape[mode]).collect();
-    let layout = call.row_major(&shape)?;
-    extent(layout.size() as u64 + 1, "targets of one merge")?;
-    // Counted from one, because a load that does not happen gives zero.
-    call.operands[access.param.index()] = Some(View { buffer: COORDINATES, offset: 1, layout }.into());
-    let param = &mut call.kernel.params[access.param];
-    (param.role, param.ty, param.shape, param.inner) = (Role::In, Dtype::U32.into(), shape, None);
-    let from_one = call.kernel.load(Access {
-        subscripts: modes.iter().map(|&mode| access.subscripts[mode]).collect(),
-        ..access.clone()
-    });
-    Ok(call.kernel.with(from_one, Binary::Sub, 1))
-}
-
-/// Makes a float sum start from -0, its true identity, so that a total of +0 shows that there were updates.
-fn mark_untouched(kernel: &mut Kernel, monoid: Id<Monoid>) {
-    let identity = kernel.monoids[monoid].identity[0];
-    if kernel.monoids[monoid].builtin == Some(Builtin::Sum) && kernel.dtype(identity).is_float() {
-        let minus_zero = Op::Literal(Scalar::from_float(Dtype::F32, -0.0));
-        kernel.monoids[monoid].identity[0] = kernel.value(minus_zero, kernel.values[identity].ty);
-    }
-}
-
-/// Reduces `sequence` into the targets at `subscripts`. Where the total is the identity, they keep their very bits.
-fn fold_into_targets(
-    kernel: &mut Kernel,
-    merge: &Merge,
-    sequence: Sequence,
-    subscripts: &[Subscript],
-) -> Vec<Statement> {
-    let (reduction, totals) = kernel.reduction(merge.monoid, sequence);
-    let mut changes = kernel.literal(false);
-    for (&total, identity) in totals.iter().zip(kernel.monoids[merge.monoid].identity.clone()) {
-        let mut pairs = vec![[total, identity]];
-        if kernel.dtype(total).is_float() {
-            pairs.push([total, identity].map(|value| {
-                let single = kernel.convert(value, Dtype::F32);
-                kernel.value(Op::Bitcast(single), Dtype::U32)
-            }));
-        }
-        for [a, b] in pairs {
-            let differs = kernel.binary(Binary::Ne, a, b);
-            changes = kernel.binary(Binary::Or, changes, differs);
-        }
-    }
-    [vec![reduction], update_targets(kernel, merge, subscripts, &totals, changes)].concat()
-}
-
-/// Stores each target's old element combined with `totals`, where `guard` holds.
-fn update_targets(
-    kernel: &mut Kernel,
-    merge: &Merge,
-    subscripts: &[Subscript],
-    totals: &[Id<Value>],
-    guard: Id<Value>,
-) -> Vec<Statement> {
-    let at = |target: &Access, guard| Access { param: target.param, subscripts: subscripts.to_vec(), guard };
-    let olds = merge.targets.iter().zip(totals).map(|(target, &total)| {
-        let old = kernel.load(at(target, None));
-        kernel.convert(old, kernel.values[total].ty)
-    });
-    let olds: Vec<_> = olds.collect();
-    let stores =
-        merge.targets.iter().zip(kernel.combine(merge.monoid, &olds, totals)).map(|(target, new)| {
-            let value = kernel.convert(new, kernel.params[target.param].ty);
-            Statement::Store { access: at(target, Some(guard)), value, location: merge.location }
-        });
-    stores.collect()
 }

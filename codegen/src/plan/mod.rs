@@ -4,6 +4,7 @@
 
 mod auto;
 mod bind;
+mod buckets;
 mod cut;
 mod divide;
 mod emit;
@@ -15,8 +16,10 @@ mod merge;
 mod output;
 mod rehearse;
 mod rewrite;
+mod scatter;
 mod scratch;
 mod segments;
+mod sort;
 mod split;
 mod survey;
 mod tuning;

@@ -31,6 +31,27 @@ pub fn store(access: Access, value: Id<Value>) -> Statement {
     Statement::Store { access, value, location: Location::default() }
 }
 
+/// An inclusive sum of the u32 `count` along `over`.
+pub fn running_count(
+    kernel: &mut Kernel,
+    over: Id<Loop>,
+    count: Id<Value>,
+    body: impl FnOnce(&mut Kernel, Id<Value>) -> Vec<Statement>,
+) -> Statement {
+    let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::U32.into());
+    let sum = kernel.value(Op::Result, Dtype::U32);
+    let sequence = Sequence { span: Span::whole(over), body: Vec::new(), items: vec![count] };
+    let start = kernel.monoids[monoid].identity.clone();
+    Statement::Scan(Scan {
+        monoid,
+        sequence,
+        exclusive: false,
+        start,
+        results: vec![sum],
+        body: body(kernel, sum),
+    })
+}
+
 /// `count` as an extent.
 pub fn extent(count: u64, resource: &'static str) -> Result<u32, PlanError> {
     u32::try_from(count).map_err(|_| PlanError::Limit { resource, needed: count, limit: u32::MAX.into() })
@@ -46,6 +67,12 @@ impl Schedule {
 }
 
 impl Call {
+    /// A call with nothing in it yet, for passes that are the same for every kernel.
+    pub(super) fn named(name: &str) -> Self {
+        let kernel = Kernel { name: name.into(), ..Kernel::default() };
+        Self { kernel, extents: Vec::new(), operands: Vec::new(), buffers: Vec::new() }
+    }
+
     /// The same arguments, with another body and no schedule.
     pub(super) fn with_body(&self, body: Vec<Statement>) -> Self {
         let mut call = self.clone();
@@ -118,6 +145,13 @@ impl Kernel {
     pub(super) fn with(&mut self, value: Id<Value>, op: Binary, constant: u32) -> Id<Value> {
         let constant = self.literal(constant);
         self.binary(op, value, constant)
+    }
+
+    /// The quotient, rounded up. The sum of the two must fit 32 bits.
+    pub(super) fn div_ceil(&mut self, value: Id<Value>, divisor: Id<Value>) -> Id<Value> {
+        let less = self.with(divisor, Binary::Sub, 1);
+        let padded = self.binary(Binary::Add, value, less);
+        self.binary(Binary::Div, padded, divisor)
     }
 
     pub(super) fn extent_of(&mut self, axis: Id<Axis>) -> Id<Value> {

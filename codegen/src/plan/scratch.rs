@@ -1,5 +1,7 @@
 //! Scratch tensors, which carry values from one pass of a launch to the next.
 
+use cosize_layout::Layout;
+
 use super::rewrite::store;
 use super::survey::VECTOR_BYTES;
 use super::{PlanError, Planning};
@@ -29,7 +31,16 @@ impl Planning<'_> {
         shape: &[Id<Axis>],
         shelf: &mut Shelf,
     ) -> Result<View, PlanError> {
-        let layout = call.row_major(shape)?;
+        Ok(self.shelve(call.row_major(shape)?, dtype, shelf))
+    }
+
+    /// Two words for each step of `axis`. Unlike other scratch, they may be more than 2^32.
+    pub(super) fn pairs(&mut self, call: &Call, axis: Id<Axis>, shelf: &mut Shelf) -> View {
+        let layout = Layout::row_major(&[call.extent(axis).into(), 2]).expect("33 bits fit a layout");
+        self.shelve(layout, Dtype::U32, shelf)
+    }
+
+    pub(super) fn shelve(&mut self, layout: Layout, dtype: Dtype, shelf: &mut Shelf) -> View {
         let bytes =
             (layout.size() as u64 * u64::from(dtype.size())).max(1).next_multiple_of(VECTOR_BYTES.into());
         let shared = &mut shelf.0[usize::from(dtype == Dtype::F64)];
@@ -37,7 +48,7 @@ impl Planning<'_> {
         let buffer = *shared.insert(shared.filter(has_room).unwrap_or_else(|| self.new_buffer(Bytes(0))));
         let offset = self.buffers[buffer].0 / u64::from(dtype.size());
         self.buffers[buffer].0 += bytes;
-        Ok(View { buffer, offset: offset as i64, layout })
+        View { buffer, offset: offset as i64, layout }
     }
 
     pub(super) fn scratch(

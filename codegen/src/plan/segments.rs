@@ -14,7 +14,7 @@ use crate::ir::*;
 use crate::scalar::Binary;
 use crate::spec::{Method, nest};
 
-/// Searching waits on memory at every step, so it is spread thinly, over many workgroups.
+/// Searching waits on memory at every step, so a few searches are spread thinly, over many workgroups.
 const SEARCH_THREADS: u32 = 64;
 
 impl Planning<'_> {
@@ -40,10 +40,26 @@ impl Planning<'_> {
         let number = kernel.loops[over].coordinate;
         let item = kernel.with(number, Binary::Mul, piece);
         let owner = kernel.value(Op::SegmentOf { offsets, item }, Dtype::U32);
-        kernel.body = nested(&[over], vec![store(Access::quiet(owners, [number]), owner)]);
-        kernel.schedule = Some(Schedule::one_each(kernel.loops[over].dim, SEARCH_THREADS));
-        self.emit(pass, "owners of pieces", Method::Tiles, usize::MAX)?;
+        self.search(pass, over, store(Access::quiet(owners, [number]), owner), "owners of pieces")?;
         Ok(owners)
+    }
+
+    /// A pass in which each step of `over` has a thread, to carry out a `store` of what it has searched for.
+    pub(super) fn search(
+        &mut self,
+        mut call: Call,
+        over: Id<Loop>,
+        store: Statement,
+        job: &'static str,
+    ) -> Result<(), PlanError> {
+        call.kernel.body = nested(&[over], vec![store]);
+        let threads = if call.loop_extent(over) < self.planner.tuning.busy_threads / 8 {
+            SEARCH_THREADS
+        } else {
+            self.planner.tuning.threads
+        };
+        call.kernel.schedule = Some(Schedule::one_each(call.kernel.loops[over].dim, threads));
+        self.emit(call, job, Method::Tiles, usize::MAX)
     }
 
     /// `call`'s nest holds one loop, at `position`: a reduction over the segment that a loop of the nest is at.

@@ -52,10 +52,13 @@ impl Planning<'_> {
         let loops = Dependencies::new(&call.kernel).of(result);
         let kept: Vec<_> =
             nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
-        let wanted = tuning.split_workgroups.div_ceil(call.workgroups(&kept, distribution));
+        let (across, tile) = (call.workgroups(&kept, distribution), call.tile(over, distribution));
+        let tiles = call.loop_extent(over).div_ceil(tile).saturating_mul(across);
+        let workgroups =
+            (tiles / tuning.split_turns).clamp(tuning.least_split_workgroups, tuning.split_workgroups);
+        let wanted = workgroups.div_ceil(across);
         let most = MAX_TURNS / (1 + call.turns(&sequence.body, distribution));
-        let (chunk, range) =
-            call.chunks(over, call.tile(over, distribution), wanted, tuning.chunk_turns..=most);
+        let (chunk, range) = call.chunks(over, tile, wanted, tuning.chunk_turns..=most);
 
         let parallel = [&[chunk], &kept[..]].concat();
         let stash = self.stash(

@@ -17,10 +17,14 @@ pub struct Tuning {
     pub segment_unroll: u32,
     /// Threads in a workgroup that reduces segments. Its slot is held until the longest of them is done.
     pub segment_threads: u32,
+    /// The least run of bytes that neighbouring threads read of a segment's item: whole sectors, against idle lanes.
+    pub segment_row_bytes: u32,
     /// The least run of bytes that neighbouring threads read in a row: whole sectors, against a deeper tree.
     pub row_bytes: u32,
     /// The most threads across the columns while a thread walks down them: long runs, against a tile with few rows.
     pub column_threads: u32,
+    /// The longest row that gets one thread for each access, power of two or not: no idle lanes, against a division.
+    pub exact_row: u32,
     /// The accesses that a thread may keep in registers so that a row is read only once.
     pub resident_accesses: u32,
     /// The elements in a tile that is transposed: long runs on both sides, against workgroups that fit at once.
@@ -34,6 +38,8 @@ pub struct Tuning {
     pub busy_threads: u64,
     /// The workgroups that a long loop is split among: an even finish, against partial results to combine.
     pub split_workgroups: u64,
+    /// The same, for a loop too short to give each of those `split_turns`: the fewest that fill a large device.
+    pub least_split_workgroups: u64,
     /// The turns of a loop from which a second pass is worth its launch.
     pub split_turns: u64,
     /// The fewest turns in a chunk: a short wait for the last workgroup, against more totals.
@@ -51,8 +57,34 @@ pub struct Tuning {
     /// The most memory that one dispatch reaches through indices. Past 8 GiB an H200's address translation thrashes,
     /// and a gather is thirty times slower; each further part costs a pass over the indices.
     pub indexed_bytes: u64,
-    /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread.
+    /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread. It is doubled
+    /// where there are as many digits as threads.
     pub sort_rounds: u32,
+    /// The most bits that a pass sorts by: fewer passes, against shorter runs to write and more counts.
+    pub sort_bits: u32,
+    /// The shared memory for a bucket of targets: fewer buckets to sort into, against workgroups that fit at once.
+    pub bucket_bytes: u32,
+
+    /// The widest slice that is merged in buckets. Wider ones make a full sort cheap beside them.
+    pub bucket_slice: u64,
+    /// The workgroups with a bucket that a large device runs at once. Those go through the items abreast, and so
+    /// share the sectors that they fetch.
+    pub buckets_at_once: u64,
+    /// The threads that fill a bucket.
+    pub bucket_threads: u32,
+    /// The items that each has in flight: latency hidden, against more that meet in one row.
+    pub bucket_items: u32,
+    /// The columns that each has, where they are not a vector: fewer threads to agree, against scattered reads.
+    pub bucket_scalars: u32,
+    /// The fewest keys that are worth buckets. Below it one pass groups them, and a tile's items meet too often.
+    pub bucket_keys: u64,
+    /// The rounds that a tile of items gets before anybody asks whether some are left: idle rounds, against barriers.
+    pub bucket_rounds: u32,
+    /// The items of a tile from which their row is settled whole, by a tree: fewer rounds, against more trees.
+    pub bucket_crowd: u32,
+    /// The parts that the items are marked into, for each bucket that runs at once: an even finish on skewed keys, against
+    /// more tables to add up.
+    pub bucket_parts: u64,
 }
 
 impl Tuning {
@@ -88,23 +120,39 @@ impl Default for Tuning {
             accesses_in_flight: 8,
             segment_unroll: 4,
             segment_threads: 128,
+            segment_row_bytes: 32,
             row_bytes: 256,
             column_threads: 32,
+            exact_row: 128,
             resident_accesses: 8,
             transpose_tile: 4096,
             block_lanes: 4,
             unrolled_values: 2048,
             busy_threads: 1 << 18,
             split_workgroups: 4096,
+            least_split_workgroups: 512,
             split_turns: 16,
             chunk_turns: 2,
             segment_piece: 256,
-            bin_workgroups: 1024,
-            bin_accesses: 8,
-            bin_threads: 512,
-            bin_batch: 4,
+            bin_workgroups: 256,
+            bin_accesses: 4,
+            bin_threads: 256,
+            bin_batch: 8,
             indexed_bytes: 7 << 30,
             sort_rounds: 8,
+            sort_bits: 9,
+            bucket_bytes: 44 << 10,
+
+            bucket_slice: 8,
+            buckets_at_once: 128,
+            bucket_threads: 1024,
+            bucket_items: 2,
+            bucket_scalars: 4,
+            bucket_keys: 256,
+            bucket_rounds: 4,
+
+            bucket_crowd: 16,
+            bucket_parts: 4,
         }
     }
 }

@@ -68,7 +68,7 @@ pub fn run(
         phases: [0; 2],
         line: 0,
     };
-    workgroup.block(&program.body, &(0..program.threads).collect::<Vec<_>>())
+    workgroup.block(&program.body, &(0..program.threads).collect::<Vec<_>>()).map(drop)
 }
 
 impl Workgroup<'_> {
@@ -119,10 +119,10 @@ impl Workgroup<'_> {
         }
     }
 
-    /// Runs `body` in the `active` threads, which are in order.
-    fn block(&mut self, body: &[Instruction], active: &[u32]) -> Result<(), Hazard> {
+    /// Runs `body` in the `active` threads, which are in order. Says whether they left it early.
+    fn block(&mut self, body: &[Instruction], active: &[u32]) -> Result<bool, Hazard> {
         if active.is_empty() {
-            return Ok(());
+            return Ok(false);
         }
         for instruction in body {
             match instruction {
@@ -143,7 +143,9 @@ impl Workgroup<'_> {
                     self.phases[usize::from(*storage)] += 1;
                 }
                 Instruction::If { condition, body } => {
-                    self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)?
+                    if self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)? {
+                        return Ok(true);
+                    }
                 }
                 Instruction::Loop { counter, count, body } => {
                     for turn in 0.. {
@@ -153,18 +155,20 @@ impl Workgroup<'_> {
                         }
                         self.registers[counter.index()] =
                             vec![Ok(turn.into()); self.program.threads as usize];
-                        self.block(body, &turning)?;
+                        if self.block(body, &turning)? {
+                            break;
+                        }
                     }
                 }
-                Instruction::ReturnIf(condition) => {
+                Instruction::ReturnIf(condition) | Instruction::BreakIf(condition) => {
                     let leaving = self.those_with(active, *condition, |holds| holds != 0)?;
                     if !leaving.is_empty() {
-                        return self.all_together(&leaving);
+                        return self.all_together(&leaving).map(|()| true);
                     }
                 }
             }
         }
-        Ok(())
+        Ok(false)
     }
 
     fn define(&mut self, id: Id<Register>, active: &[u32]) -> Result<(), Hazard> {

@@ -1,5 +1,9 @@
 //! Prints one register's expression.
 
+use std::borrow::Cow;
+
+use smallvec::SmallVec;
+
 use super::{Printer, Verb};
 use crate::arena::Id;
 use crate::dtype::Dtype;
@@ -51,14 +55,14 @@ impl Printer<'_> {
     }
 
     /// A register next to an operator.
-    pub(super) fn operand(&self, id: Id<Register>) -> String {
+    pub(super) fn operand(&self, id: Id<Register>) -> Cow<'_, str> {
         let Text { code, atom } = self.text(id);
-        if *atom { code.clone() } else { format!("({code})") }
+        if *atom { code.into() } else { ["(", code, ")"].concat().into() }
     }
 
     fn call(&self, function: &str, arguments: &[Id<Register>]) -> Text {
-        let arguments: Vec<_> = arguments.iter().map(|&argument| self.whole(argument)).collect();
-        Text::atom(format!("{function}({})", arguments.join(", ")))
+        let arguments: SmallVec<[_; 3]> = arguments.iter().map(|&argument| self.whole(argument)).collect();
+        Text::atom([function, "(", &arguments.join(", "), ")"].concat())
     }
 
     pub(super) fn expression(&self, register: &Register) -> Text {
@@ -174,6 +178,6 @@ impl Printer<'_> {
             Binary::Le => "<=",
             Binary::Minimum | Binary::Maximum => unreachable!("{op:?} is built from comparisons"),
         };
-        Text::compound(format!("{} {sign} {}", self.operand(a), self.operand(b)))
+        Text::compound([&self.operand(a), sign, &self.operand(b)].join(" "))
     }
 }

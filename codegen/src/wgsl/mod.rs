@@ -60,7 +60,8 @@ struct Uses {
 
 impl Printer<'_> {
     fn line(&mut self, text: std::fmt::Arguments<'_>) {
-        writeln!(self.out, "{:indent$}{text}", "", indent = 4 * self.depth).expect("a string takes any text");
+        self.out.extend(std::iter::repeat_n("    ", self.depth));
+        writeln!(self.out, "{text}").expect("a string takes any text");
     }
 
     fn count_uses(&mut self, body: &[Instruction], loops: u32) {
@@ -77,7 +78,13 @@ impl Printer<'_> {
     }
 
     fn reads(&self, input: Input) -> bool {
-        self.program.defines(|register| register.expr == Expr::Input(input))
+        // An input has no operands, so it is defined in the outermost block.
+        let defines =
+            |id: &Id<Register>| matches!(self.program.registers[*id].expr, Expr::Input(own) if own == input);
+        self.program
+            .body
+            .iter()
+            .any(|instruction| matches!(instruction, Instruction::Define(id) if defines(id)))
     }
 
     fn declarations(&mut self, target: &Target) {
@@ -138,13 +145,14 @@ impl Printer<'_> {
                 self.block(body, loops);
             }
             Instruction::Loop { counter, count, body } => {
-                let (turn, count) = (self.bind(*counter), self.operand(*count));
+                let (turn, count) = (self.bind(*counter), self.operand(*count).into_owned());
                 self.line(format_args!("for (var {turn} = 0u; {turn} < {count}; {turn}++) {{"));
                 self.block(body, loops + 1);
             }
-            Instruction::ReturnIf(condition) => {
+            Instruction::ReturnIf(condition) | Instruction::BreakIf(condition) => {
+                let verb = if matches!(instruction, Instruction::BreakIf(_)) { "break" } else { "return" };
                 let condition = self.whole(*condition).to_owned();
-                self.line(format_args!("if {condition} {{ return; }}"));
+                self.line(format_args!("if {condition} {{ {verb}; }}"));
             }
         }
     }

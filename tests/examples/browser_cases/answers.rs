@@ -78,12 +78,18 @@ pub fn add(cases: &mut Cases) -> Result<()> {
     })?;
 
     let x = floats(&[40_001]);
-    for (name, targets) in [("scatter into bins", 10), ("scatter by sorting", 1009)] {
+    for (name, targets) in
+        [("scatter into bins", 10), ("scatter in buckets", 9001), ("scatter by sorting", 90_001)]
+    {
         let ids = positions(&[40_001], targets);
         cases.answers(name, (&x, Some(&ids), &floats(&[targets])), |gpu, out| {
             ops::scatter(gpu, &x, &ids, 0, Reduction::Sum, out)
         })?;
     }
+    let ids = positions(&[40_001], 3);
+    cases.answers("scatter into a crowded bucket", (&x, Some(&ids), &floats(&[9001])), |gpu, out| {
+        ops::scatter(gpu, &x, &ids, 0, Reduction::Sum, out)
+    })?;
     let ids = positions(&[40_001], 1009);
     for (name, how) in [("scatter max", Reduction::Max.into()), ("scatter assign", Scatter::ASSIGN)] {
         cases.answers(name, (&x, Some(&ids), &floats(&[1009])), |gpu, out| {

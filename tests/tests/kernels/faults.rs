@@ -357,16 +357,19 @@ fn one_slot_takes_a_million_updates() -> Result<()> {
 #[test]
 fn a_float_scatter_gives_the_same_bits_a_hundred_times() -> Result<()> {
     let (gpu, mut rng) = (adapter(), fastrand::Rng::with_seed(1));
-    for (items, slots, width) in [(20_000, 7, 1), (3000, 5000, 5)] {
+    // Through private bins, a grouping, and buckets: one that is crowded, and several that are not.
+    for (items, slots, hit, width) in
+        [(20_000, 7, 7, 1), (3000, 9000, 7, 5), (3000, 5000, 7, 5), (9000, 3000, 3000, 4)]
+    {
         let updates = tabulate(&gpu, &[items, width], |_| (rng.f32() - 0.5) * 10_f32.powi(rng.i32(-4..5)));
-        let indices = tabulate(&gpu, &[items], |_| rng.i32(0..7));
+        let indices = tabulate(&gpu, &[items], |_| rng.i32(0..hit));
         let run = || -> Result<Vec<u32>> {
             let mut target = Tensor::zeros(&gpu, &[slots, width])?;
             ops::scatter(&gpu, &updates, &indices, 0, Reduction::Sum, &mut target)?;
             Ok(target.to_vec()?.into_iter().map(f32::to_bits).collect())
         };
         let first = run()?;
-        assert_ne!(first[0], 0);
+        assert!(first.iter().any(|&bits| bits != 0));
         for _ in 1..100 {
             assert!(run()? == first);
         }

@@ -3,6 +3,7 @@
 //! `COSIZE_SEED` chooses other cases, and `COSIZE_ROUNDS` repeats each test with that many seeds.
 //! `COSIZE_SIMULATE` gives a subgroup size, and puts the simulator in the place of the adapter.
 
+mod buckets;
 mod gathers;
 mod moves;
 mod oracle;

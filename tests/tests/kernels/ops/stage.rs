@@ -27,11 +27,8 @@ pub fn for_each<Item: Copy + std::fmt::Debug>(
         for (number, &item) in (0..).zip(&items) {
             for executor in [0, 1 + (number + seed) as usize % 2] {
                 let (gpu, profile) = (&gpus[executor], if executor == 2 { ", portable" } else { "" });
-                let mut stage = Stage {
-                    gpu: gpu.clone(),
-                    rng: Rng::with_seed(seed << 40 | (items.len() as u64) << 20 | number),
-                    log: format!("seed {seed}, case {number}, {gpu}{profile}: {item:?}"),
-                };
+                let mut stage = Stage::new(gpu.clone(), seed << 40 | (items.len() as u64) << 20 | number);
+                stage.log = format!("seed {seed}, case {number}, {gpu}{profile}: {item:?}");
                 case(&mut stage, item);
             }
         }
@@ -158,6 +155,10 @@ pub struct Stage {
 }
 
 impl Stage {
+    pub fn new(gpu: Gpu, seed: u64) -> Self {
+        Self { log: format!("seed {seed}, {gpu}"), gpu, rng: Rng::with_seed(seed) }
+    }
+
     pub fn note<T: std::fmt::Debug>(&mut self, name: &str, value: T) -> T {
         self.log += &format!("\n  {name}: {value:?}");
         value

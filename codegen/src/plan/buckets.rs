@@ -1,0 +1,339 @@
+//! Merging in buckets: runs of neighbouring targets that fit a workgroup's shared memory.
+//!
+//! The items are sorted by bucket alone, which takes fewer passes than grouping them, and a workgroup merges each
+//! bucket's items into a table. A *heavy* bucket is shared out instead: the sorted items are marked at even steps, and
+//! each mark inside the bucket takes an equal part of it. A last pass adds up the tables of those parts.
+
+use super::emit::TURN_LIMIT;
+use super::rewrite::{COORDINATES, nested};
+use super::scatter::{Scatter, fold_into_targets, is_not_identity, mark_untouched, update_targets};
+use super::scratch::Shelf;
+use super::sort::key_bits;
+use super::{PlanError, Planning, auto};
+use crate::arena::Id;
+use crate::call::{Call, View};
+use crate::dtype::Dtype;
+use crate::ir::*;
+use crate::scalar::Binary;
+use crate::schedule::Distribution;
+use crate::spec::{Entries, Method, Table};
+
+/// With fewer rows than this in a bucket, a tile's items would nearly all meet.
+const LEAST_ROWS: u32 = 16;
+/// Keys and positions stay below this, so that no sum or shift of them wraps.
+const MOST_ITEMS: u64 = 1 << 30;
+
+/// How a merge's targets are cut up.
+pub struct Buckets {
+    /// The merge's call, with the schedule of the pass that fills the tables.
+    call: Call,
+    /// The dim of that schedule along which the items lie, and then the rows.
+    dim: Id<Dim>,
+    table: Table,
+    count: u32,
+    /// The rows in each.
+    rows: u32,
+    /// The items from one mark to the next.
+    step: u32,
+}
+
+impl Buckets {
+    /// A key is its bucket, above this many bits for its row.
+    fn row_bits(&self) -> u32 {
+        key_bits(self.table.rows - 1)
+    }
+}
+
+/// The sorted items.
+#[derive(Clone, Copy)]
+struct Sorted {
+    /// (item, 2): keys and positions. With one bucket nothing is sorted, and it has only the keys.
+    entries: Id<Param>,
+    /// Where each bucket begins, and the last one ends, if there are several.
+    offsets: Option<Id<Param>>,
+    items: Id<Axis>,
+    step: Id<Axis>,
+    row_bits: u32,
+}
+
+/// A bucket's share of the sorted items.
+struct Extent {
+    bounds: [Id<Value>; 2],
+    /// Its first mark, and the one after its last.
+    marks: [Id<Value>; 2],
+    is_heavy: Id<Value>,
+}
+
+impl Planning<'_> {
+    /// The buckets, if they would beat a grouping.
+    pub(super) fn buckets_for(&self, scatter: &Scatter) -> Option<Buckets> {
+        let (target, tuning) = (&self.planner.target, &self.planner.tuning);
+        let (keys, items, slice) =
+            (scatter.key_count(), scatter.call.steps(&scatter.items), scatter.call.steps(&scatter.slice));
+        let monoid = &scatter.call.kernel.monoids[scatter.merge.monoid];
+        let is_dense = (tuning.bucket_keys..=2 * items).contains(&keys) && items.max(keys) < MOST_ITEMS;
+        if !monoid.commutative || !is_dense || slice > tuning.bucket_slice || scatter.saved_groups().is_some()
+        {
+            return None;
+        }
+
+        let mut call = scatter.call.clone();
+        let columns = scatter.slice.iter().copied().rfind(|&over| call.loop_extent(over) > 1);
+        let width = columns.map(|over| (call.kernel.loops[over].dim, call.loop_extent(over) as u32));
+        let dim = call.kernel.dims.push(Dim { name: "member".into() });
+        call.kernel.schedule = Some(auto::scattered_rows(&call, dim, width, target, tuning));
+        let distribution = super::distribution(&call);
+        let capacity =
+            self.table_rows(&call, monoid, &distribution, dim).filter(|&rows| rows >= LEAST_ROWS)?;
+        let table =
+            Table { rows: capacity, columns, sure_rounds: tuning.bucket_rounds, crowd: tuning.bucket_crowd };
+
+        // A last wave that is nearly empty takes almost as long as a full one. One key is kept for "no target".
+        let tiles = call.workgroups(&scatter.slice, &distribution);
+        let (least, wave) = (keys.div_ceil(capacity.into()), tuning.buckets_at_once.div_ceil(tiles));
+        let wanted = if least > wave / 2 { (least + 1).next_multiple_of(wave) - 1 } else { least };
+        let rows = keys.div_ceil(wanted);
+        let count = keys.div_ceil(rows) as u32;
+
+        // A part should be worth clearing and storing a table for, and must end within the limit on loops.
+        let tile = distribution.spread(dim).extent();
+        let longest = TURN_LIMIT / u64::from(table.most_rounds(tile) + 2) * u64::from(tile);
+        let step = items.div_ceil(tuning.bucket_parts * wave).max(4 * rows).min(longest / 2) as u32;
+        Some(Buckets { call, dim, table, count, rows: rows as u32, step })
+    }
+
+    /// The rows that fit beside the memory that a tree over the items takes.
+    fn table_rows(
+        &self,
+        call: &Call,
+        monoid: &Monoid,
+        distribution: &Distribution,
+        items: Id<Dim>,
+    ) -> Option<u32> {
+        let (target, threads) = (&self.planner.target, distribution.threads());
+        let dtypes = || monoid.identity.iter().map(|&field| call.kernel.dtype(field));
+        let cell: u32 = dtypes().map(|dtype| dtype.size().max(4)).sum();
+        let columns = distribution.size() / distribution.spread(items).extent();
+        // Each array is rounded up to 16 bytes.
+        let spare = threads * if dtypes().any(|dtype| dtype == Dtype::F64) { 12 } else { 4 } + 4 * cell + 64;
+        let room = target.shared_bytes.checked_sub(spare)?.min(self.planner.tuning.bucket_bytes);
+        (threads <= target.threads).then_some(room / (columns * cell + 4))
+    }
+
+    pub(super) fn merge_in_buckets(&mut self, scatter: &Scatter, buckets: Buckets) -> Result<(), PlanError> {
+        let (mut call, merge) = (buckets.call.clone(), &scatter.merge);
+        let sorted = self.sort_into_buckets(scatter, &buckets, &mut call)?;
+        mark_untouched(&mut call.kernel, merge.monoid);
+        let items = call.extent(sorted.items);
+        let marks = if items > 2 * buckets.step { items.div_ceil(buckets.step) } else { 0 };
+        let [mark_axis, row_axis, parts, candidates] = [
+            ("marks", marks),
+            ("rows", buckets.rows),
+            ("parts", marks + buckets.count),
+            ("candidates", buckets.count.min(marks.div_ceil(2))),
+        ]
+        .map(|(name, extent)| call.add_axis(name, extent));
+        let slice_axes = call.kernel.axes_of(&scatter.slice);
+        let shape = [&[mark_axis, row_axis], &slice_axes[..]].concat();
+        let tables = self.stash(&mut call, "tables", &merge.items, &shape, &mut Shelf::default())?;
+        let slice = call.kernel.coordinates(&scatter.slice);
+        let in_tables = |mark, row| [&[mark, row], &slice[..]].concat();
+        let target_at = |kernel: &mut Kernel, bucket, row, applies| {
+            let (rows, none) = (kernel.extent_of(row_axis), kernel.literal(NO_INDEX));
+            let first = kernel.binary(Binary::Mul, bucket, rows);
+            let key = kernel.binary(Binary::Add, first, row);
+            let key = kernel.select(applies, key, none);
+            scatter.subscripts_at(kernel, key)
+        };
+
+        let mut filling = call.clone();
+        let part = filling.add_loop("part", parts);
+        let [member, row] = [sorted.items, row_axis].map(|axis| filling.kernel.new_loop(axis, buckets.dim));
+        let table = filling.add_table(merge, row_axis, buckets.table.columns)?;
+        let kernel = &mut filling.kernel;
+        let [number, place, row_number] = [part, member, row].map(|over| kernel.loops[over].coordinate);
+        let (bucket, is_own, range) = sorted.part(kernel, number, mark_axis);
+        let in_table = |kernel: &Kernel, row, guard| -> Vec<_> {
+            let positions = [vec![row], kernel.coordinates(buckets.table.columns.as_slice())].concat();
+            table.iter().map(|&field| Access { guard, ..Access::quiet(field, positions.clone()) }).collect()
+        };
+        let (key, item) = sorted.entry(kernel, place);
+        kernel.substitute_steps(&scatter.items, item);
+        let own_row = kernel.with(key, Binary::And, (1 << sorted.row_bits) - 1);
+        let has_target = sorted.offsets.is_none().then(|| kernel.with(key, Binary::Ne, NO_INDEX));
+        let merging =
+            Statement::Merge(Merge { targets: in_table(kernel, own_row, has_target), ..merge.clone() });
+        let fields = in_table(kernel, row_number, None).into_iter().zip(&merge.items);
+        let totals = fields.map(|(field, &like)| kernel.value(Op::Load(field), kernel.values[like].ty));
+        let totals: Vec<_> = totals.collect();
+        let (subscripts, changes) =
+            (target_at(kernel, bucket, row_number, is_own), is_not_identity(kernel, merge.monoid, &totals));
+        let emptying = [
+            update_targets(kernel, merge, &subscripts, &totals, changes),
+            tables.store(kernel, &in_tables(number, row_number), &totals),
+        ];
+        let body = vec![
+            Statement::For { span: Span { over: member, range }, body: vec![merging] },
+            Statement::For { span: Span::whole(row), body: emptying.concat() },
+        ];
+        kernel.body = nested(&[&[part], &scatter.slice[..]].concat(), body);
+        self.emit(filling, "buckets", Method::Table(buckets.table), usize::MAX)?;
+
+        let is_by_bucket = call.extent(candidates) == buckets.count;
+        let [candidate, row, mark] = [("candidate", candidates), ("row", row_axis), ("mark", mark_axis)]
+            .map(|(name, axis)| call.add_loop(name, axis));
+        let kernel = &mut call.kernel;
+        let [number, row_number, mark_number] =
+            [candidate, row, mark].map(|over| kernel.loops[over].coordinate);
+        let (bucket, applies, [start, end]) = sorted.heavy_bucket(kernel, number, is_by_bucket);
+        let typical = (marks / buckets.count).next_power_of_two();
+        let range = Range::Between { start, end: kernel.select(applies, end, start), typical };
+        let items = tables.load(kernel, &in_tables(mark_number, row_number));
+        let sequence = Sequence { span: Span { over: mark, range }, body: Vec::new(), items };
+        let subscripts = target_at(kernel, bucket, row_number, applies);
+        let body = fold_into_targets(kernel, merge, sequence, &subscripts);
+        let loops = [&[candidate, row], &scatter.slice[..]].concat();
+        if call.steps(&loops) == 0 {
+            return Ok(());
+        }
+        self.emit(call.with_body(nested(&loops, body)), "totals of heavy buckets", Method::Tiles, usize::MAX)
+    }
+
+    /// Adds the passes that sort the items, and gives `call` the tensors that they leave.
+    fn sort_into_buckets(
+        &mut self,
+        scatter: &Scatter,
+        buckets: &Buckets,
+        call: &mut Call,
+    ) -> Result<Sorted, PlanError> {
+        let row_bits = buckets.row_bits();
+        let keys = self.keys(scatter, |call, key| {
+            let rows = call.add_axis("rows", buckets.rows);
+            let kernel = &mut call.kernel;
+            let rows = kernel.extent_of(rows);
+            let bucket = kernel.binary(Binary::Div, key, rows);
+            let spare = kernel.literal(1_u32 << row_bits);
+            let spare = kernel.binary(Binary::Sub, spare, rows);
+            let gaps = kernel.binary(Binary::Mul, bucket, spare);
+            let (spread, has_target) =
+                (kernel.binary(Binary::Add, key, gaps), kernel.with(key, Binary::Ne, NO_INDEX));
+            kernel.select(has_target, spread, key)
+        })?;
+        let [items, step] = [("items", keys.layout.size() as u32), ("step", buckets.step)]
+            .map(|(name, extent)| call.add_axis(name, extent));
+        if buckets.count == 1 {
+            let entries = call.add_tensor("keys", Role::In, Dtype::U32, vec![items], keys);
+            return Ok(Sorted { entries, offsets: None, items, step, row_bits });
+        }
+
+        let mut shelf = Shelf::default();
+        let pairs = self.pairs(call, items, &mut shelf);
+        self.sort(keys, buckets.count << row_bits, row_bits, Entries::Paired(pairs.clone()))?;
+        let [pair, bounds] = [("pair", 2), ("bucket_ends", buckets.count + 1)]
+            .map(|(name, extent)| call.add_axis(name, extent));
+        let keys = View { layout: pairs.layout.mode(0).expect("pairs have two modes"), ..pairs.clone() };
+        let offsets = self.key_offsets(keys, buckets.count, row_bits, &mut shelf)?;
+        let offsets = call.add_tensor("offsets", Role::In, Dtype::U32, vec![bounds], offsets);
+        let entries = call.add_tensor("entries", Role::In, Dtype::U32, vec![items, pair], pairs);
+        Ok(Sorted { entries, offsets: Some(offsets), items, step, row_bits })
+    }
+}
+
+impl Call {
+    /// For each field of the merge, a tensor that is stored nowhere and stands for the table.
+    fn add_table(
+        &mut self,
+        merge: &Merge,
+        rows: Id<Axis>,
+        columns: Option<Id<Loop>>,
+    ) -> Result<Vec<Id<Param>>, PlanError> {
+        let shape = [vec![rows], self.kernel.axes_of(columns.as_slice())].concat();
+        let view = View { buffer: COORDINATES, offset: 0, layout: self.row_major(&shape)? };
+        let field = |&item| {
+            self.add_tensor("table", Role::InOut, self.kernel.dtype(item), shape.clone(), view.clone())
+        };
+        Ok(merge.items.iter().map(field).collect())
+    }
+}
+
+impl Sorted {
+    /// The key at `place`, and the item that has it.
+    fn entry(self, kernel: &mut Kernel, place: Id<Value>) -> (Id<Value>, Id<Value>) {
+        if self.offsets.is_none() {
+            return (kernel.load(Access::quiet(self.entries, [place])), place);
+        }
+        let fields = [0, 1].map(|field| {
+            let field = kernel.literal(field);
+            kernel.load(Access::quiet(self.entries, [place, field]))
+        });
+        fields.into()
+    }
+
+    /// The bucket that `mark` lies in. Among the items without a target, it is past the last.
+    fn bucket_at(self, kernel: &mut Kernel, mark: Id<Value>) -> Id<Value> {
+        if self.offsets.is_none() {
+            return kernel.literal(0);
+        }
+        let step = kernel.extent_of(self.step);
+        let place = kernel.binary(Binary::Mul, mark, step);
+        let key = self.entry(kernel, place).0;
+        kernel.with(key, Binary::Shr, self.row_bits)
+    }
+
+    /// A bucket that is past the last is empty.
+    fn extent(self, kernel: &mut Kernel, bucket: Id<Value>) -> Extent {
+        let bounds = match self.offsets {
+            Some(offsets) => kernel.segment_bounds(offsets, bucket),
+            None => [kernel.literal(0), kernel.extent_of(self.items)],
+        };
+        let step = kernel.extent_of(self.step);
+        let (length, most) =
+            (kernel.binary(Binary::Sub, bounds[1], bounds[0]), kernel.with(step, Binary::Mul, 2));
+        Extent {
+            bounds,
+            marks: bounds.map(|bound| kernel.div_ceil(bound, step)),
+            is_heavy: kernel.binary(Binary::Lt, most, length),
+        }
+    }
+
+    /// What workgroup `number` has: its bucket, whether it has it alone, and its items. The marks come first.
+    fn part(self, kernel: &mut Kernel, number: Id<Value>, marks: Id<Axis>) -> (Id<Value>, Id<Value>, Range) {
+        let marks = kernel.extent_of(marks);
+        let (is_own, own) =
+            (kernel.binary(Binary::Le, marks, number), kernel.binary(Binary::Sub, number, marks));
+        let marked = self.bucket_at(kernel, number);
+        let bucket = kernel.select(is_own, own, marked);
+        let Extent { bounds: [start, end], marks: [first, after], is_heavy } = self.extent(kernel, bucket);
+
+        let [length, parts, rank] =
+            [(end, start), (after, first), (number, first)].map(|(a, b)| kernel.binary(Binary::Sub, a, b));
+        let share = kernel.div_ceil(length, parts);
+        let before = kernel.binary(Binary::Mul, rank, share);
+        let part_start = kernel.binary(Binary::Add, start, before);
+        let part_end = kernel.binary(Binary::Add, part_start, share);
+        let part_end = kernel.binary(Binary::Min, part_end, end);
+        let [start, end] =
+            [(start, part_start), (end, part_end)].map(|(own, part)| kernel.select(is_own, own, part));
+        let has_work = kernel.binary(Binary::Ne, is_own, is_heavy);
+        (bucket, is_own, Range::Between { start, end: kernel.select(has_work, end, start), typical: 1 })
+    }
+
+    /// The bucket that candidate `number` stands for, whether it is to add up that bucket's tables, and their marks.
+    /// Candidates are the buckets, or if those are more, the even marks: each heavy bucket has a first of them.
+    fn heavy_bucket(
+        self,
+        kernel: &mut Kernel,
+        number: Id<Value>,
+        is_by_bucket: bool,
+    ) -> (Id<Value>, Id<Value>, [Id<Value>; 2]) {
+        let mark = kernel.with(number, Binary::Mul, 2);
+        let bucket = if is_by_bucket { number } else { self.bucket_at(kernel, mark) };
+        let Extent { marks, mut is_heavy, .. } = self.extent(kernel, bucket);
+        if !is_by_bucket {
+            let rank = kernel.binary(Binary::Sub, mark, marks[0]);
+            let is_first = kernel.with(rank, Binary::Lt, 2);
+            is_heavy = kernel.binary(Binary::And, is_heavy, is_first);
+        }
+        (bucket, is_heavy, marks)
+    }
+}
