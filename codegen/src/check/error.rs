@@ -42,9 +42,14 @@ pub enum Problem {
     LoopNotNamed { tensor: String, step: String },
     #[error(
         "this access to `{tensor}` may reach an element that another step writes (line {line}); use the same \
-         subscripts, with the same loop variable names, or a separate tensor"
+         subscripts, from loops with the same variable, range and direction, or a separate tensor"
     )]
     Conflict { tensor: String, line: u32 },
+    #[error(
+        "`#[restage]` gives this element of `{tensor}` to another thread than the one that has it on line {line}; \
+         read and write `{tensor}` on one side of the restage, or use a separate tensor"
+    )]
+    ConflictAcrossRestage { tensor: String, line: u32 },
     #[error(
         "an earlier loop has written `{tensor}`, and a kernel cannot read that back; \
          compute the value again, or read it in a second kernel"

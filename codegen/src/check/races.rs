@@ -33,20 +33,20 @@ struct Races<'a> {
     ranges: Vec<Range>,
     /// By loop: how many stores come before it.
     stores_before: Vec<usize>,
-    errors: &'a mut Vec<CheckError>,
 }
 
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     let (mut ranges, mut stores_before) =
         (vec![Range::Whole; kernel.loops.len()], vec![0; kernel.loops.len()]);
-    let mut count = 0;
+    let (mut count, mut has_restage) = (0, false);
     walk(&kernel.body, &mut |statement, _| {
         count += usize::from(matches!(statement, Statement::Store { .. }));
+        has_restage |= matches!(statement, Statement::Restage(_));
         for (span, _) in statement.blocks() {
             (ranges[span.over.index()], stores_before[span.over.index()]) = (span.range, count);
         }
     });
-    let mut races = Races { kernel, ranges, stores_before, errors };
+    let races = Races { kernel, ranges, stores_before };
 
     let (mut stores, mut merged) = (Vec::new(), Vec::new());
     // A tensor with a refused write gets no further error.
@@ -65,9 +65,10 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
         };
         if let Some(problem) = problem {
             refused.extend(statement.written().iter().map(|access| access.param));
-            races.errors.push(problem.at(location));
+            errors.push(problem.at(location));
         }
     });
+    let uses = if has_restage { kernel.uses() } else { Vec::new() };
     let used = kernel.used_by(&kernel.body);
     let loads = used.iter().filter_map(|&value| match &kernel.values[value] {
         Value { op: Op::Load(access), location, .. } => Some((access, *location)),
@@ -83,11 +84,13 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
         if let Some((_, merge)) = merged.iter().find(|(target, _)| *target == id) {
             let problem = || Problem::MergedElsewhere { tensor: tensor(), line: merge.line };
             let first = stores.first().map(|(_, store)| store).or(loads.first());
-            races.errors.extend(first.map(|(_, at)| problem().at(*at)));
+            errors.extend(first.map(|(_, at)| problem().at(*at)));
         } else if let (Role::Out, Some((_, location))) = (param.role, loads.first()) {
-            races.errors.push(Problem::ReadsOutput { tensor: tensor() }.at(*location));
-        } else {
-            races.conflicts(&stores, &loads);
+            errors.push(Problem::ReadsOutput { tensor: tensor() }.at(*location));
+        } else if let Some(error) =
+            races.conflict(&stores, &loads).or_else(|| races.across_restages(&uses, id))
+        {
+            errors.push(error);
         }
     }
 }
@@ -211,9 +214,9 @@ impl Races<'_> {
             .then(|| Problem::UnorderedNeedsCommutative { monoid: monoid.name.clone() })
     }
 
-    /// Reports the first access to one tensor that may meet a store from another step or an earlier loop.
+    /// The first access to one tensor that may meet a store from another step or an earlier loop.
     /// Each store comes with its number among all those of the kernel.
-    fn conflicts(&mut self, stores: &[(usize, Located)], loads: &[Located]) {
+    fn conflict(&self, stores: &[(usize, Located)], loads: &[Located]) -> Option<CheckError> {
         let mut written: Vec<(Vec<Position>, usize, Located)> = Vec::new();
         let stores = stores.iter().map(|&(number, store)| (Some(number), store));
         for (number, (access, location)) in stores.chain(loads.iter().map(|&load| (None, load))) {
@@ -223,17 +226,31 @@ impl Races<'_> {
             if let Some((_, store, _)) = written.iter().find(|(theirs, ..)| *theirs == positions) {
                 // A load gives the old contents, which are gone in a loop that starts after the store.
                 if number.is_none() && named.iter().any(|over| self.stores_before[over.index()] > *store) {
-                    return self.errors.push(Problem::ReadsBack { tensor: tensor() }.at(location));
+                    return Some(Problem::ReadsBack { tensor: tensor() }.at(location));
                 }
             } else if let Some((.., (_, other))) =
                 written.iter().find(|(.., (store, _))| !self.kernel.are_apart(store, access))
             {
-                return self
-                    .errors
-                    .push(Problem::Conflict { tensor: tensor(), line: other.line }.at(location));
+                return Some(Problem::Conflict { tensor: tensor(), line: other.line }.at(location));
             } else {
                 written.extend(number.map(|number| (positions, number, (access, location))));
             }
         }
+        None
+    }
+
+    /// Equal subscripts name one thread only while one layout is in force.
+    fn across_restages(&self, uses: &[Use<'_>], param: Id<Param>) -> Option<CheckError> {
+        let uses: Vec<_> = uses.iter().filter(|usage| usage.access.param == param).collect();
+        let meet = |a: &Use<'_>, b: &Use<'_>| {
+            a.restaged != b.restaged
+                && [a, b].iter().any(|usage| matches!(usage.kind, UseKind::Store))
+                && !self.kernel.are_apart(a.access, b.access)
+        };
+        uses.iter().enumerate().find_map(|(position, later)| {
+            let line = uses[..position].iter().find(|earlier| meet(earlier, later))?.location.line;
+            let tensor = self.kernel.params[param].name.clone();
+            Some(Problem::ConflictAcrossRestage { tensor, line }.at(later.location))
+        })
     }
 }

@@ -5,6 +5,7 @@
 //! variables are gone. So is control flow: an `if` became [`Op::Select`] and the guards of the accesses
 //! under it. Only loops and writes are [`Statement`]s. Every load reads what its tensor held before the launch.
 
+mod accesses;
 mod build;
 mod uses;
 
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
+pub use accesses::{Use, UseKind};
 pub use uses::{Dependencies, LoopSet, walk};
 
 /// What an index that is absent or out of range resolves to. No axis is long enough to contain it.

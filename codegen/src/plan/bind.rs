@@ -3,12 +3,12 @@
 use cosize_layout::Leaf;
 
 use super::rewrite::COORDINATES;
-use super::survey::{Kind, Use, VECTOR_BYTES};
+use super::survey::VECTOR_BYTES;
 use super::{BufferRange, PlanError, Planning};
 use crate::arena::Id;
 use crate::call::{Bytes, Call, View, reach};
 use crate::dtype::Dtype;
-use crate::ir::{Dependencies, Op, Param, Role};
+use crate::ir::{Dependencies, Op, Param, Role, Use, UseKind};
 use crate::lane::Element;
 use crate::lower::atomic_element;
 use crate::schedule::Distribution;
@@ -140,7 +140,7 @@ impl Planning<'_> {
             }),
         };
 
-        for usage in &call.uses() {
+        for usage in &call.kernel.uses() {
             let Use { access, kind, restaged, .. } = *usage;
             let restaged = restaged.map(|layout| super::distribute(call, layout));
             let (over, mode) = call.unit_loop(usage).unzip();
@@ -148,11 +148,11 @@ impl Planning<'_> {
                 restaged.as_ref().unwrap_or(distribution).spread(kernel.loops[over].dim).run()
             });
             let atomic = match (kind, method) {
-                (Kind::Merge(merge), Method::Tiles) => atomic_element(kernel, merge, &self.planner.target),
+                (UseKind::Merge(merge), Method::Tiles) => atomic_element(kernel, merge, &self.planner.target),
                 _ => None,
             };
             let width = call.widest(usage, &dependencies).min(1 << run.trailing_zeros());
-            add(access.param, !matches!(kind, Kind::Load(_)), atomic, width, mode.unwrap_or(0));
+            add(access.param, !matches!(kind, UseKind::Load(_)), atomic, width, mode.unwrap_or(0));
         }
         let searched =
             kernel.used_by(&kernel.body).into_iter().filter_map(|value| match kernel.values[value].op {

@@ -48,7 +48,7 @@ pub struct Cut {
 impl Call {
     /// The tensors that the kernel addresses.
     pub(super) fn tensors_in_use(&self) -> Vec<Id<Param>> {
-        let mut params: Vec<_> = self.uses().iter().map(|usage| usage.access.param).collect();
+        let mut params: Vec<_> = self.kernel.uses().iter().map(|usage| usage.access.param).collect();
         params.sort();
         params.dedup();
         params

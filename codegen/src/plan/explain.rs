@@ -134,7 +134,7 @@ fn kernel_checks(pass: &Pass<'_>) -> String {
             checks.push(format!("the edge of {}", kernel.dims[kernel.loops[span.over].dim].name));
         }
     }
-    for usage in pass.call.uses() {
+    for usage in pass.call.kernel.uses() {
         let Param { name, role, .. } = &kernel.params[usage.access.param];
         if let Role::Index { into, policy, .. } = role {
             let outcome = match policy.out_of_range {

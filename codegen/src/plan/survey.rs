@@ -5,72 +5,13 @@ use cosize_layout::{Layout, Leaf};
 use super::rewrite::COORDINATES;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::ir::{Access, Dependencies, Loop, LoopSet, Merge, Op, Param, Range, Role, Span, Statement, Value};
+use crate::ir::{Access, Dependencies, Loop, Param, Range, Role, Span, Statement, Use, UseKind};
 use crate::schedule::Distribution;
 
 /// The bytes in the widest access.
 pub const VECTOR_BYTES: u32 = 16;
 
-/// One access of a pass.
-pub struct Use<'c> {
-    pub access: &'c Access,
-    pub kind: Kind<'c>,
-    /// The loops that it is repeated over.
-    pub loops: LoopSet,
-    /// The thread-value layout in force, if a restage has changed it.
-    pub restaged: Option<&'c Layout>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Kind<'c> {
-    Load(Id<Value>),
-    Store,
-    Merge(&'c Merge),
-}
-
 impl Call {
-    /// Every access of the kernel.
-    pub(super) fn uses(&self) -> Vec<Use<'_>> {
-        let mut uses = Vec::new();
-        self.collect_uses(&self.kernel.body, &Dependencies::new(&self.kernel), None, &mut uses);
-        uses
-    }
-
-    fn collect_uses<'c>(
-        &'c self,
-        body: &'c [Statement],
-        dependencies: &Dependencies,
-        mut restaged: Option<&'c Layout>,
-        uses: &mut Vec<Use<'c>>,
-    ) {
-        for statement in body {
-            let mut add = |access: &'c Access, kind| {
-                let is_known =
-                    |known: &Use<'_>| std::ptr::eq(known.access, access) && known.restaged == restaged;
-                if !uses.iter().any(is_known) {
-                    uses.push(Use { access, kind, loops: dependencies.of_all(access.operands()), restaged });
-                }
-            };
-            for value in self.kernel.closure(statement.operands()) {
-                if let Op::Load(access) = &self.kernel.values[value].op {
-                    add(access, Kind::Load(value));
-                }
-            }
-            for access in statement.written() {
-                add(
-                    access,
-                    if let Statement::Merge(merge) = statement { Kind::Merge(merge) } else { Kind::Store },
-                );
-            }
-            for (_, block) in statement.blocks() {
-                self.collect_uses(block, dependencies, restaged, uses);
-            }
-            if let Statement::Restage(restage) = statement {
-                restaged = Some(&restage.to);
-            }
-        }
-    }
-
     /// The leaves of each mode of a tensor, as few as can be, and how many of the first ones the kernel fixes.
     pub(super) fn leaves(&self, param: Id<Param>) -> Vec<(Vec<Leaf>, usize)> {
         let (layout, inner) = (&self.operand(param).view.layout, &self.kernel.params[param].inner);
@@ -130,7 +71,7 @@ impl Call {
         if !is_aligned
             || own[0].stride != 1
             || dependencies.of_all(others).contains(over)
-            || matches!(usage.kind, Kind::Merge(_))
+            || matches!(usage.kind, UseKind::Merge(_))
         {
             return 1;
         }

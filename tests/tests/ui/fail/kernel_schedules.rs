@@ -151,4 +151,32 @@ fn restage_offset(x: In<f32, (M, N)>) {
     }
 }
 
+#[kernel(tile(m = 32, n = 32), threads = ALONG_ROW)]
+fn restage_between_accesses(
+    x: In<f32, (M, N)>,
+    in_place: InOut<f32, (M, N)>,
+    twice: Out<f32, (M, N)>,
+    read_late: InOut<f32, (M, N)>,
+    next_loop: Out<f32, (M, N)>,
+    afterwards: InOut<f32, (M, N)>,
+    apart: Out<f32, (M, N, Fixed<2>)>,
+) {
+    for (m, n) in grid(M, N) {
+        let old = read_late[(m, n)];
+        read_late[(m, n)] = 0.0;
+        twice[(m, n)] = 0.0;
+        apart[(m, n, 0)] = 0.0;
+        #[restage(to = ALONG_COL)]
+        let v = in_place[(m, n)] + x[(m, n)];
+        in_place[(m, n)] = v;
+        twice[(m, n)] = old;
+        next_loop[(m, n)] = v;
+        afterwards[(m, n)] += v;
+        apart[(m, n, 1)] = v;
+    }
+    for (m, n) in grid(M, N) {
+        next_loop[(m, n)] = 0.0;
+    }
+}
+
 fn main() {}
