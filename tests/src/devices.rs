@@ -2,11 +2,21 @@
 
 use std::sync::LazyLock;
 
-use cosize::{Gpu, Options};
+use cosize::{Gpu, Options, wgpu};
 
 /// A device of its own on the adapter.
 pub fn open(options: Options) -> Gpu {
     Gpu::with_options(options.require_adapter(true)).expect("the tests need an adapter")
+}
+
+/// A device as a user would open one: no optional feature, and a `Gpu` on top.
+pub fn own_device(required_limits: wgpu::Limits) -> (Gpu, wgpu::Device, wgpu::Queue) {
+    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    let adapter = pollster::block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None));
+    let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
+    let (device, queue) =
+        pollster::block_on(adapter.expect("an adapter").request_device(&descriptor)).unwrap();
+    (Gpu::from_wgpu(device.clone(), queue.clone()), device, queue)
 }
 
 /// The adapter, with all that it offers.

@@ -8,6 +8,6 @@ pub mod named_layouts;
 mod number;
 mod tensors;
 
-pub use devices::{adapter, allocated, executors, open, portable};
+pub use devices::{adapter, allocated, executors, open, own_device, portable};
 pub use number::{Convert, Value};
 pub use tensors::{refused, tabulate, vector};

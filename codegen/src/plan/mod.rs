@@ -12,6 +12,7 @@ mod explain;
 mod fission;
 mod group;
 mod interface;
+mod marks;
 mod merge;
 mod output;
 mod rehearse;

@@ -64,7 +64,6 @@ pub struct Tuning {
     pub sort_bits: u32,
     /// The shared memory for a bucket of targets: fewer buckets to sort into, against workgroups that fit at once.
     pub bucket_bytes: u32,
-
     /// The widest slice that is merged in buckets. Wider ones make a full sort cheap beside them.
     pub bucket_slice: u64,
     /// The workgroups with a bucket that a large device runs at once. Those go through the items abreast, and so
@@ -142,7 +141,6 @@ impl Default for Tuning {
             sort_rounds: 8,
             sort_bits: 9,
             bucket_bytes: 44 << 10,
-
             bucket_slice: 8,
             buckets_at_once: 128,
             bucket_threads: 1024,
@@ -150,7 +148,6 @@ impl Default for Tuning {
             bucket_scalars: 4,
             bucket_keys: 256,
             bucket_rounds: 4,
-
             bucket_crowd: 16,
             bucket_parts: 4,
         }

@@ -2,9 +2,7 @@
 
 use cosize::ops::{self, Reduction};
 use cosize::{Error, Gpu, Layout, Options, Result, Tensor, wgpu};
-use cosize_tests::{adapter, executors, open, refused, vector};
-
-use super::own_device;
+use cosize_tests::{adapter, executors, open, own_device, refused, vector};
 
 /// Gathers one element of `[10, 20, 30]` into `out`.
 fn pick(gpu: &Gpu, index: i32, out: &mut Tensor<i32>) -> Result<()> {

@@ -4,9 +4,7 @@ use cosize::ops::{self, Reduction};
 use cosize::wgpu::util::DeviceExt;
 use cosize::wgpu::{self, BufferUsages};
 use cosize::{Error, Gpu, Layout, Result, Tensor};
-use cosize_tests::{adapter, refused, vector};
-
-use super::own_device;
+use cosize_tests::{adapter, own_device, refused, vector};
 
 fn buffer(device: &wgpu::Device, contents: &[u8], usage: BufferUsages) -> wgpu::Buffer {
     device.create_buffer_init(&wgpu::util::BufferInitDescriptor { label: None, contents, usage })

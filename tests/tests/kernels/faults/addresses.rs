@@ -1,0 +1,157 @@
+//! Wrong addresses: units, wrapping, edges and neighbours.
+
+use cosize::ops::{self, Reduction, Scatter, Ties};
+use cosize::{Error, Gpu, Layout, Options, Result, Tensor, f16};
+use cosize_tests::{
+    Convert, Value, adapter, executors, open, own_device, portable, refused, tabulate, vector,
+};
+
+use super::{reduced, scattered};
+
+#[test]
+fn indices_and_strides_count_elements() -> Result<()> {
+    fn case<T: Convert>(gpu: &Gpu) -> Result<()> {
+        let number = |at: usize| T::from_value(Value::Int(at as i128));
+        let x = tabulate(gpu, &[100], number).with_layout(3, Layout::new(13, 7)?)?;
+        let mut out = Tensor::zeros(gpu, &[3])?;
+        ops::gather(gpu, &x, &vector(gpu, &[1, 12, 4]), 0, &mut out)?;
+        assert_eq!(out.to_vec()?, [10, 87, 31].map(number));
+        Ok(())
+    }
+    executors()
+        .iter()
+        .try_for_each(|gpu| case::<u8>(gpu).and(case::<f16>(gpu)).and(case::<f32>(gpu)).and(case::<i64>(gpu)))
+}
+
+#[test]
+fn an_index_that_would_wrap_as_bytes_or_as_32_bits_is_an_error() -> Result<()> {
+    for gpu in executors() {
+        let (x, mut out) = (vector(&gpu, &[1.0_f32, 2.0, 3.0]), Tensor::zeros(&gpu, &[1])?);
+        for index in [3, -4, (1 << 30) + 1, (1 << 32) + 1, -(1 << 32), i64::MIN, i64::MAX] {
+            ops::gather(&gpu, &x, &vector(&gpu, &[index]), 0, &mut out)?;
+            refused(out.to_vec(), &["gather", &format!("index {index} "), "extent 3"]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_small_view_with_large_offsets_is_refused() -> Result<()> {
+    let x = vector(&adapter(), &[0.0_f32; 8]);
+    for stride in [1 << 30, 1 << 32, -(1 << 32), i64::MAX - 1] {
+        refused(x.with_layout(1, Layout::new(2, stride)?), &[&stride.to_string(), "buffer of 8"]);
+    }
+    refused(x.with_layout(1 << 32, Layout::new(2, 1)?), &["4294967296"]);
+    Ok(())
+}
+
+fn sum_of_ones(gpu: &Gpu, extent: usize) -> Result<u32> {
+    reduced(gpu, &vector(gpu, &[1_u32]).broadcast(&[extent])?, Reduction::Sum)
+}
+
+#[test]
+fn the_last_tile_is_right_at_any_extent() -> Result<()> {
+    for gpu in executors() {
+        for extent in [0, 1, 255, 256, 257, 4095, 4097, 100_003] {
+            assert_eq!(sum_of_ones(&gpu, extent)?, extent as u32, "on {gpu}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+#[ignore = "needs a hardware GPU"]
+fn the_last_tile_is_right_at_the_greatest_extent() -> Result<()> {
+    assert_eq!(sum_of_ones(&adapter(), u32::MAX as usize)?, u32::MAX);
+    assert_eq!(sum_of_ones(&portable(), u32::MAX as usize)?, u32::MAX);
+    Ok(())
+}
+
+#[test]
+fn sums_do_not_assume_packing() -> Result<()> {
+    for gpu in executors() {
+        let padded = tabulate(&gpu, &[5, 8], |at| at as i32).slice(1, 1..7)?;
+        let mut out = Tensor::<i32>::zeros(&gpu, &[6])?;
+        ops::reduce(&gpu, &padded.transpose(), &[1], Reduction::Sum, &mut out)?;
+        assert_eq!(out.to_vec()?, [85, 90, 95, 100, 105, 110]);
+        assert_eq!(reduced(&gpu, &padded.select(0, 1)?.broadcast(&[7, 6])?, Reduction::Sum)?, 7 * 69);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_view_starts_anywhere_and_narrow_stores_keep_their_neighbours() -> Result<()> {
+    for gpu in executors() {
+        for (start, step) in [(1, 1), (255, 1), (258, 3), (1027, 2)] {
+            let whole = tabulate(&gpu, &[1200], |_| 9_i8);
+            let mut view = whole.slice(0, start..start + 41 * step)?.step(0, step)?;
+            ops::copy(&gpu, &tabulate(&gpu, &[1300], |_| -1).slice(0, start + 5..start + 46)?, &mut view)?;
+            let mut expected = [9; 1200];
+            (0..41).for_each(|at| expected[start + at * step] = -1);
+            assert_eq!(whole.to_vec()?, expected, "from {start} by {step} on {gpu}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn empty_tensors_are_legal() -> Result<()> {
+    for gpu in executors() {
+        let nothing = Tensor::<f32>::zeros(&gpu, &[3, 0])?;
+        let identities =
+            [Reduction::Sum, Reduction::Product, Reduction::Min, Reduction::Max, Reduction::LogSumExp];
+        let found = identities.map(|reduction| reduced(&gpu, &nothing, reduction).unwrap());
+        assert_eq!(found, [0.0, 1.0, f32::INFINITY, f32::NEG_INFINITY, f32::NEG_INFINITY]);
+        assert!(reduced(&gpu, &nothing, Reduction::Mean)?.is_nan());
+        refused(
+            ops::argmax(&gpu, &nothing, &[1], Ties::First, &mut Tensor::<u32>::zeros(&gpu, &[3])?),
+            &["[3, 0]"],
+        );
+        assert_eq!(scattered(&gpu, &[4, 5], &[], &[], Reduction::Sum)?, [4, 5]);
+
+        let mut out = Tensor::zeros(&gpu, &[3, 2])?;
+        ops::gather(&gpu, &nothing, &vector(&gpu, &[0, 0]), 1, &mut out)?;
+        refused(out.to_vec(), &["index 0", "extent 0"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_bad_index_writes_nothing_anywhere() -> Result<()> {
+    for gpu in executors() {
+        for how in [Scatter::ASSIGN, Reduction::Sum.into(), Reduction::Max.into(), Reduction::Mean.into()] {
+            let whole = vector(&gpu, &[1.0_f32; 9]);
+            let mut view = whole.slice(0, 3..6)?;
+            ops::scatter(&gpu, &vector(&gpu, &[5.0; 3]), &vector(&gpu, &[3, -4, 4]), 0, how, &mut view)?;
+            assert!(matches!(
+                view.to_vec(),
+                Err(Error::IndexOutOfRange { index: 3 | -4 | 4, extent: 3, .. })
+            ));
+            assert_eq!([whole.slice(0, ..3)?.to_vec()?, whole.slice(0, 6..)?.to_vec()?], [[1.0; 3]; 2]);
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_grid_of_more_workgroups_than_one_axis_holds() -> Result<()> {
+    // A device that allows few workgroups has to fold even a small grid.
+    let limits = cosize::wgpu::Limits { max_compute_workgroups_per_dimension: 37, ..Default::default() };
+    let gpu = own_device(limits).0;
+    let whole = tabulate(&gpu, &[300_100], |_| u32::MAX);
+    ops::iota(&gpu, 0, &mut whole.slice(0, ..300_001)?)?;
+    assert!(whole.to_vec()? == (0..300_001).chain([u32::MAX; 99]).collect::<Vec<u32>>());
+    Ok(())
+}
+
+#[test]
+fn a_ragged_reduction_is_right_with_and_without_subgroups() -> Result<()> {
+    let simulators = [4, 128].map(|size| Gpu::simulate(size).unwrap());
+    for gpu in [adapter(), open(Options::default().no_subgroups(true))].into_iter().chain(simulators) {
+        let x = tabulate(&gpu, &[3, 1031], |at| if at % 1031 == 1030 { at as i32 } else { -1 });
+        let mut out = Tensor::<i32>::zeros(&gpu, &[3])?;
+        ops::reduce(&gpu, &x, &[1], Reduction::Max, &mut out)?;
+        assert_eq!(out.to_vec()?, [1030, 2061, 3092], "on {gpu}");
+    }
+    Ok(())
+}
