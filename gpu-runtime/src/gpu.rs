@@ -53,6 +53,9 @@ impl Gpu {
     /// Opens the best adapter, or the one that `WGPU_ADAPTER_NAME`, `WGPU_BACKEND` and `WGPU_POWER_PREF` choose.
     ///
     /// Where there is none it gives the CPU executor, and says so on standard error.
+    ///
+    /// When the last clone and tensor are dropped, the buffers are freed, and the wgpu device stays open for the next
+    /// `Gpu` with the same options.
     pub fn new() -> Result<Self> {
         Self::with_options(Options::default())
     }
@@ -60,10 +63,11 @@ impl Gpu {
     /// Like [`Gpu::new`], with options.
     pub fn with_options(options: Options) -> Result<Self> {
         match pollster::block_on(options.open())? {
-            Some((device, queue)) => {
+            Some(loan) => {
+                let (device, queue) = loan.handles();
                 let target = options.lower(options::target(&device));
-                let device = Device::new(device, queue, &target, options.injected_checks);
-                device.watch_for_loss();
+                let mut device = Device::new(device, queue, &target, options.injected_checks);
+                device.claim(loan);
                 Ok(Self::with_target(target, Some(device), None))
             }
             None if options.require_adapter => Err(Error::NoAdapter { reason: HOW_TO_GET_A_DRIVER.into() }),

@@ -1,8 +1,11 @@
 //! Choosing an adapter, and what to ask of it.
 
+use std::sync::LazyLock;
+
 use cosize_codegen::target::Target;
 use wgpu::Features;
 
+use crate::device::Loan;
 use crate::error::require;
 use crate::{Error, Result};
 
@@ -58,7 +61,7 @@ impl Options {
     }
 
     /// Opens the adapter that wgpu's environment variables choose, if there is any.
-    pub(crate) async fn open(&self) -> Result<Option<(wgpu::Device, wgpu::Queue)>> {
+    pub(crate) async fn open(&self) -> Result<Option<Loan>> {
         let limit = self.binding_limit.unwrap_or(u64::MAX);
         require!(
             limit >= LEAST_BINDING_LIMIT,
@@ -80,22 +83,24 @@ impl Options {
             required_limits: limits,
             ..Default::default()
         };
-        let doing = || format!("opening {}", adapter.get_info().name);
-        let opened = adapter.request_device(&descriptor).await;
-        opened.map(Some).map_err(|error| Error::Wgpu { doing: doing(), message: error.to_string() })
+        Loan::new(&adapter, &descriptor).await.map(Some)
     }
 }
 
 async fn adapter() -> Result<Option<wgpu::Adapter>> {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
+    // Some drivers crash when threads make instances at once.
+    static INSTANCE: LazyLock<wgpu::Instance> =
+        LazyLock::new(
+            || wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()),
+        );
     let Ok(wanted) = std::env::var("WGPU_ADAPTER_NAME") else {
         let power_preference =
             wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
         let options = wgpu::RequestAdapterOptions { power_preference, ..Default::default() };
-        return Ok(instance.request_adapter(&options).await.ok());
+        return Ok(INSTANCE.request_adapter(&options).await.ok());
     };
     // wgpu's own helper for this variable panics when nothing matches.
-    let mut adapters = instance.enumerate_adapters(wgpu::Backends::all()).await;
+    let mut adapters = INSTANCE.enumerate_adapters(wgpu::Backends::all()).await;
     let names: Vec<String> = adapters.iter().map(|adapter| adapter.get_info().name).collect();
     match names.iter().position(|name| name.to_lowercase().contains(&wanted.trim().to_lowercase())) {
         Some(position) => Ok(Some(adapters.swap_remove(position))),

@@ -11,11 +11,16 @@ pub fn open(options: Options) -> Gpu {
 
 /// A device as a user would open one: no optional feature, and a `Gpu` on top.
 pub fn own_device(required_limits: wgpu::Limits) -> (Gpu, wgpu::Device, wgpu::Queue) {
-    let instance = wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env());
-    let adapter = pollster::block_on(wgpu::util::initialize_adapter_from_env_or_default(&instance, None));
+    static INSTANCE: LazyLock<wgpu::Instance> =
+        LazyLock::new(
+            || wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()),
+        );
+    let adapter = pollster::block_on(wgpu::util::initialize_adapter_from_env_or_default(&INSTANCE, None));
     let descriptor = wgpu::DeviceDescriptor { required_limits, ..Default::default() };
     let (device, queue) =
         pollster::block_on(adapter.expect("an adapter").request_device(&descriptor)).unwrap();
+    // Closing a device while another test's thread ends can deadlock NVIDIA's driver.
+    std::mem::forget(device.clone());
     (Gpu::from_wgpu(device.clone(), queue.clone()), device, queue)
 }
 

@@ -1,6 +1,7 @@
 //! All that talks to wgpu.
 
 mod batch;
+mod loan;
 mod memory;
 mod pipeline;
 mod submit;
@@ -16,6 +17,7 @@ use std::task::{Context, Poll, Waker};
 use cosize_codegen::target::Target;
 
 pub(crate) use batch::Batches;
+pub(crate) use loan::Loan;
 pub(crate) use memory::{Allocation, Lease};
 pub(crate) use pipeline::Pipeline;
 pub(crate) use transfer::PIECE_BYTES;
@@ -34,6 +36,14 @@ pub(crate) struct Device {
     /// Bytes that were uploaded since the queue last drained.
     staged: AtomicU64,
     lost: Arc<AtomicBool>,
+    /// Only for a device of our own. It is the last field, so that every buffer is dropped before it.
+    loan: Option<Loan>,
+}
+
+/// Whether the device is not lost: only then is an empty submission taken.
+fn accepts_work(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
+    let _scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
+    cfg!(target_family = "wasm") || queue.submit([]).is_some()
 }
 
 impl Device {
@@ -45,13 +55,15 @@ impl Device {
             pending: Mutex::default(),
             staged: AtomicU64::new(0),
             lost: Arc::default(),
+            loan: None,
             raw,
             queue,
         }
     }
 
-    /// Only for a device of our own, since it has room for one callback. Loss also shows when work is submitted.
-    pub fn watch_for_loss(&self) {
+    /// Marks a device that we opened. Its one callback for loss is then ours; loss also shows when work is submitted.
+    pub fn claim(&mut self, loan: Loan) {
+        self.loan = Some(loan);
         let lost = self.lost.clone();
         self.raw.set_device_lost_callback(move |_, _| lost.store(true, Ordering::Relaxed));
     }
@@ -84,10 +96,9 @@ impl Device {
         }
     }
 
-    /// Finds out whether the device is lost: only then is an empty submission refused.
+    /// Finds out whether the device is lost.
     fn probe(&self) -> Result<()> {
-        let _scope = self.raw.push_error_scope(wgpu::ErrorFilter::Validation);
-        if !cfg!(target_family = "wasm") && self.queue.submit([]).is_none() {
+        if !accepts_work(&self.raw, &self.queue) {
             self.lost.store(true, Ordering::Relaxed);
         }
         self.check_alive()

@@ -57,7 +57,11 @@ impl<T> Latch<T> {
 }
 
 /// Blocks until a submission has run, or all of them. Gives false if the device is lost.
-fn poll(device: &wgpu::Device, lost: &AtomicBool, submission_index: Option<wgpu::SubmissionIndex>) -> bool {
+pub(super) fn poll(
+    device: &wgpu::Device,
+    lost: &AtomicBool,
+    submission_index: Option<wgpu::SubmissionIndex>,
+) -> bool {
     // wgpu panics when it is the poll that discovers the loss.
     let wait = AssertUnwindSafe(|| device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
     if catch_unwind(wait).is_err() {

@@ -3,8 +3,8 @@
 use cosize::ops::{self, Reduction};
 use cosize::wgpu::util::DeviceExt;
 use cosize::wgpu::{self, BufferUsages};
-use cosize::{Error, Gpu, Layout, Result, Tensor};
-use cosize_tests::{adapter, own_device, refused, vector};
+use cosize::{Error, Gpu, Layout, Options, Result, Tensor};
+use cosize_tests::{adapter, allocated, open, own_device, refused, vector};
 
 fn buffer(device: &wgpu::Device, contents: &[u8], usage: BufferUsages) -> wgpu::Buffer {
     device.create_buffer_init(&wgpu::util::BufferInitDescriptor { label: None, contents, usage })
@@ -161,5 +161,37 @@ fn several_devices_work_side_by_side_and_outlive_one_another() -> Result<()> {
     devices.remove(0).1.destroy();
     assert_eq!(bins[0].to_vec(), Err(Error::DeviceLost));
     assert_eq!([bins[1].to_vec()?, bins[2].to_vec()?], [[4, 4], [6, 6]]);
+    Ok(())
+}
+
+#[test]
+fn threads_open_and_drop_devices_at_once() {
+    let open_and_drop = |thread: i32| {
+        for round in 0..3 {
+            let gpu = open(Options::default());
+            let mut total = Tensor::<i32>::zeros(&gpu, &[]).unwrap();
+            ops::reduce(&gpu, &vector(&gpu, &[thread, round]), &[0], Reduction::Sum, &mut total).unwrap();
+            assert_eq!(total.item(), Ok(thread + round));
+        }
+    };
+    std::thread::scope(|scope| (0..6).for_each(|thread| drop(scope.spawn(move || open_and_drop(thread)))));
+}
+
+#[test]
+fn a_dropped_gpu_frees_its_buffers_and_leaves_its_device_to_the_next() -> Result<()> {
+    // No other test asks for these limits, so none takes the device in between.
+    let open = |limit: u64| open(Options::default().binding_limit((64 << 20) + limit));
+    let first = open(16);
+    let (device, before) = (first.device().unwrap().clone(), allocated(&first)?);
+    let second = open(16);
+    assert_ne!(second.device(), Some(&device));
+    ops::fill(&first, 1.0, &mut Tensor::<f32>::zeros(&first, &[1 << 22])?)?;
+    drop(first);
+    assert_eq!(device.generate_allocator_report().unwrap().total_allocated_bytes, before);
+
+    assert_ne!(open(32).device(), Some(&device));
+    assert_eq!(open(16).device(), Some(&device));
+    device.destroy();
+    assert_eq!(vector(&open(16), &[7]).to_vec()?, [7]);
     Ok(())
 }

@@ -1,0 +1,60 @@
+//! Devices that we open. One that no `Gpu` uses any more is not closed, but kept for the next.
+//!
+//! NVIDIA's driver deadlocks if a device is closed just as a thread that has used the driver ends. Under `cargo test`,
+//! with a `Gpu` and a thread for each test, that is likely.
+
+use std::sync::Mutex;
+use std::sync::atomic::AtomicBool;
+
+use super::accepts_work;
+use super::wait::poll;
+use crate::{Error, Result, lock};
+
+/// Each keeps a block of memory, and drivers allow a process only some dozens of devices.
+const MOST_SPARES: usize = 16;
+
+static SPARES: Mutex<Vec<Opened>> = Mutex::new(Vec::new());
+
+#[derive(Clone)]
+struct Opened {
+    request: (wgpu::AdapterInfo, wgpu::Features, wgpu::Limits),
+    device: wgpu::Device,
+    queue: wgpu::Queue,
+}
+
+/// The sole use of a device, which becomes a spare when this is dropped.
+pub(crate) struct Loan(Opened);
+
+impl Loan {
+    /// Takes a spare that was opened in the same way, or else opens a device.
+    pub async fn new(adapter: &wgpu::Adapter, wanted: &wgpu::DeviceDescriptor<'_>) -> Result<Self> {
+        let request = (adapter.get_info(), wanted.required_features, wanted.required_limits.clone());
+        let fits = |spare: &mut Opened| spare.request == request && accepts_work(&spare.device, &spare.queue);
+        if let Some(spare) = lock(&SPARES).extract_if(.., fits).next() {
+            return Ok(Self(spare));
+        }
+        let (device, queue) = adapter.request_device(wanted).await.map_err(|error| Error::Wgpu {
+            doing: format!("opening {}", request.0.name),
+            message: error.to_string(),
+        })?;
+        Ok(Self(Opened { request, device, queue }))
+    }
+
+    pub fn handles(&self) -> (wgpu::Device, wgpu::Queue) {
+        (self.0.device.clone(), self.0.queue.clone())
+    }
+}
+
+impl Drop for Loan {
+    fn drop(&mut self) {
+        // Finishing the work frees the buffers.
+        if accepts_work(&self.0.device, &self.0.queue) {
+            poll(&self.0.device, &AtomicBool::default(), None);
+        }
+        let mut spares = lock(&SPARES);
+        spares.push(self.0.clone());
+        if spares.len() > MOST_SPARES {
+            spares.remove(0);
+        }
+    }
+}
