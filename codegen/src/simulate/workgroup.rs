@@ -246,7 +246,10 @@ impl Workgroup<'_> {
             Expr::Shuffle { value, flip } => self.content(value, thread ^ flip),
             Expr::FromLane { value, lane } => {
                 self.all_together(active)?;
-                self.content(value, first_lane + self.decisive(lane, thread)? % self.subgroup_size)
+                // Any lane can be read, so an unknown one only makes the result unknown.
+                get(lane).and_then(|lane| {
+                    self.content(value, first_lane + lane.bits() as u32 % self.subgroup_size)
+                })
             }
             Expr::Ballot(condition) => {
                 self.all_together(active)?;

@@ -155,3 +155,19 @@ fn a_ragged_reduction_is_right_with_and_without_subgroups() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn the_padding_after_the_last_group_decides_no_narrow_store() -> Result<()> {
+    for gpu in [adapter(), Gpu::simulate(32)?] {
+        // The 82 groups are loaded four at a time, and the target's words are shared between threads.
+        let indices: Vec<u32> = (0..82).map(|at| at * 37 % 128).collect();
+        let updates = tabulate(&gpu, &[8, 82], |at| at as i16);
+        let mut target =
+            tabulate(&gpu, &[1027], |_| -1).with_layout(3, "(8,128):(1,8)".parse::<Layout>()?)?;
+        ops::scatter(&gpu, &updates, &vector(&gpu, &indices), 1, Scatter::ASSIGN, &mut target)?;
+        let mut expected = [-1; 8 * 128];
+        (0..8 * 82).for_each(|at| expected[at / 82 * 128 + indices[at % 82] as usize] = at as i16);
+        assert_eq!(target.to_vec()?, expected, "on {gpu}");
+    }
+    Ok(())
+}
