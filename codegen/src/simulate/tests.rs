@@ -9,7 +9,7 @@ use crate::arena::Id;
 use crate::call::{Bytes, Call, View};
 use crate::dtype::Dtype;
 use crate::ir::{Access, Builtin, Dim, Kernel, Location, Merge, Role, Sequence, Span, Statement};
-use crate::lane::{Expr, Instruction, Program, Register};
+use crate::lane::{Expr, Instruction, Program, Register, Variable};
 use crate::plan::Planner;
 use crate::target::Target;
 
@@ -107,15 +107,17 @@ fn a_removed_barrier_is_a_race() {
 }
 
 #[test]
-fn a_removed_edge_mask_is_out_of_range() {
-    let hazard = run_changed(false, |program| {
-        for id in edge_masks(program) {
-            program.registers[id].expr = Expr::Constant(true.into());
-        }
-    });
-    assert!(
-        matches!(hazard.unwrap_err().kind, HazardKind::OutOfRange { array, index: ITEMS.., .. } if array == "x")
-    );
+fn an_edge_mask_that_is_removed_or_unknown_is_out_of_range() {
+    for is_removed in [true, false] {
+        let hazard = run_changed(false, |program| {
+            let unset = program.variables.push(Variable { name: "unset".into(), dtype: Dtype::Bool });
+            let mask = if is_removed { Expr::Constant(true.into()) } else { Expr::Get(unset) };
+            edge_masks(program).into_iter().for_each(|id| program.registers[id].expr = mask);
+        });
+        assert!(
+            matches!(hazard.unwrap_err().kind, HazardKind::OutOfRange { array, index: ITEMS.., .. } if array == "x")
+        );
+    }
 }
 
 #[test]

@@ -233,10 +233,11 @@ impl Workgroup<'_> {
                 self.registers[vector.index()][(lane * self.program.threads + thread) as usize]
             }
             Expr::Get(variable) => self.variables[variable.index()][thread as usize],
-            Expr::Load { mask, .. } if self.decisive(mask, thread)? == 0 => {
-                Ok(Scalar::from_bits(dtype, RUBBISH))
-            }
-            Expr::Load { cell, .. } => self.read(self.spot(cell, thread)?, lane, thread)?,
+            Expr::Load { cell, mask } => match get(mask) {
+                Ok(mask) if mask.bits() == 0 => Ok(Scalar::from_bits(dtype, RUBBISH)),
+                // Under an unknown mask the load may happen, so it must be safe, and its result is unknown.
+                mask => mask.and(self.read(self.spot(cell, thread)?, lane, thread)?),
+            },
             Expr::UniformLoad(array) => self.read(Spot { array, page: 0, index: 0 }, 0, thread)?,
             Expr::Shuffle { flip, .. }
                 if flip >= self.subgroup_size || active.binary_search(&(thread ^ flip)).is_err() =>

@@ -1,7 +1,7 @@
 //! Wrong addresses: units, wrapping, edges and neighbours.
 
 use cosize::ops::{self, Reduction, Scatter, Ties};
-use cosize::{Error, Gpu, Layout, Options, Result, Tensor, f16};
+use cosize::{Error, Gpu, Layout, Options, Result, Tensor, f16, kernel};
 use cosize_tests::{
     Convert, Value, adapter, executors, open, own_device, portable, refused, tabulate, vector,
 };
@@ -168,6 +168,25 @@ fn the_padding_after_the_last_group_decides_no_narrow_store() -> Result<()> {
         let mut expected = [-1; 8 * 128];
         (0..8 * 82).for_each(|at| expected[at / 82 * 128 + indices[at % 82] as usize] = at as i16);
         assert_eq!(target.to_vec()?, expected, "on {gpu}");
+    }
+    Ok(())
+}
+
+#[test]
+fn the_padding_after_a_saved_scan_may_guard_a_load() -> Result<()> {
+    // The ordered merge needs passes of its own, so the totals go through scratch, which is read in whole vectors.
+    #[kernel]
+    fn marks(x: In<i32, N>, mark: In<i32, Fixed<1>>, y: Out<i32, N>, latest: InOut<i32, Fixed<2>>) {
+        for (n, total) in scan(sum, N, |n| x[n]) {
+            y[n] = if total > 2 { mark[0] } else { 0 };
+            latest[(total & 1) as u32].merge(last, total);
+        }
+    }
+    for gpu in [adapter(), Gpu::simulate(32)?] {
+        let (mut y, mut latest) = (Tensor::zeros(&gpu, &[37])?, Tensor::zeros(&gpu, &[2])?);
+        marks::launch(&gpu, &vector(&gpu, &[1; 37]), &vector(&gpu, &[7]), &mut y, &mut latest)?;
+        assert_eq!(y.to_vec()?, [&[0; 2][..], &[7; 35]].concat(), "on {gpu}");
+        assert_eq!(latest.to_vec()?, [36, 37], "on {gpu}");
     }
     Ok(())
 }
