@@ -7,7 +7,9 @@ mod manual;
 pub mod named_layouts;
 mod number;
 mod tensors;
+mod views;
 
 pub use devices::{adapter, allocated, executors, open, own_device, portable};
 pub use number::{Convert, Value};
 pub use tensors::{refused, tabulate, vector};
+pub use views::RandomView;

@@ -3,7 +3,8 @@
 use cosize::__private::{Arg, Definition};
 use cosize::{Dtype, Gpu, Indices, Layout, OutOfRange, Result, Segments, Tensor};
 use cosize_codegen::ir::Kernel;
-use cosize_tests::{Convert, Value, with_type};
+use cosize_tests::{Convert, RandomView, Value, with_type};
+use fastrand::Rng;
 
 /// A buffer's elements, and the view of them that the kernel gets.
 pub struct Data {
@@ -62,6 +63,19 @@ impl Uploaded for usize {
 }
 
 impl Data {
+    /// A random view of `shape` over `element`s.
+    pub fn random(
+        rng: &mut Rng,
+        dtype: Dtype,
+        shape: &[usize],
+        may_repeat: bool,
+        mut element: impl FnMut(&mut Rng) -> i128,
+    ) -> Self {
+        let view = RandomView::new(rng, shape, may_repeat);
+        let elements = (0..view.length).map(|_| Value::Int(element(rng))).collect();
+        Self { dtype, elements, offset: view.offset, layout: view.layout() }
+    }
+
     /// The buffer and the view.
     fn upload<T: Convert>(&self, gpu: &Gpu) -> Result<[Tensor<T>; 2]> {
         let elements: Vec<_> = self.elements.iter().map(|&value| T::from_value(value)).collect();

@@ -4,7 +4,7 @@
 mod case;
 mod random;
 mod scalars;
-mod views;
+mod schedules;
 
 use cosize::{Error, Gpu, PlanError};
 use cosize_tests::{adapter, portable};

@@ -6,8 +6,8 @@ use cosize_codegen::ir::*;
 use cosize_codegen::scalar::Binary;
 use fastrand::Rng;
 
-use crate::case::{Argument, Case};
-use crate::views;
+use crate::case::{Argument, Case, Data};
+use crate::schedules;
 
 /// Each has an axis and a dim. The last axis may be cut into segments, one for each position of the first.
 const DIMS: usize = 3;
@@ -77,9 +77,9 @@ impl Generator {
             self.segments = Some(self.param(role, Dtype::U32, shape, Argument::Segments(offsets)));
         }
         if self.rng.bool() {
-            let factors = views::tile(&mut self.rng, DIMS);
-            let thread_factors = views::thread_factors(&mut self.rng, &factors);
-            let threads = views::thread_value_layout(&mut self.rng, &factors, &thread_factors);
+            let factors = schedules::tile(&mut self.rng, DIMS);
+            let thread_factors = schedules::thread_factors(&mut self.rng, &factors);
+            let threads = schedules::thread_value_layout(&mut self.rng, &factors, &thread_factors);
             let tile =
                 self.kernel.dims.ids().zip(factors.iter().map(|factors| factors.iter().product())).collect();
             self.kernel.schedule = Some(Schedule { tile, threads, location: Location::default() });
@@ -94,15 +94,15 @@ impl Generator {
 
     fn tensor(&mut self, role: Role, dtype: Dtype, subscripts: &[(Id<Axis>, Subscript)]) -> Access {
         let (shape, subscripts): (Vec<_>, _) = subscripts.iter().copied().unzip();
-        let extents: Vec<_> = shape.iter().map(|axis| self.extents[axis.index()]).collect();
+        let extents: Vec<_> = shape.iter().map(|axis| self.extents[axis.index()] as usize).collect();
         let argument = if let Role::Index { into, .. } = role {
             let (extent, strays) =
                 (i128::from(self.extents[into.index()]), i128::from(self.rng.u8(..4) == 0));
             let policy = if strays == 1 || extent == 0 { OutOfRange::Skip } else { OutOfRange::Error };
             let index = |rng: &mut Rng| rng.i128(-extent - strays..extent.max(1) + strays) / rng.i128(1..3);
-            Argument::Index(views::data(&mut self.rng, Dtype::I32, &extents, true, index), policy)
+            Argument::Index(Data::random(&mut self.rng, Dtype::I32, &extents, true, index), policy)
         } else {
-            let data = views::data(&mut self.rng, dtype, &extents, role == Role::In, |rng| rng.i128(0..100));
+            let data = Data::random(&mut self.rng, dtype, &extents, role == Role::In, |rng| rng.i128(0..100));
             if role == Role::In { Argument::Input(data) } else { Argument::Output(data) }
         };
         Access { param: self.param(role, dtype, shape, argument), subscripts, guard: None }
@@ -297,7 +297,7 @@ impl Generator {
 
     fn restage(&mut self, scope: &mut Scope) -> Option<Statement> {
         let (factors, thread_factors) = self.tile.as_ref().filter(|_| !scope.loops.is_empty())?;
-        let to = views::thread_value_layout(&mut self.rng, factors, thread_factors);
+        let to = schedules::thread_value_layout(&mut self.rng, factors, thread_factors);
         let (values, results) =
             (vec![self.expression(scope)], vec![self.kernel.value(Op::Result, Dtype::U32)]);
         scope.results.clone_from(&results);

@@ -1,9 +1,8 @@
 //! Random cases: shapes, values, and views with guard values around them.
 
-use cosize::layout::Leaf;
 use cosize::ops::Reduction;
-use cosize::{Dtype, Gpu, Indices, Layout, OutOfRange, Tensor};
-use cosize_tests::{Convert, Value, executors};
+use cosize::{Dtype, Gpu, Indices, OutOfRange, Tensor};
+use cosize_tests::{Convert, RandomView, Value, executors};
 use fastrand::Rng;
 use ndarray::{ArrayD, Dimension};
 
@@ -69,10 +68,8 @@ impl Values {
 pub struct Placed {
     dtype: Dtype,
     buffer: Vec<Value>,
-    /// For each axis, its leaves.
-    modes: Vec<Vec<Leaf>>,
-    offset: i64,
-    /// The place of each element in the buffer, worked out without the algebra.
+    view: RandomView,
+    /// The place of each element in the buffer.
     places: ArrayD<usize>,
 }
 
@@ -85,17 +82,12 @@ impl Placed {
         self.places.shape()
     }
 
-    fn layout(&self) -> Layout {
-        Layout::from_modes(self.modes.iter().map(|leaves| Layout::from_leaves(leaves.clone()).unwrap()))
-            .unwrap()
-    }
-
     /// The whole buffer, and the view.
     fn both<T: Convert>(&self, gpu: &Gpu) -> [Tensor<T>; 2] {
         assert_eq!(T::DTYPE, self.dtype);
         let data: Vec<T> = self.buffer.iter().map(|&value| T::from_value(value)).collect();
         let whole = Tensor::from_slice(gpu, &data, &[data.len()]).unwrap();
-        let view = whole.with_layout(self.offset, self.layout()).unwrap();
+        let view = whole.with_layout(self.view.offset, self.view.layout()).unwrap();
         [whole, view]
     }
 
@@ -212,80 +204,34 @@ impl Stage {
         round(dtype, value)
     }
 
-    /// A dense view, or one that is permuted, padded, stepped, flipped, nested and, if it `may_repeat`, broadcast.
-    fn modes(&mut self, shape: &[usize], may_repeat: bool) -> Vec<Vec<Leaf>> {
-        let dense = self.one_in(3);
-        let mut split = |extent: i64| match (2..extent).find(|factor| extent % factor == 0) {
-            Some(factor) if !dense && self.one_in(5) => {
-                self.pick(&[[factor, extent / factor], [extent / factor, factor]]).to_vec()
-            }
-            _ => vec![extent],
-        };
-        let extents = shape.iter().map(|&extent| split(extent as i64));
-        let mut modes: Vec<Vec<Leaf>> =
-            extents.map(|mode| mode.into_iter().map(|extent| Leaf::new(extent, 0)).collect()).collect();
-        let mut leaves: Vec<&mut Leaf> = modes.iter_mut().flatten().rev().collect();
-        if !dense && self.rng.bool() {
-            self.rng.shuffle(&mut leaves);
-        }
-        let (mut stride, mut gaps) = (1, if dense { 0 } else { 2 });
-        for leaf in leaves {
-            if may_repeat && !dense && self.one_in(10) {
-                continue;
-            }
-            if gaps > 0 && self.one_in(3) {
-                (stride, gaps) = (self.pick(&[2 * stride, stride + 1, stride + 4]), gaps - 1);
-            }
-            leaf.stride = if !dense && self.one_in(5) { -stride } else { stride };
-            stride *= leaf.extent.max(1);
-        }
-        modes
-    }
-
     fn place(
         &mut self,
         dtype: Dtype,
-        modes: Vec<Vec<Leaf>>,
+        shape: &[usize],
+        may_repeat: bool,
         mut value: impl FnMut(&mut Self) -> Value,
     ) -> Placed {
-        let steps: Vec<Vec<i64>> = modes
-            .iter()
-            .map(|leaves| {
-                leaves.iter().fold(vec![0], |steps, leaf| {
-                    (0..leaf.extent)
-                        .flat_map(|digit| steps.iter().map(move |step| step + digit * leaf.stride))
-                        .collect()
-                })
-            })
-            .collect();
-        let lowest: i64 = steps.iter().filter_map(|steps| steps.iter().min()).sum();
-        let highest: i64 = steps.iter().filter_map(|steps| steps.iter().max()).sum();
-        let offset = self.pick(&[0, 16, 16, 1, 3, 70]) - lowest;
-        let buffer = (0..=offset + highest + self.rng.i64(0..20)).map(|_| value(self)).collect();
-        let shape: Vec<usize> = steps.iter().map(Vec::len).collect();
+        let view = RandomView::new(&mut self.rng, shape, may_repeat);
+        let (buffer, steps) = ((0..view.length).map(|_| value(self)).collect(), view.steps());
         let places = ArrayD::from_shape_fn(shape, |at| {
-            (offset + at.slice().iter().zip(&steps).map(|(&at, steps)| steps[at]).sum::<i64>()) as usize
+            (view.offset + at.slice().iter().zip(&steps).map(|(&at, steps)| steps[at]).sum::<i64>()) as usize
         });
-        let placed = Placed { dtype, buffer, modes, offset, places };
-        self.log += &format!("\n  {dtype} {} at {offset}", placed.layout());
-        placed
+        self.log += &format!("\n  {dtype} {} at {}", view.layout(), view.offset);
+        Placed { dtype, buffer, view, places }
     }
 
     pub fn input(&mut self, dtype: Dtype, shape: &[usize], values: Values) -> Placed {
-        let modes = self.modes(shape, true);
-        self.place(dtype, modes, |stage| stage.value(dtype, values))
+        self.place(dtype, shape, true, |stage| stage.value(dtype, values))
     }
 
     /// A one-to-one view with old contents.
     pub fn target(&mut self, dtype: Dtype, shape: &[usize], values: Values) -> Placed {
-        let modes = self.modes(shape, false);
-        self.place(dtype, modes, |stage| stage.value(dtype, values))
+        self.place(dtype, shape, false, |stage| stage.value(dtype, values))
     }
 
     /// A view to write, in a buffer full of a marker. A bool has no spare value, so its marker is random.
     pub fn output(&mut self, dtype: Dtype, shape: &[usize]) -> Placed {
-        let modes = self.modes(shape, false);
-        self.place(dtype, modes, |stage| match dtype {
+        self.place(dtype, shape, false, |stage| match dtype {
             Dtype::Bool => stage.value(dtype, Values::Plain),
             _ => round(dtype, Value::Int(-77)),
         })
@@ -299,8 +245,7 @@ impl Stage {
         self.note("policy", (non_negative, out_of_range));
         let (extent, skewed) = (extent as i128, self.one_in(3));
         let lowest = if non_negative || dtype == Dtype::U32 { 0 } else { -extent };
-        let modes = self.modes(shape, true);
-        let placed = self.place(dtype, modes, |stage| {
+        let placed = self.place(dtype, shape, true, |stage| {
             let index = match out_of_range {
                 OutOfRange::Skip | OutOfRange::Clamp if extent == 0 || stage.one_in(6) => {
                     stage.pick(&[-1, extent, -extent - 1, 1 << 30, 1 << 32, -(1 << 32), i64::MIN.into()])
