@@ -12,7 +12,8 @@ use cosize_tests::{adapter, portable};
 fn agrees_with_the_reference(seeds: std::ops::Range<u64>, device: impl Fn(u64) -> Gpu) {
     let (count, mut refused) = (seeds.end - seeds.start, 0);
     for seed in seeds {
-        let (case, gpu) = (random::case(seed), device(seed));
+        let case = if seed % 2 == 0 { random::case(seed) } else { random::revisiting_case(seed) };
+        let gpu = device(seed);
         let expected = case.run(&Gpu::cpu());
         match (case.run(&gpu), expected) {
             // A random kernel may well have more tensors, or a larger tile, than a small device allows.

@@ -2,6 +2,7 @@
 
 use cosize::{Dtype, OutOfRange};
 use cosize_codegen::arena::Id;
+use cosize_codegen::check::check;
 use cosize_codegen::ir::*;
 use cosize_codegen::scalar::Binary;
 use fastrand::Rng;
@@ -21,6 +22,9 @@ struct Generator {
     /// The tile's factors and the threads' share of them, if the kernel has a schedule.
     tile: Option<(Vec<Vec<u32>>, Vec<u32>)>,
     statements_left: u32,
+    /// The tensors that several statements may read and assign, if the kernel is to have any.
+    shared: Option<Vec<Id<Param>>>,
+    revisits: u32,
 }
 
 /// What a statement can see.
@@ -32,8 +36,31 @@ struct Scope {
     results: Vec<Id<Value>>,
 }
 
+impl Scope {
+    /// The loops that a store must name.
+    fn named(&self) -> Vec<Id<Loop>> {
+        self.loops.iter().copied().filter(|&over| Some(over) != self.implied).collect()
+    }
+}
+
+/// A kernel whose statements each have tensors of their own.
 pub fn case(seed: u64) -> Case {
+    let Generator { kernel, arguments, .. } = generate(seed, Rng::with_seed(seed), None);
+    Case::new(&kernel, arguments)
+}
+
+/// A kernel whose statements meet in a tensor. Many such are races, so this is the first that the checker accepts.
+pub fn revisiting_case(seed: u64) -> Case {
     let mut rng = Rng::with_seed(seed);
+    loop {
+        let Generator { kernel, arguments, revisits, .. } = generate(seed, rng.fork(), Some(Vec::new()));
+        if revisits > 0 && check(&kernel).is_ok() {
+            return Case::new(&kernel, arguments);
+        }
+    }
+}
+
+fn generate(seed: u64, mut rng: Rng, shared: Option<Vec<Id<Param>>>) -> Generator {
     let mut extents =
         [(); DIMS].map(|()| rng.choice([0, 1, 2, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 16, 17, 24, 33]).unwrap());
     if rng.bool() {
@@ -49,11 +76,13 @@ pub fn case(seed: u64) -> Case {
         extents,
         segments: None,
         tile: None,
-        statements_left: 3,
+        statements_left: if shared.is_some() { 6 } else { 3 },
+        shared,
+        revisits: 0,
     };
     generator.signature();
     generator.kernel.body = generator.block(Scope::default());
-    Case::new(&generator.kernel, generator.arguments)
+    generator
 }
 
 impl Generator {
@@ -108,6 +137,24 @@ impl Generator {
         Access { param: self.param(role, dtype, shape, argument), subscripts, guard: None }
     }
 
+    /// A new tensor with an element for each step of `scope`, which later statements may come back to.
+    fn assignable(&mut self, role: Role, scope: &Scope) -> Access {
+        let (dtype, subscripts) = (self.dtype(), self.coordinates(&scope.named()));
+        let access = self.tensor(role, dtype, &subscripts);
+        self.shared.iter_mut().for_each(|shared| shared.push(access.param));
+        access
+    }
+
+    /// Often, an earlier tensor at the coordinates in scope. Whether that is a race is for the checker to say.
+    fn revisit(&mut self, scope: &Scope) -> Option<Access> {
+        let param = self.rng.choice(self.shared.clone()?).filter(|_| self.rng.u8(..3) > 0)?;
+        let coordinates = self.coordinates(&scope.loops);
+        let along = |axis: &Id<Axis>| Some(coordinates.iter().find(|own| own.0 == *axis)?.1);
+        let subscripts = self.kernel.params[param].shape.iter().map(along).collect::<Option<_>>()?;
+        self.revisits += 1;
+        Some(Access { param, subscripts, guard: None })
+    }
+
     fn dtype(&mut self) -> Dtype {
         if self.rng.bool() { Dtype::U32 } else { self.rng.choice(Dtype::ALL).unwrap() }
     }
@@ -147,6 +194,15 @@ impl Generator {
         (self.rng.u8(..4) == 0).then(|| self.with(remainder, Binary::Ne, 0))
     }
 
+    fn source(&mut self, scope: &Scope) -> Access {
+        if self.shared.is_some() && self.rng.bool() {
+            return self.revisit(scope).unwrap_or_else(|| self.assignable(Role::InOut, scope));
+        }
+        let (indexed, dtype) = (self.rng.u8(..4) == 0, self.dtype());
+        let subscripts = self.subscripts(scope, indexed);
+        self.tensor(Role::In, dtype, &subscripts)
+    }
+
     /// A load, mixed with all that is in scope.
     fn expression(&mut self, scope: &Scope) -> Id<Value> {
         let mut value = self.kernel.literal(self.rng.u32(..9));
@@ -160,9 +216,7 @@ impl Generator {
             let scaled = self.with(value, Binary::Mul, 5);
             value = self.kernel.binary(Binary::Add, scaled, term);
         }
-        let (indexed, dtype) = (self.rng.u8(..4) == 0, self.dtype());
-        let subscripts = self.subscripts(scope, indexed);
-        let access = Access { guard: self.guard(value), ..self.tensor(Role::In, dtype, &subscripts) };
+        let access = Access { guard: self.guard(value), ..self.source(scope) };
         let loaded = self.kernel.load(access);
         let loaded = self.kernel.convert(loaded, Dtype::U32);
         self.kernel.binary(Binary::Xor, value, loaded)
@@ -250,10 +304,9 @@ impl Generator {
     }
 
     fn store(&mut self, scope: &Scope) -> Statement {
-        let named: Vec<_> = scope.loops.iter().copied().filter(|&over| Some(over) != scope.implied).collect();
-        let (role, dtype) = (if self.rng.bool() { Role::Out } else { Role::InOut }, self.dtype());
-        let (access, mut value) =
-            (self.tensor(role, dtype, &self.coordinates(&named)), self.expression(scope));
+        let role = if self.rng.bool() { Role::Out } else { Role::InOut };
+        let access = self.revisit(scope).unwrap_or_else(|| self.assignable(role, scope));
+        let (mut value, dtype) = (self.expression(scope), self.kernel.stored(access.param));
         if role == Role::InOut {
             let old = self.kernel.load(access.clone());
             let old = self.kernel.convert(old, Dtype::U32);
@@ -326,7 +379,8 @@ impl Generator {
                 statement.as_ref().is_some_and(|statement| !matches!(statement, Statement::Reduce { .. }));
             self.statements_left = self.statements_left.saturating_sub(statement.is_some().into());
             body.extend(statement);
-            if writes && (self.statements_left == 0 || self.rng.u8(..4) > 0) {
+            let goes_on = self.rng.u8(..4) < if self.shared.is_some() { 3 } else { 1 };
+            if writes && (self.statements_left == 0 || !goes_on) {
                 return body;
             }
         }
