@@ -36,8 +36,15 @@ impl Visit {
 }
 
 #[derive(Clone, Copy)]
+pub struct Word {
+    pub bits: u32,
+    /// The bits that nothing has written.
+    pub unknown: u32,
+}
+
+#[derive(Clone, Copy)]
 struct Cell {
-    word: Option<u32>,
+    word: Word,
     read: Option<Visit>,
     written: Option<Visit>,
 }
@@ -53,12 +60,14 @@ pub struct Raced(pub u32);
 
 impl Memory {
     pub fn holding(bytes: &[u8]) -> Self {
-        let words = bytes.as_chunks().0.iter().map(|&word| Some(u32::from_le_bytes(word)));
+        let words =
+            bytes.as_chunks().0.iter().map(|&word| Word { bits: u32::from_le_bytes(word), unknown: 0 });
         Self { cells: words.map(|word| Cell { word, read: None, written: None }).collect(), is_visible: true }
     }
 
     pub fn unwritten(words: usize) -> Self {
-        Self { cells: vec![Cell { word: None, read: None, written: None }; words], is_visible: false }
+        let word = Word { bits: 0, unknown: u32::MAX };
+        Self { cells: vec![Cell { word, read: None, written: None }; words], is_visible: false }
     }
 
     pub fn len(&self) -> usize {
@@ -66,7 +75,7 @@ impl Memory {
     }
 
     pub fn words(&self) -> impl Iterator<Item = u32> {
-        self.cells.iter().map(|cell| cell.word.unwrap_or(0))
+        self.cells.iter().map(|cell| cell.word.bits)
     }
 
     /// A new dispatch comes after every earlier access.
@@ -74,15 +83,14 @@ impl Memory {
         self.cells.iter_mut().for_each(|cell| (cell.read, cell.written) = (None, None));
     }
 
-    /// The word at `index`, if it has been written.
-    pub fn read(&mut self, index: usize, visit: Visit) -> Result<Option<u32>, Raced> {
+    pub fn read(&mut self, index: usize, visit: Visit) -> Result<Word, Raced> {
         let cell = &mut self.cells[index];
         check(visit, [cell.written])?;
         cell.read = Some(visit.after(cell.read));
         Ok(cell.word)
     }
 
-    pub fn write(&mut self, index: usize, word: Option<u32>, visit: Visit) -> Result<(), Raced> {
+    pub fn write(&mut self, index: usize, word: Word, visit: Visit) -> Result<(), Raced> {
         let cell = &mut self.cells[index];
         check(visit, [cell.written, cell.read])?;
         (cell.word, cell.written) = (word, Some(visit.after(cell.written)));

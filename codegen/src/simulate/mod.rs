@@ -3,6 +3,7 @@
 //! A workgroup's threads take each instruction in turn. Races are found from which accesses a barrier separates,
 //! so they are found whatever order that gives.
 
+mod content;
 mod memory;
 #[cfg(test)]
 mod tests;

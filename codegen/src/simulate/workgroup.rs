@@ -1,15 +1,13 @@
 //! One workgroup's run through a program.
 
-use super::memory::{Memory, Raced, Visit};
+use super::content::Content;
+use super::memory::{Memory, Raced, Visit, Word};
 use super::{Hazard, HazardKind};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::lane::{Array, Atomic, Cell, Expr, Input, Instruction, Program, Register, Space};
 use crate::plan::Dispatch;
 use crate::scalar::{Binary, Scalar};
-
-/// What a thread has in a register: a value, or the line that read it from unwritten memory.
-type Content = Result<Scalar, u32>;
 
 /// What a masked load gives. Taken as an address or a count, it is far out of range.
 const RUBBISH: u64 = 0xdead_beef_dead_beef;
@@ -54,6 +52,10 @@ pub fn run(
         Space::Shared { length } => Memory::unwritten((length * array.element.bytes() / 4) as usize),
         _ => Memory::unwritten(0),
     });
+    let variables = program
+        .variables
+        .iter()
+        .map(|(_, variable)| vec![Content::unknown(variable.dtype, 0); program.threads as usize]);
     let mut workgroup = Workgroup {
         dispatch,
         program,
@@ -64,7 +66,7 @@ pub fn run(
         number,
         subgroup_size,
         registers: vec![Vec::new(); program.registers.len()],
-        variables: vec![vec![Err(0); program.threads as usize]; program.variables.len()],
+        variables: variables.collect(),
         phases: [0; 2],
         line: 0,
     };
@@ -90,6 +92,7 @@ impl Workgroup<'_> {
     fn decisive(&self, register: Id<Register>, thread: u32) -> Result<u32, Hazard> {
         let known = self
             .content(register, thread)
+            .known()
             .map_err(|read_at| self.hazard(thread, HazardKind::Uninitialised { read_at }));
         Ok(known?.bits() as u32)
     }
@@ -154,7 +157,7 @@ impl Workgroup<'_> {
                             break;
                         }
                         self.registers[counter.index()] =
-                            vec![Ok(turn.into()); self.program.threads as usize];
+                            vec![Scalar::from(turn).into(); self.program.threads as usize];
                         if self.block(body, &turning)? {
                             break;
                         }
@@ -185,7 +188,7 @@ impl Workgroup<'_> {
             self.block(&[Instruction::Barrier { storage: false }], active)?;
         }
         let mut contents = std::mem::take(&mut self.registers[id.index()]);
-        contents.resize((threads * lanes) as usize, Err(line));
+        contents.resize((threads * lanes) as usize, Content::unknown(dtype, line));
         for (lane, &thread) in (0..lanes).flat_map(|lane| active.iter().map(move |thread| (lane, thread))) {
             contents[(lane * threads + thread) as usize] =
                 self.evaluate(expr, dtype, thread, lane, active)?;
@@ -205,38 +208,38 @@ impl Workgroup<'_> {
     ) -> Result<Content, Hazard> {
         let (get, first_lane) =
             (|register| self.content(register, thread), thread - thread % self.subgroup_size);
+        let unknown = |read_at| Content::unknown(dtype, read_at);
         Ok(match expr {
-            Expr::Constant(value) => Ok(value),
-            Expr::Input(Input::Workgroup) => Ok(self.number.into()),
-            Expr::Input(_) => Ok(thread.into()),
-            Expr::Uniform(uniform) => Ok(self.uniforms[self
-                .program
-                .uniforms
-                .iter()
-                .position(|(own, _)| *own == uniform)
-                .expect("a uniform in use is declared")]),
-            Expr::Unary(op, a) => get(a).map(|a| a.unary(op)),
-            Expr::Binary(op, a, b) => match (get(a), get(b)) {
-                (Ok(a), Ok(b)) => Ok(a.binary(op, b)),
-                (Ok(known), Err(_)) | (Err(_), Ok(known)) if op == Binary::And && known.bits() == 0 => {
-                    Ok(known)
-                }
-                (Err(line), _) | (_, Err(line)) => Err(line),
-            },
-            Expr::Select { condition, then, otherwise } => {
-                get(condition).and_then(|holds| get(if holds.bits() == 1 { then } else { otherwise }))
-            }
-            Expr::Convert(a) => get(a).map(|a| a.cast(dtype)),
-            Expr::Bitcast(a) => get(a).map(|a| Scalar::from_bits(dtype, a.bits())),
-            Expr::UnpackHalf(a) => get(a).map(|a| Scalar::from_bits(Dtype::F16, a.bits()).cast(dtype)),
+            Expr::Constant(value) => value.into(),
+            Expr::Input(Input::Workgroup) => Scalar::from(self.number).into(),
+            Expr::Input(_) => Scalar::from(thread).into(),
+            Expr::Uniform(uniform) => Content::from(
+                self.uniforms[self
+                    .program
+                    .uniforms
+                    .iter()
+                    .position(|(own, _)| *own == uniform)
+                    .expect("a uniform in use is declared")],
+            ),
+            Expr::Unary(op, a) => get(a).mixed(|a| a.unary(op)),
+            Expr::Binary(op, a, b) => get(a).binary(op, get(b)),
+            Expr::Select { condition, then, otherwise } => get(condition)
+                .known()
+                .map_or_else(unknown, |holds| get(if holds.bits() == 1 { then } else { otherwise })),
+            Expr::Convert(a) => get(a).cast(dtype),
+            Expr::Bitcast(a) => get(a).bitcast(dtype),
+            Expr::UnpackHalf(a) => get(a).bitcast(Dtype::F16).cast(dtype),
             Expr::Lane(vector, lane) => {
                 self.registers[vector.index()][(lane * self.program.threads + thread) as usize]
             }
             Expr::Get(variable) => self.variables[variable.index()][thread as usize],
-            Expr::Load { cell, mask } => match get(mask) {
-                Ok(mask) if mask.bits() == 0 => Ok(Scalar::from_bits(dtype, RUBBISH)),
+            Expr::Load { cell, mask } => match get(mask).known() {
+                Ok(mask) if mask.bits() == 0 => Scalar::from_bits(dtype, RUBBISH).into(),
                 // Under an unknown mask the load may happen, so it must be safe, and its result is unknown.
-                mask => mask.and(self.read(self.spot(cell, thread)?, lane, thread)?),
+                mask => {
+                    let loaded = self.read(self.spot(cell, thread)?, lane, thread)?;
+                    mask.map_or_else(unknown, |_| loaded)
+                }
             },
             Expr::UniformLoad(array) => self.read(Spot { array, page: 0, index: 0 }, 0, thread)?,
             Expr::Shuffle { flip, .. }
@@ -248,15 +251,16 @@ impl Workgroup<'_> {
             Expr::FromLane { value, lane } => {
                 self.all_together(active)?;
                 // Any lane can be read, so an unknown one only makes the result unknown.
-                get(lane).and_then(|lane| {
+                get(lane).known().map_or_else(unknown, |lane| {
                     self.content(value, first_lane + lane.bits() as u32 % self.subgroup_size)
                 })
             }
             Expr::Ballot(condition) => {
                 self.all_together(active)?;
-                let votes = (0..self.subgroup_size.min(32))
-                    .map(|lane| Ok((self.content(condition, first_lane + lane)?.bits() as u32) << lane));
-                votes.sum::<Result<u32, u32>>().map(Scalar::from)
+                let votes = (0..self.subgroup_size.min(32)).map(|lane| {
+                    Ok((self.content(condition, first_lane + lane).known()?.bits() as u32) << lane)
+                });
+                votes.sum::<Result<u32, u32>>().map_or_else(unknown, |votes| Scalar::from(votes).into())
             }
             Expr::Atomic { op, cell, value } => {
                 let (spot, value) = (self.spot(cell, thread)?, get(value));
@@ -268,9 +272,7 @@ impl Workgroup<'_> {
                     Atomic::Or => Binary::Or,
                 };
                 let old = self.read(spot, 0, thread)?;
-                // Narrow elements are put into unwritten words by masking, and what is left of those is never used.
-                let base = if op == Binary::And { old.or(Ok(Scalar::from_bits(dtype, 0))) } else { old };
-                self.write(spot, 0, thread, base.and_then(|old| Ok(old.binary(op, value?))))?;
+                self.write(spot, 0, thread, old.binary(op, value))?;
                 old
             }
             Expr::Counter => unreachable!("a loop defines its counter"),
@@ -317,24 +319,26 @@ impl Workgroup<'_> {
     }
 
     fn read(&mut self, spot: Spot, lane: u32, thread: u32) -> Result<Content, Hazard> {
-        let mut bits = Some(0);
+        let (mut bits, mut unknown) = (0, 0);
         self.visit(spot, lane, thread, |memory, word, half, visit| {
-            bits =
-                bits.zip(memory.read(word, visit)?).map(|(bits, word)| bits | u64::from(word) << (32 * half));
+            let word = memory.read(word, visit)?;
+            bits |= u64::from(word.bits) << (32 * half);
+            unknown |= u64::from(word.unknown) << (32 * half);
             Ok(())
         })?;
-        Ok(bits
-            .map(|bits| Scalar::from_bits(self.program.arrays[spot.array].element.dtype, bits))
-            .ok_or(self.line))
+        let value = Scalar::from_bits(self.program.arrays[spot.array].element.dtype, bits);
+        Ok(Content { value, unknown, read_at: self.line })
     }
 
     fn write(&mut self, spot: Spot, lane: u32, thread: u32, content: Content) -> Result<(), Hazard> {
         let mut is_visible = false;
         self.visit(spot, lane, thread, |memory, word, half, visit| {
             is_visible = memory.is_visible;
-            memory.write(word, content.ok().map(|value| (value.bits() >> (32 * half)) as u32), visit)
+            let [bits, unknown] =
+                [content.value.bits(), content.unknown].map(|bits| (bits >> (32 * half)) as u32);
+            memory.write(word, Word { bits, unknown }, visit)
         })?;
-        match content {
+        match content.known() {
             Err(read_at) if is_visible => Err(self.hazard(thread, HazardKind::Uninitialised { read_at })),
             _ => Ok(()),
         }

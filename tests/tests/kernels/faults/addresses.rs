@@ -190,3 +190,27 @@ fn the_padding_after_a_saved_scan_may_guard_a_load() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_narrow_element_may_share_its_word_of_scratch_with_padding() -> Result<()> {
+    // The ordered merge runs after the store, so it reads a copy of `x`, whose last word is only partly written.
+    #[kernel]
+    fn retire(x: InOut<i8, N>, latest: InOut<i32, Fixed<2>>) {
+        for n in grid(N) {
+            let old = x[n];
+            x[n] = old + 1;
+            latest[(old & 1) as u32].merge(last, old as i32);
+        }
+    }
+    for gpu in [adapter(), Gpu::simulate(32)?] {
+        for length in [5, 6, 7, 37] {
+            let mut x = tabulate(&gpu, &[length], |at| -(at as i8));
+            let mut latest = Tensor::zeros(&gpu, &[2])?;
+            retire::launch(&gpu, &mut x, &mut latest)?;
+            let last_with_parity = |parity| -((0..length).rfind(|at| at % 2 == parity).unwrap() as i32);
+            assert_eq!(latest.to_vec()?, [0, 1].map(last_with_parity), "{length} on {gpu}");
+            assert_eq!(x.to_vec()?, Vec::from_iter((0..length).map(|at| 1 - at as i8)), "{length} on {gpu}");
+        }
+    }
+    Ok(())
+}
