@@ -38,6 +38,7 @@ pub enum Method {
     Bins(Bins),
     /// The body is a loop of merges into a table in shared memory, and then a loop that loads from that table.
     Table(Table),
+    /// The body is empty, or makes the keys and stores them.
     CountDigits(SortPass),
     MoveByDigit(SortPass, Entries<Id<Param>>),
 }
@@ -58,16 +59,22 @@ pub struct Table {
     pub rows: u32,
     /// The loop along a row.
     pub columns: Option<Id<Loop>>,
-    /// The rounds that a tile of items is given before anybody asks whether some are left.
-    pub sure_rounds: u32,
-    /// The items of a tile from which a row is settled whole. After as many rounds, any row is.
-    pub crowd: u32,
+    /// The columns in a row: whole vectors.
+    pub width: u32,
+    /// The rounds in a lap, in one of which each stream of items bids.
+    pub rounds: u32,
+    /// The laps that an item waits before it complains, and that pass after a hearing with no complaint.
+    pub patience: u32,
 }
 
 impl Table {
-    /// The most rounds that a tile of `items` takes. A row that is settled whole in round `r` had more than `r` items.
-    pub fn most_rounds(self, items: u32) -> u32 {
-        self.crowd + (2 * items).isqrt() + 1
+    /// A lap's rounds, times the most laps, must fit the bits of a bid that number them.
+    pub const MOST_ROUNDS: u32 = 4;
+
+    /// The most laps for each tile of `items`. Take `s` as their square root. At most `s` laps retire `s` items each.
+    /// Before any other, the streams wait for under `s` rows, and once complaints are heard a lap clears one of those.
+    pub fn most_laps(self, items: u32) -> u32 {
+        2 * (items.isqrt() + 1) + 2 * self.patience
     }
 }
 
@@ -84,27 +91,38 @@ pub enum Entries<T> {
     },
 }
 
-/// One digit of a radix sort. Each workgroup has `rounds` keys for each thread.
+/// One digit of a radix sort.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct SortPass {
     pub from: Entries<Id<Param>>,
-    /// (bunch of digits, workgroup, digit): the counts, and after a scan over the workgroups, their running sums.
-    pub counts: Id<Param>,
+    /// (bunch of digits, workgroup, digit): where each digit begins in the sorted tile, and after a scan over the
+    /// workgroups, the running sums of those.
+    pub starts: Id<Param>,
     pub items: Id<Axis>,
     /// Greater keys count as this extent.
     pub targets: Id<Axis>,
     /// Its extent is the number of bits below the digit.
     pub shift: Id<Axis>,
-    /// A power of two. Past [`Self::THREADS`], it is the radix itself.
-    pub max_radix: u32,
-    pub rounds: u32,
+    pub tile: SortTile,
 }
 
-impl SortPass {
-    pub const THREADS: u32 = 256;
+/// The keys that a workgroup sorts: `rounds` for each thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SortTile {
+    pub threads: u32,
+    pub rounds: u32,
+    /// A power of two.
+    pub radix: u32,
+}
+
+impl SortTile {
+    pub fn keys(self) -> u32 {
+        self.threads * self.rounds
+    }
+
     /// The threads that rank their keys together, one for each bit of a word.
     pub const TEAM: u32 = 32;
-    /// The digits whose counts are neighbours: a sector's worth, so that neither a workgroup nor the scan wastes any.
+    /// The digits whose starts are neighbours: a sector's worth, so that neither a workgroup nor the scan wastes any.
     pub const BUNCH: u32 = 8;
 }
 

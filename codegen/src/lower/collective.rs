@@ -287,13 +287,17 @@ impl<'a> Workgroup<'a> {
         [prefixes, totals]
     }
 
-    /// The greatest of every thread's `value`, in a form that shader compilers know to be uniform.
+    /// The greatest of every thread's `value`, as [`Self::uniform`] gives it.
     pub fn greatest(&self, value: Reg<'a>) -> Reg<'a> {
         let larger = |a: &Tuple<'a>, b: &Tuple<'a>| vec![a[0].reg().max(b[0].reg()).into()];
-        let greatest = self.reduce(&self.whole(), vec![vec![value.into()]], false, &larger)[0][0].reg();
+        self.uniform(self.reduce(&self.whole(), vec![vec![value.into()]], false, &larger)[0][0].reg())
+    }
+
+    /// A `value` that the threads agree on, in a form that shader compilers know to be uniform.
+    pub fn uniform(&self, value: Reg<'a>) -> Reg<'a> {
         let buffer = self.buffer(value, 1);
         self.builder.barrier();
-        self.builder.when(self.thread.equals(0), || self.builder.store(buffer, value.like(0), &[greatest]));
+        self.builder.when(self.thread.equals(0), || self.builder.store(buffer, value.like(0), &[value]));
         self.builder.uniform_load(buffer)
     }
 }

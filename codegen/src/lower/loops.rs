@@ -11,10 +11,11 @@ use crate::spec::Uniform;
 
 /// A loop that is running.
 #[derive(Clone, Copy)]
-pub struct Walk<'a> {
-    range: Range,
-    /// Where the current tile begins: on the axis, or for a range from data, in that range.
-    origin: Reg<'a>,
+pub enum Walk<'a> {
+    /// At the tile that begins at `origin`: on the axis, or for a range from data, in that range.
+    Tile { range: Range, origin: Reg<'a> },
+    /// At one step of a range from data, whatever the slot.
+    Step { range: Range, step: Reg<'a> },
 }
 
 impl<'a> Lowering<'a> {
@@ -28,7 +29,10 @@ impl<'a> Lowering<'a> {
 
     /// Whether every thread is sure to be here: no running loop takes its length from data.
     pub(super) fn is_converged(&self) -> bool {
-        self.walks.iter().flatten().all(|walk| walk.range.bounds().is_none())
+        self.walks
+            .iter()
+            .flatten()
+            .all(|walk| matches!(walk, Walk::Tile { range, .. } if range.bounds().is_none()))
     }
 
     /// What one slot on `dim` adds to a point.
@@ -105,14 +109,19 @@ impl<'a> Lowering<'a> {
                 }
             };
             let origin = (tile * self.spread(*over).extent()).named(&format!("{name}_origin"));
-            self.walks[over.index()] = Some(Walk { range: Range::Whole, origin });
+            self.walks[over.index()] = Some(Walk::Tile { range: Range::Whole, origin });
         }
     }
 
     /// Runs `body` for each tile of `span`. If `together`, every thread takes as many turns as the busiest.
     pub(super) fn run_loop(&mut self, span: &Span, together: bool, body: impl FnOnce(&mut Self)) {
-        let turns = self.turns(span, together);
-        self.take_turns(span, turns, body);
+        let name = &self.kernel.dims[self.kernel.loops[span.over].dim].name;
+        let (turns, first) =
+            (self.turns(span, together).named(&format!("{name}_tiles")), self.first_origin(span));
+        self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
+            let origin = (first + turn * self.spread(span.over).extent()).named(&format!("{name}_origin"));
+            self.walking(span.over, Walk::Tile { range: span.range, origin }, body)
+        });
     }
 
     /// Where the first tile of `span` begins.
@@ -143,16 +152,18 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub(super) fn take_turns(&mut self, span: &Span, turns: Reg<'a>, body: impl FnOnce(&mut Self)) {
-        let (builder, over, first) = (self.builder, span.over, self.first_origin(span));
-        let (name, tile) = (&self.kernel.dims[self.kernel.loops[over].dim].name, self.spread(over).extent());
-        builder.repeat(&format!("{name}_tile"), turns.named(&format!("{name}_tiles")), |turn| {
-            let origin = (first + turn * tile).named(&format!("{name}_origin"));
-            self.walks[over.index()] = Some(Walk { range: span.range, origin });
-            body(self);
-        });
+    /// Runs `body` with the loop `over` at `walk`.
+    pub(super) fn walking<T>(
+        &mut self,
+        over: Id<Loop>,
+        walk: Walk<'a>,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.walks[over.index()] = Some(walk);
+        let result = body(self);
         self.walks[over.index()] = None;
         self.computed.retain(|(value, _), _| !self.dependencies.of(*value).contains(over));
+        result
     }
 
     /// The start and length of a range from data. It is cut to the axis, and empty past the edge of an outer loop.
@@ -169,7 +180,10 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn coordinate(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
         let Loop { axis, dim, reversed, .. } = self.kernel.loops[over];
-        let Walk { range, origin } = self.walk(over);
+        let (range, origin) = match self.walk(over) {
+            Walk::Tile { range, origin } => (range, origin),
+            Walk::Step { range, step } => return step + self.run(&Span { over, range }, point).0,
+        };
         let mut step = origin + self.thread_coordinate(dim);
         if range.bounds().is_some() {
             step = step + self.run(&Span { over, range }, point).0;
@@ -181,7 +195,10 @@ impl<'a> Lowering<'a> {
     /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.
     pub(super) fn is_inside(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
         let Loop { axis, dim, .. } = self.kernel.loops[over];
-        let Walk { range, origin } = self.walk(over);
+        let (range, origin) = match self.walk(over) {
+            Walk::Tile { range, origin } => (range, origin),
+            Walk::Step { range, step } => return step.lt(self.run(&Span { over, range }, point).1),
+        };
         let (spread, multiple) = (self.spread(over), self.spec.edges[over.index()].multiple);
         let mut offset = spread.offset(self.slot(point, dim));
         let remaining = if range.bounds().is_some() {

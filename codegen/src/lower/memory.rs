@@ -15,25 +15,36 @@ impl<'a> Lowering<'a> {
     }
 
     /// The points of the vector that `point` is in, and its own position among them.
-    fn vector(&self, access: &Access, point: Point) -> (Vec<Point>, usize) {
+    pub(super) fn vector(&self, access: &Access, point: Point) -> (Vec<Point>, usize) {
         let Some(over) = self.vector_loop(access) else { return (vec![point], 0) };
         let (slot, width) = (self.slot(point, self.kernel.loops[over].dim), self.class(access.param).width);
         let first = slot - slot % width;
         ((first..first + width).map(|slot| self.moved(point, over, slot)).collect(), (slot - first) as usize)
     }
 
-    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
-    fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
-        let (points, position) = self.vector(access, point);
-        let place = self.place_of(access, points[0]);
-        let mut mask = self.mask(self.subscript_loops(access), points[0]) & place.in_range;
+    /// The words that hold the vector which begins at `first`.
+    pub(super) fn request(&mut self, access: &Access, first: Point) -> Vec<Reg<'a>> {
+        if let Some(arrived) = self.arrived.iter().find(|own| own.point == first && own.access == access) {
+            return arrived.words.clone();
+        }
+        let place = self.place_of(access, first);
+        let mut mask = self.mask(self.subscript_loops(access), first) & place.in_range;
         // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
         let splits_vector =
             |guard| self.vector_loop(access).is_some_and(|over| self.dependencies.of(guard).contains(over));
         if !access.guard.is_some_and(splits_vector) && !self.kernel.params[access.param].role.is_writable() {
-            mask = mask & self.guard(access, points[0]);
+            mask = mask & self.guard(access, first);
         }
-        let words = self.read(access.param, place.address, mask, Moment::Launch);
+        self.read(access.param, place.address, mask, Moment::Launch)
+    }
+
+    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
+    fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
+        let (points, position) = self.vector(access, point);
+        let (place, mut words) = (self.place_of(access, points[0]), self.request(access, points[0]));
+        if let Some(shift) = self.shift_in_word(access.param, place.address) {
+            words[0] = words[0].word() >> shift;
+        }
         // A subscript may still have to report under this point's own guard.
         let in_range =
             if access.guard.is_some() { self.place_of(access, point).in_range } else { place.in_range };
@@ -154,13 +165,7 @@ impl<'a> Lowering<'a> {
             return vec![address.reg()];
         }
         let (array, index, count) = self.locate(param, address);
-        let mut words: Vec<_> = (0..count)
-            .flat_map(|next| self.builder.load_lanes(array, index.next(next), mask, moment))
-            .collect();
-        if let Some(shift) = self.shift_in_word(param, address) {
-            words[0] = words[0].word() >> shift;
-        }
-        words
+        (0..count).flat_map(|next| self.builder.load_lanes(array, index.next(next), mask, moment)).collect()
     }
 
     fn unpack(&self, param: Id<Param>, words: &[Reg<'a>], position: usize) -> Number<'a> {

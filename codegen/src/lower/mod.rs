@@ -5,6 +5,7 @@
 
 mod address;
 mod arithmetic;
+mod bidding;
 mod bins;
 mod collective;
 mod fold;
@@ -15,6 +16,7 @@ mod narrow;
 mod report;
 mod restage;
 mod sort;
+mod stream;
 mod table;
 mod values;
 
@@ -30,7 +32,6 @@ use arithmetic::Number;
 use collective::Workgroup;
 pub use merge::atomic_element;
 pub use restage::{staging_for, staging_pattern};
-pub use sort::sort_shared_bytes;
 
 /// The number of one of a thread's values: a slot on each dim of the tile, the first dim fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -54,7 +55,8 @@ struct Lowering<'a> {
     walks: Vec<Option<loops::Walk<'a>>>,
     computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
     report: report::Report<'a>,
-
+    /// The loads that a stream has made ahead, while its step is visited.
+    arrived: Vec<stream::Request<'a, Reg<'a>>>,
     /// For [`Method::Table`], once it is full.
     table: Option<table::Cells<'a>>,
 }
@@ -69,9 +71,10 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
             binding.element,
         )
     });
-    let cooperates = matches!(spec.method, Method::MoveByDigit(..) | Method::Table(_))
-        || folds_across_threads(kernel, &distribution, &kernel.body)
-        || (target.subgroup_size().is_some() && stores_narrow(spec));
+    let cooperates =
+        matches!(spec.method, Method::CountDigits(_) | Method::MoveByDigit(..) | Method::Table(_))
+            || folds_across_threads(kernel, &distribution, &kernel.body)
+            || (target.subgroup_size().is_some() && stores_narrow(spec));
     // A table takes all but a register for each thread.
     let spare_bytes = if matches!(spec.method, Method::Table(_)) { 0 } else { target.shared_bytes };
     let mut lowering = Lowering {
@@ -86,7 +89,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         walks: vec![None; kernel.loops.len()],
         computed: FxHashMap::default(),
         report: report::Report::default(),
-
+        arrived: Vec::new(),
         table: None,
     };
 
@@ -98,7 +101,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         Method::Tiles => lowering.block(body),
         Method::Bins(bins) => lowering.through_bins(body, bins, number),
         Method::Table(table) => lowering.through_table(body, table),
-        Method::CountDigits(pass) => lowering.count_digits(pass, number),
+        Method::CountDigits(pass) => lowering.count_digits(pass, body, number),
         Method::MoveByDigit(pass, to) => lowering.move_by_digit(pass, to, number),
     }
     lowering.report.finish(&builder);

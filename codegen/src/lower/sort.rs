@@ -1,4 +1,7 @@
-//! The two passes that sort by one digit, stably. Between them, an ordinary scan sums the table of counts.
+//! The two passes that sort by one digit, stably.
+//!
+//! The first finds where each digit begins in each sorted tile. An ordinary scan sums those places over the tiles, and
+//! the last row of the sums is where the digits begin in the output. The second pass needs only differences of them.
 //!
 //! Where a team is a subgroup, it ranks its keys with no barrier. The last tile is filled up with the greatest digit,
 //! which sorts after every real key and is never written, so nothing else needs a mask.
@@ -6,74 +9,77 @@
 use super::{Lowering, Tuple};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::Param;
-use crate::lane::{Array, Atomic, Element, Moment, Reg, Space};
+use crate::ir::{Param, Statement};
+use crate::lane::{Array, Atomic, Element, Reg, Space};
 use crate::scalar::Unary;
 use crate::schedule::Digit;
-use crate::spec::{Entries, SortPass};
+use crate::spec::{Entries, SortPass, SortTile};
 use crate::target::Target;
 
-const THREADS: u32 = SortPass::THREADS;
-const TEAM: u32 = SortPass::TEAM;
-const TEAMS: u32 = THREADS / TEAM;
-
-/// The shared memory that a pass needs to rank its keys: the teams' counts and masks, the moves, and the scan.
-pub fn sort_shared_bytes(radix: u32, target: &Target) -> u32 {
-    let tables = if target.subgroup_size() == Some(TEAM) { TEAMS } else { 2 * TEAMS };
-    4 * (tables * radix + radix.max(THREADS) + 2 * THREADS)
-}
+const TEAM: u32 = SortTile::TEAM;
+/// Two teams keep their counts in the halves of one word: shared memory bounds the workgroups that run at once.
+const HALF: u32 = 16;
 
 /// A key of the workgroup's tile.
 #[derive(Clone, Copy)]
 struct Item<'a> {
     key: Reg<'a>,
     origin: Reg<'a>,
-    /// The slot of its digit.
-    slot: Reg<'a>,
+    digit: Reg<'a>,
 }
 
-impl SortPass {
-    /// The digits that each thread looks after. They are neighbours.
+/// The keys of the tile that have one digit.
+struct Run<'a> {
+    digit: Reg<'a>,
+    /// Whether the radix has that digit.
+    exists: Reg<'a>,
+    /// Where they begin in the sorted tile.
+    start: Reg<'a>,
+    /// What to add to a place there to reach the place in the output.
+    shift: Reg<'a>,
+}
+
+impl SortTile {
+    /// The digits that each thread looks after.
     fn own_digits(self) -> u32 {
-        self.max_radix.div_ceil(THREADS)
+        self.radix.div_ceil(self.threads)
+    }
+
+    fn pairs_of_teams(self) -> u32 {
+        self.threads / TEAM / 2
+    }
+
+    /// For each digit, each pair of teams' counts; and without ballots, after those, each team's mask of its threads.
+    fn counters(self, by_ballot: bool) -> u32 {
+        self.pairs_of_teams() * self.radix * if by_ballot { 1 } else { 3 }
+    }
+
+    /// The shared memory that moving it takes: the counters and then the sorted tile, and the shifts.
+    pub fn shared_bytes(self, target: &Target) -> u32 {
+        let counters = self.counters(target.subgroup_size() == Some(TEAM));
+        4 * (counters.max(self.keys()) + self.radix)
     }
 }
 
 impl<'a> Lowering<'a> {
-    fn radix(&self, pass: SortPass) -> Reg<'a> {
-        match pass.own_digits() {
-            1 => self.extent(self.kernel.params[pass.counts].shape[0]) * SortPass::BUNCH,
-            _ => self.builder.constant(pass.max_radix),
-        }
-    }
-
-    /// Where the digit of `key` is counted. A thread's own digits lie a row apart, so that no two threads want one bank.
-    fn slot_of(&self, pass: SortPass, key: Reg<'a>) -> Reg<'a> {
-        let digit = (key.min(self.extent(pass.targets)) >> self.extent(pass.shift)) & (self.radix(pass) - 1);
-        (digit.named("digit") % pass.own_digits() * THREADS + digit / pass.own_digits()).named("slot")
-    }
-
-    /// The slots of the thread's own digits, each with whether the radix has it.
-    fn own_slots(&self, pass: SortPass) -> Vec<(Reg<'a>, Reg<'a>)> {
-        let thread = self.workgroup.thread;
-        let exists =
-            if pass.own_digits() > 1 { self.builder.constant(true) } else { thread.lt(self.radix(pass)) };
-        (0..pass.own_digits()).map(|row| (thread + row * THREADS, exists)).collect()
+    fn digit_of(&self, pass: SortPass, key: Reg<'a>) -> Reg<'a> {
+        ((key.min(self.extent(pass.targets)) >> self.extent(pass.shift)) & (pass.tile.radix - 1))
+            .named("digit")
     }
 
     /// Whether the workgroup's tile has a key at `local`.
     fn has_key(&self, pass: SortPass, workgroup: Reg<'a>, local: Reg<'a>) -> Reg<'a> {
-        local.lt(self.extent(pass.items) - workgroup * (THREADS * pass.rounds))
+        local.lt(self.extent(pass.items) - workgroup * pass.tile.keys())
     }
 
     /// The thread's keys. Each team has a run of the tile, and goes through it in rounds.
     fn read_keys(&self, pass: SortPass, workgroup: Reg<'a>) -> Vec<Item<'a>> {
         let thread = self.workgroup.thread;
-        let first = thread / TEAM * (TEAM * pass.rounds) + thread % TEAM;
+        let first = thread / TEAM * (TEAM * pass.tile.rounds) + thread % TEAM;
         let item = |round: u32| {
             let local = first + round * TEAM;
             let (position, exists) =
-                (workgroup * (THREADS * pass.rounds) + local, self.has_key(pass, workgroup, local));
+                (workgroup * pass.tile.keys() + local, self.has_key(pass, workgroup, local));
             let word = |param| self.read_at(param, &[position], exists);
             let (key, origin) = match pass.from {
                 Entries::Keys(keys) => (word(keys), position),
@@ -83,10 +89,10 @@ impl<'a> Lowering<'a> {
                     (pair[0], pair[1])
                 }
             };
-            let slot = self.slot_of(pass, key.named("key")).or_else(exists, self.radix(pass) - 1);
-            Item { key, origin, slot }
+            let digit = self.digit_of(pass, key.named("key")).or_else(exists, pass.tile.radix - 1);
+            Item { key, origin, digit }
         };
-        (0..pass.rounds).map(item).collect()
+        (0..pass.tile.rounds).map(item).collect()
     }
 
     /// Shared counters, of which the first `zeroed` are zero once this returns.
@@ -97,43 +103,59 @@ impl<'a> Lowering<'a> {
         cells
     }
 
-    pub(super) fn count_digits(&self, pass: SortPass, workgroup: Reg<'a>) {
-        let (builder, items) = (self.builder, self.read_keys(pass, workgroup));
-        let counts = self.cells(pass.own_digits() * THREADS, pass.own_digits() * THREADS);
-        items.iter().for_each(|item| _ = builder.atomic(Atomic::Add, counts, item.slot, item.key.like(1)));
+    /// The digits of the thread's keys, which `body` makes unless it is empty.
+    fn digits_to_count(&mut self, pass: SortPass, body: &'a [Statement], workgroup: Reg<'a>) -> Vec<Reg<'a>> {
+        let [Statement::Store { value: key, .. }] = body else {
+            return self.read_keys(pass, workgroup).iter().map(|item| item.digit).collect();
+        };
+        self.block(body);
+        let (loops, points) = (self.running(), self.points(self.running()));
+        let digit = |point| {
+            let (key, exists) = (self.value(*key, point).reg(), self.mask(loops, point));
+            self.digit_of(pass, key).or_else(exists, pass.tile.radix - 1)
+        };
+        points.into_iter().map(digit).collect()
+    }
+
+    pub(super) fn count_digits(&mut self, pass: SortPass, body: &'a [Statement], workgroup: Reg<'a>) {
+        let (builder, digits) = (self.builder, self.digits_to_count(pass, body, workgroup));
+        let length = pass.tile.own_digits() * pass.tile.threads;
+        let counts = self.cells(length, length);
+        digits.into_iter().for_each(|digit| _ = builder.atomic(Atomic::Add, counts, digit, digit.like(1)));
         builder.barrier();
-        for (slot, exists) in self.own_slots(pass) {
-            self.write_at(
-                pass.counts,
-                &count_of(slot, workgroup),
-                exists,
-                &[builder.load(counts, slot).into()],
-            );
+
+        let own =
+            || (0..pass.tile.own_digits()).map(|row| self.workgroup.thread * pass.tile.own_digits() + row);
+        let mut spread = self.workgroup.whole();
+        spread.digits.insert(0, Digit { extent: pass.tile.own_digits(), step: 1, thread_stride: None });
+        let add = |a: &Tuple<'a>, b: &Tuple<'a>| vec![(a[0].reg() + b[0].reg()).into()];
+        let own_counts = own().map(|digit| vec![builder.load(counts, digit).into()]).collect();
+        let [starts, _] =
+            self.workgroup.scan(&spread, own_counts, vec![vec![builder.constant(0).into()]], &add);
+        for (digit, start) in own().zip(starts) {
+            self.write_at(pass.starts, &start_of(digit, workgroup), digit.lt(pass.tile.radix), &start);
         }
     }
 
     pub(super) fn move_by_digit(&self, pass: SortPass, to: Entries<Id<Param>>, workgroup: Reg<'a>) {
-        let (builder, thread) = (self.builder, self.workgroup.thread);
-        let items = self.read_keys(pass, workgroup);
-
-        // For each team and digit, a count; and without ballots, after those, a mask of the threads that have it.
-        let (counts, by_ballot) = (TEAMS * pass.max_radix, self.workgroup.subgroup == Some(TEAM));
-        let zeroed = if by_ballot { counts } else { 2 * counts };
-        let cells = self.cells(zeroed.max(THREADS * pass.rounds), zeroed);
-        let cell = |item: &Item<'a>| thread / TEAM * pass.max_radix + item.slot;
-        let rank = |item: &Item<'a>| match by_ballot {
-            true => self.rank_by_ballot(pass, item.slot, cells, cell(item)),
-            false => self.rank_by_mask(cells, cell(item), cell(item) + counts),
+        let (builder, thread, tile) = (self.builder, self.workgroup.thread, pass.tile);
+        let (items, by_ballot) = (self.read_keys(pass, workgroup), self.workgroup.subgroup == Some(TEAM));
+        let runs = self.read_starts(pass, workgroup);
+        let cells = self.cells(tile.counters(by_ballot).max(tile.keys()), tile.counters(by_ballot));
+        let ranks = match by_ballot {
+            true => self.rank_by_ballot(tile, cells, &items),
+            false => items.iter().map(|item| self.rank_by_mask(tile, cells, item)).collect(),
         };
-        let ranks: Vec<_> = items.iter().map(|item| rank(item).named("rank")).collect();
         builder.barrier();
 
-        let moves = self.start_digits(pass, workgroup, cells);
-        let places: Vec<_> =
-            items.iter().zip(ranks).map(|(item, rank)| builder.load(cells, cell(item)) + rank).collect();
+        let shifts = self.start_teams(tile, runs, cells);
+        let place = |(item, rank)| {
+            ((builder.load(cells, self.count_of(tile, item)) + rank) >> self.own_half()) % (1 << HALF)
+        };
+        let places: Vec<_> = items.iter().zip(ranks).map(place).collect();
 
         // The tile is sorted in shared memory first, so that neighbouring threads write neighbouring words.
-        let locals = || (0..pass.rounds).map(|round| thread + round * THREADS);
+        let locals = || (0..tile.rounds).map(|round| thread + round * tile.threads);
         let sorted = |field: fn(&Item<'a>) -> Reg<'a>| {
             builder.barrier();
             items.iter().zip(&places).for_each(|(item, &place)| builder.store(cells, place, &[field(item)]));
@@ -141,8 +163,9 @@ impl<'a> Lowering<'a> {
             locals().map(|local| builder.load(cells, local)).collect::<Vec<_>>()
         };
         let (keys, origins) = (sorted(|item| item.key), sorted(|item| item.origin));
-        for ((local, key), origin) in locals().zip(keys).zip(origins) {
-            let place = (local + builder.load(moves, self.slot_of(pass, key))).named("destination");
+        let shifts: Vec<_> = keys.iter().map(|&key| builder.load(shifts, self.digit_of(pass, key))).collect();
+        for (((local, key), origin), shift) in locals().zip(keys).zip(origins).zip(shifts) {
+            let place = (local + shift).named("destination");
             let happens = self.has_key(pass, workgroup, local) & place.lt(self.extent(pass.items));
             let write = |param, word: Reg<'a>| self.write_at(param, &[place], happens, &[word.into()]);
             match to {
@@ -158,27 +181,54 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// How many of the team's keys with this `slot` come before this one. `count` keeps those of the earlier rounds.
-    fn rank_by_ballot(&self, pass: SortPass, slot: Reg<'a>, cells: Id<Array>, count: Reg<'a>) -> Reg<'a> {
-        let builder = self.builder;
-        let peers = (0..pass.max_radix.ilog2()).fold(slot.like(u32::MAX), |peers, bit| {
-            let is_set = (slot & (1 << bit)).differs(0);
-            peers & (builder.ballot(is_set) ^ slot.like(0).or_else(is_set, u32::MAX))
-        });
-        let (lane, leader) = (self.workgroup.thread % TEAM, peers.unary(Unary::TrailingZeros));
-        let earlier_rounds = builder.variable("earlier", slot.like(0));
-        builder.when(lane.equals(leader), || {
-            builder.set(
-                earlier_rounds,
-                builder.atomic(Atomic::Add, cells, count, peers.unary(Unary::CountOnes)),
-            );
-        });
-        builder.read_lane(builder.get(earlier_rounds), leader % TEAM)
-            + (peers & ((lane.like(1) << lane) - 1)).unary(Unary::CountOnes)
+    /// The cell that has the team's count for the item's digit.
+    fn count_of(&self, tile: SortTile, item: &Item<'a>) -> Reg<'a> {
+        self.workgroup.thread / (2 * TEAM) * tile.radix + item.digit
     }
 
-    /// The same, with threads finding their peers through the cell `mask`, which is zero before and after.
-    fn rank_by_mask(&self, cells: Id<Array>, count: Reg<'a>, mask: Reg<'a>) -> Reg<'a> {
+    /// Where the team's half of a word begins.
+    fn own_half(&self) -> Reg<'a> {
+        (self.workgroup.thread / TEAM % 2 * HALF).named("half")
+    }
+
+    /// How many threads `mask` has, in the team's half of a word.
+    fn tally(&self, mask: Reg<'a>) -> Reg<'a> {
+        mask.unary(Unary::CountOnes) << self.own_half()
+    }
+
+    /// For each item, in the team's half of a word: how many of the team's keys with its digit come before it.
+    fn rank_by_ballot(&self, tile: SortTile, cells: Id<Array>, items: &[Item<'a>]) -> Vec<Reg<'a>> {
+        let (builder, lane) = (self.builder, self.workgroup.thread % TEAM);
+        let add = |item: &Item<'a>| {
+            let peers = (0..tile.radix.ilog2()).fold(lane.like(u32::MAX), |peers, bit| {
+                let is_set = (item.digit & (1 << bit)).differs(0);
+                let set = builder.ballot(is_set);
+                peers & set.or_else(is_set, !set)
+            });
+            let earlier = self.tally(peers & ((lane.like(1) << lane) - 1));
+            let (last, own) =
+                (lane.like(TEAM - 1) - peers.unary(Unary::LeadingZeros), self.tally(lane.like(1)));
+            let before = builder.variable("before", lane.like(0));
+            builder.when(lane.equals(last), || {
+                builder.set(
+                    before,
+                    builder.atomic(Atomic::Add, cells, self.count_of(tile, item), earlier + own),
+                );
+            });
+            (before, last, earlier)
+        };
+        // No round waits for the answer of the one before.
+        let added: Vec<_> = items.iter().map(add).collect();
+        added
+            .into_iter()
+            .map(|(before, last, earlier)| builder.read_lane(builder.get(before), last) + earlier)
+            .collect()
+    }
+
+    /// The same for one item, with threads finding their peers through a mask, which is zero before and after.
+    fn rank_by_mask(&self, tile: SortTile, cells: Id<Array>, item: &Item<'a>) -> Reg<'a> {
+        let count = self.count_of(tile, item);
+        let mask = (self.workgroup.thread / TEAM + tile.pairs_of_teams()) * tile.radix + item.digit;
         let (builder, own_bit) = (self.builder, count.like(1) << (self.workgroup.thread % TEAM));
         builder.atomic(Atomic::Or, cells, mask, own_bit);
         builder.barrier();
@@ -187,55 +237,54 @@ impl<'a> Lowering<'a> {
         builder.barrier();
         builder.when(earlier_peers.equals(0), || {
             builder.store(cells, mask, &[count.like(0)]);
-            builder.store(cells, count, &[earlier_rounds + peers.unary(Unary::CountOnes)]);
+            builder.atomic(Atomic::Add, cells, count, self.tally(peers));
         });
         builder.barrier();
-        earlier_rounds + earlier_peers.unary(Unary::CountOnes)
+        earlier_rounds + self.tally(earlier_peers)
+    }
+
+    /// The digits that the thread looks after.
+    fn read_starts(&self, pass: SortPass, workgroup: Reg<'a>) -> Vec<Run<'a>> {
+        let (radix, last) = (pass.tile.radix, self.extent(self.kernel.params[pass.starts].shape[1]) - 1);
+        let run = |row: u32| {
+            let digit = self.workgroup.thread + row * pass.tile.threads;
+            let exists = digit.lt(radix);
+            let sum = |digit, tile, exists| self.read_at(pass.starts, &start_of(digit, tile), exists);
+            let earlier = |digit: Reg<'a>| {
+                let exists = digit.lt(radix) & workgroup.differs(0);
+                sum(digit, workgroup - 1, exists).or_else(exists, workgroup * pass.tile.keys())
+            };
+            let up_to_here = sum(digit, workgroup, exists);
+            let shift = sum(digit, last, exists) + earlier(digit + 1) - up_to_here;
+            Run { digit, exists, start: up_to_here - earlier(digit), shift }
+        };
+        (0..pass.tile.own_digits()).map(run).collect()
     }
 
     /// Turns each team's count of each digit into the place in the sorted tile where those keys begin.
-    /// Gives, for each digit, what to add to a place in the tile to reach the place in the output.
-    fn start_digits(&self, pass: SortPass, workgroup: Reg<'a>, cells: Id<Array>) -> Id<Array> {
-        let (builder, slots, zero) = (self.builder, self.own_slots(pass), self.builder.constant(0));
-        let by_team = |&(slot, exists): &(Reg<'a>, Reg<'a>)| -> Vec<_> {
-            let count =
-                |team| builder.load_lanes(cells, slot + team * pass.max_radix, exists, Moment::Now)[0];
-            (0..TEAMS).map(|team| count(team).or_else(exists, 0)).collect()
-        };
-        let by_team: Vec<_> = slots.iter().map(by_team).collect();
-        let up_to = |(slot, exists), workgroup| {
-            self.read_at(pass.counts, &count_of(slot, workgroup), exists).or_else(exists, 0)
-        };
-        let last = self.extent(self.kernel.params[pass.counts].shape[1]) - 1;
-        let in_tile = |counts: &[Reg<'a>]| counts.iter().fold(zero, |sum, &count| sum + count);
-        let totals = slots.iter().zip(&by_team);
-        let totals = totals.map(|(&slot, counts)| vec![in_tile(counts).into(), up_to(slot, last).into()]);
-
-        let add =
-            |a: &Tuple<'a>, b: &Tuple<'a>| a.iter().zip(b).map(|(a, b)| (a.reg() + b.reg()).into()).collect();
-        let mut digits = self.workgroup.whole();
-        digits.digits.insert(0, Digit { extent: pass.own_digits(), step: 1, thread_stride: None });
-        let [before, _] = self.workgroup.scan(&digits, totals.collect(), vec![vec![zero.into(); 2]], &add);
-
-        let length = pass.own_digits() * THREADS;
-        let moves = builder.array("moves", Space::Shared { length }, Element::plain(Dtype::U32));
-        for (((slot, exists), counts), before) in slots.into_iter().zip(by_team).zip(before) {
-            let (mut start, output_start) = (before[0].reg(), before[1].reg());
-            let earlier_tiles = up_to((slot, exists), workgroup) - in_tile(&counts);
-            builder.store(moves, slot, &[output_start + earlier_tiles - start]);
+    /// Gives each digit's shift.
+    fn start_teams(&self, tile: SortTile, runs: Vec<Run<'a>>, cells: Id<Array>) -> Id<Array> {
+        let builder = self.builder;
+        let shifts =
+            builder.array("shifts", Space::Shared { length: tile.radix }, Element::plain(Dtype::U32));
+        for Run { digit, exists, mut start, shift } in runs {
             builder.when(exists, || {
-                for (team, count) in (0..).zip(counts) {
-                    builder.store(cells, slot + team * pass.max_radix, &[start]);
-                    start = start + count;
+                let own = || (0..tile.pairs_of_teams()).map(|pair| digit + pair * tile.radix);
+                let counts: Vec<_> = own().map(|cell| builder.load(cells, cell)).collect();
+                for (cell, counts) in own().zip(counts) {
+                    let starts = start + ((start + counts) << HALF);
+                    builder.store(cells, cell, &[starts]);
+                    start = (starts >> HALF) + (counts >> HALF);
                 }
+                builder.store(shifts, digit, &[shift]);
             });
         }
         builder.barrier();
-        moves
+        shifts
     }
 }
 
-/// Where the table has a workgroup's count for a slot.
-fn count_of<'a>(slot: Reg<'a>, workgroup: Reg<'a>) -> [Reg<'a>; 3] {
-    [slot / SortPass::BUNCH, workgroup, slot % SortPass::BUNCH]
+/// Where the table has a tile's start for a digit.
+fn start_of<'a>(digit: Reg<'a>, tile: Reg<'a>) -> [Reg<'a>; 3] {
+    [digit / SortTile::BUNCH, tile, digit % SortTile::BUNCH]
 }

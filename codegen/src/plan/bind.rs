@@ -160,9 +160,9 @@ impl Planning<'_> {
                 _ => None,
             });
         let sorted = match method {
-            Method::CountDigits(pass) => vec![(pass.from, false), (Entries::Keys(pass.counts), true)],
+            Method::CountDigits(pass) => vec![(pass.from, false), (Entries::Keys(pass.starts), true)],
             Method::MoveByDigit(pass, to) => {
-                vec![(pass.from, false), (Entries::Keys(pass.counts), false), (to, true)]
+                vec![(pass.from, false), (Entries::Keys(pass.starts), false), (to, true)]
             }
             Method::Tiles | Method::Bins(_) | Method::Table(_) => Vec::new(),
         };

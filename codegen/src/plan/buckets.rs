@@ -16,7 +16,7 @@ use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::Binary;
-use crate::schedule::Distribution;
+use crate::schedule::MAX_THREADS;
 use crate::spec::{Entries, Method, Table};
 
 /// With fewer rows than this in a bucket, a tile's items would nearly all meet.
@@ -34,6 +34,8 @@ pub struct Buckets {
     count: u32,
     /// The rows in each.
     rows: u32,
+    /// The workgroups that each takes, side by side along the slice.
+    tiles: u64,
     /// The items from one mark to the next.
     step: u32,
 }
@@ -48,7 +50,7 @@ impl Buckets {
 impl Planning<'_> {
     /// The buckets, if they would beat a grouping.
     pub(super) fn buckets_for(&self, scatter: &Scatter) -> Option<Buckets> {
-        let (target, tuning) = (&self.planner.target, &self.planner.tuning);
+        let tuning = &self.planner.tuning;
         let (keys, items, slice) =
             (scatter.key_count(), scatter.call.steps(&scatter.items), scatter.call.steps(&scatter.slice));
         let monoid = &scatter.call.kernel.monoids[scatter.merge.monoid];
@@ -57,48 +59,83 @@ impl Planning<'_> {
         {
             return None;
         }
+        let large = self.buckets(scatter, 1, tuning.bucket_items)?;
+        let waves = (u64::from(large.count) * large.tiles).div_ceil(tuning.cores);
+        let on_a_core = if waves > tuning.bucket_waves { tuning.buckets_on_a_core } else { 1 };
+        let other = (waves > 1).then(|| self.buckets(scatter, on_a_core, tuning.wave_items / on_a_core));
+        other.flatten().or(Some(large))
+    }
 
+    /// Buckets of which this many run on a core, if they fit.
+    fn buckets(&self, scatter: &Scatter, on_a_core: u32, in_flight: u32) -> Option<Buckets> {
+        let (tuning, keys, items) =
+            (&self.planner.tuning, scatter.key_count(), scatter.call.steps(&scatter.items));
         let mut call = scatter.call.clone();
-        let columns = scatter.slice.iter().copied().rfind(|&over| call.loop_extent(over) > 1);
-        let width = columns.map(|over| (call.kernel.loops[over].dim, call.loop_extent(over) as u32));
         let dim = call.kernel.dims.push(Dim { name: "member".into() });
-        call.kernel.schedule = Some(auto::scattered_rows(&call, dim, width, target, tuning));
+        let table = self.schedule_table(scatter, &mut call, dim, on_a_core, in_flight)?;
         let distribution = super::distribution(&call);
-        let capacity =
-            self.table_rows(&call, monoid, &distribution, dim).filter(|&rows| rows >= LEAST_ROWS)?;
-        let table =
-            Table { rows: capacity, columns, sure_rounds: tuning.bucket_rounds, crowd: tuning.bucket_crowd };
 
         // A last wave that is nearly empty takes almost as long as a full one. One key is kept for "no target".
         let tiles = call.workgroups(&scatter.slice, &distribution);
-        let (least, wave) = (keys.div_ceil(capacity.into()), tuning.buckets_at_once.div_ceil(tiles));
-        let wanted = if least > wave / 2 { (least + 1).next_multiple_of(wave) - 1 } else { least };
-        let rows = keys.div_ceil(wanted);
-        let count = keys.div_ceil(rows) as u32;
+        let (least, wave) =
+            (keys.div_ceil(table.rows.into()), (tuning.cores * u64::from(on_a_core)).div_ceil(tiles));
+        let fills_waves = least > wave / 4;
+        let rows = keys.div_ceil(if fills_waves { (least + 1).next_multiple_of(wave) - 1 } else { least });
+        let count = keys.div_ceil(rows);
 
+        // Buckets that fill waves are left whole unless they are a quarter over their share. Fewer are shared out.
+        let step = match fills_waves {
+            true => items.div_ceil(tuning.bucket_parts * wave).max(items * 5 / 8 / count),
+            false => items.div_ceil(wave),
+        };
         // A part should be worth clearing and storing a table for, and must end within the limit on loops.
         let tile = distribution.spread(dim).extent();
-        let longest = TURN_LIMIT / u64::from(table.most_rounds(tile) + 2) * u64::from(tile);
-        let step = items.div_ceil(tuning.bucket_parts * wave).max(4 * rows).min(longest / 2) as u32;
-        Some(Buckets { call, dim, table, count, rows: rows as u32, step })
+        let longest = TURN_LIMIT / u64::from(table.most_laps(tile)) * u64::from(tile);
+        let step = step.max(4 * rows).min(longest / 2) as u32;
+        Some(Buckets { call, dim, table, count: count as u32, rows: rows as u32, tiles, step })
     }
 
-    /// The rows that fit beside the memory that a tree over the items takes.
-    fn table_rows(
+    /// Gives `call` the schedule that fills a table, with its items along `dim`, and finds the largest table that fits.
+    fn schedule_table(
         &self,
-        call: &Call,
-        monoid: &Monoid,
-        distribution: &Distribution,
-        items: Id<Dim>,
-    ) -> Option<u32> {
-        let (target, threads) = (&self.planner.target, distribution.threads());
-        let dtypes = || monoid.identity.iter().map(|&field| call.kernel.dtype(field));
-        let cell: u32 = dtypes().map(|dtype| dtype.size().max(4)).sum();
-        let columns = distribution.size() / distribution.spread(items).extent();
-        // Each array is rounded up to 16 bytes.
-        let spare = threads * if dtypes().any(|dtype| dtype == Dtype::F64) { 12 } else { 4 } + 4 * cell + 64;
-        let room = target.shared_bytes.checked_sub(spare)?.min(self.planner.tuning.bucket_bytes);
-        (threads <= target.threads).then_some(room / (columns * cell + 4))
+        scatter: &Scatter,
+        call: &mut Call,
+        dim: Id<Dim>,
+        on_a_core: u32,
+        in_flight: u32,
+    ) -> Option<Table> {
+        let (target, tuning) = (&self.planner.target, &self.planner.tuning);
+        let columns = scatter.slice.iter().copied().rfind(|&over| call.loop_extent(over) > 1);
+        let width = call.steps(columns.as_slice()) as u32;
+        let fields = &call.kernel.monoids[scatter.merge.monoid].identity;
+        let dtypes: Vec<_> = fields.iter().map(|&field| call.kernel.dtype(field)).collect();
+        let cell: u32 = dtypes.iter().map(|dtype| dtype.size().max(4)).sum();
+        let bytes = (tuning.core_bytes / on_a_core).min(target.shared_bytes);
+
+        let rows = auto::Rows {
+            dim,
+            columns: columns.map(|over| (call.kernel.loops[over].dim, width)),
+            threads: target.threads.min(MAX_THREADS / on_a_core),
+            abreast: 1 << (bytes / (width * cell + 4) / tuning.rows_per_bid).max(LEAST_ROWS).ilog2(),
+            in_flight: in_flight,
+        };
+        let (schedule, rounds) = auto::scattered_rows(call, rows, tuning);
+        call.kernel.schedule = Some(schedule);
+        let distribution = super::distribution(call);
+        let run = columns.map_or(1, |over| distribution.spread(call.kernel.loops[over].dim).run());
+        let width = width.next_multiple_of(run);
+
+        // A tree over the items takes a register for each thread, and each array is rounded up to 16 bytes.
+        let spare =
+            distribution.threads() * if dtypes.contains(&Dtype::F64) { 12 } else { 4 } + 4 * cell + 64;
+        let rows = bytes.checked_sub(spare)? / (width * cell + 4);
+        (rows >= LEAST_ROWS).then_some(Table {
+            rows,
+            columns,
+            width,
+            rounds,
+            patience: tuning.bucket_patience,
+        })
     }
 
     pub(super) fn merge_in_buckets(&mut self, scatter: &Scatter, buckets: Buckets) -> Result<(), PlanError> {
@@ -200,22 +237,24 @@ impl Planning<'_> {
                 (kernel.binary(Binary::Add, key, gaps), kernel.with(key, Binary::Ne, NO_INDEX));
             kernel.select(has_target, spread, key)
         })?;
-        let [items, step] = [("items", keys.layout.size() as u32), ("step", buckets.step)]
+        let [items, step] = [("items", keys.count()), ("step", buckets.step)]
             .map(|(name, extent)| call.add_axis(name, extent));
         if buckets.count == 1 {
-            let entries = call.add_tensor("keys", Role::In, Dtype::U32, vec![items], keys);
+            keys.making.map_or(Ok(()), |making| self.pass(making, "keys"))?;
+            let entries = call.add_tensor("keys", Role::In, Dtype::U32, vec![items], keys.view);
             return Ok(Sorted { entries, offsets: None, items, step, row_bits });
         }
 
         let mut shelf = Shelf::default();
         let pairs = self.pairs(call, items, &mut shelf);
-        self.sort(keys, buckets.count << row_bits, row_bits, Entries::Paired(pairs.clone()))?;
-        let [pair, bounds] = [("pair", 2), ("bucket_ends", buckets.count + 1)]
-            .map(|(name, extent)| call.add_axis(name, extent));
+        let starts = self.sort(keys, buckets.count << row_bits, row_bits, Entries::Paired(pairs.clone()))?;
         let keys = View { layout: pairs.layout.mode(0).expect("pairs have two modes"), ..pairs.clone() };
-        let offsets = self.key_offsets(keys, buckets.count, row_bits, &mut shelf)?;
+        let offsets =
+            starts.map_or_else(|| self.key_offsets(keys, buckets.count, row_bits, &mut shelf), Ok)?;
+        let bounds = call.add_axis("bucket_ends", buckets.count + 1);
         let offsets = call.add_tensor("offsets", Role::In, Dtype::U32, vec![bounds], offsets);
-        let entries = call.add_tensor("entries", Role::In, Dtype::U32, vec![items, pair], pairs);
+        let entries = View { offset: pairs.offset / 2, layout: call.row_major(&[items])?, ..pairs };
+        let entries = call.add_tensor("entries", Role::In, Dtype::U64, vec![items], entries);
         Ok(Sorted { entries, offsets: Some(offsets), items, step, row_bits })
     }
 }

@@ -2,6 +2,7 @@
 
 use super::rewrite::{nested, running_count, store};
 use super::scratch::Shelf;
+use super::sort::Keys;
 use super::{PlanError, Planning, Tuning, auto};
 use crate::arena::Id;
 use crate::call::{Call, SavedGroups, View};
@@ -12,14 +13,14 @@ use crate::spec::Entries;
 
 impl Planning<'_> {
     /// Groups `keys`, which are below `targets` or [`NO_INDEX`], into scratch.
-    pub(super) fn group_keys(&mut self, keys: View, targets: u32) -> Result<SavedGroups, PlanError> {
-        let items = keys.layout.size() as u32;
+    pub(super) fn group_keys(&mut self, keys: Keys, targets: u32) -> Result<SavedGroups, PlanError> {
+        let items = keys.count();
         let extents =
             [targets, items, items.min(targets).saturating_add(1), items.min(targets)].map(u64::from).into();
         let mut call = Call {
             kernel: Kernel::group_by(),
             extents,
-            operands: vec![None, Some(keys.into())],
+            operands: vec![None, Some(keys.view.clone().into())],
             buffers: Vec::new(),
         };
         let mut shelf = Shelf::default();
@@ -29,22 +30,27 @@ impl Planning<'_> {
             SavedGroups { order: output(items)?, offsets: output(bounds)?, touched: output(groups)? };
         call.operands
             .extend([&groups.order, &groups.offsets, &groups.touched].map(|view| Some(view.clone().into())));
-        self.group(call)?;
+        self.group(call, keys)?;
         Ok(groups)
     }
 
     /// The order of `keys`, which are not empty, and offsets into it for every one of `targets`, in scratch.
-    pub(super) fn group_densely(&mut self, keys: View, targets: u32) -> Result<[View; 2], PlanError> {
+    pub(super) fn group_densely(&mut self, keys: Keys, targets: u32) -> Result<[View; 2], PlanError> {
         let mut shelf = Shelf::default();
         let [sorted, order] = [&mut Shelf::default(), &mut shelf]
-            .map(|shelf| self.shelve(keys.layout.clone(), Dtype::U32, shelf));
+            .map(|shelf| self.shelve(keys.view.layout.clone(), Dtype::U32, shelf));
         self.sort(keys, targets, 0, Entries::Apart { keys: sorted.clone(), order: order.clone() })?;
         Ok([order, self.key_offsets(sorted, targets, 0, &mut shelf)?])
     }
 
-    pub(super) fn group(&mut self, mut call: Call) -> Result<(), PlanError> {
+    pub(super) fn group_by(&mut self, call: Call) -> Result<(), PlanError> {
+        let view = call.operand(Kernel::group_tensors()[0]).view.clone();
+        self.group(call, Keys { view, making: None, shelf: Shelf::default() })
+    }
+
+    fn group(&mut self, mut call: Call, unsorted: Keys) -> Result<(), PlanError> {
         let ([keys, order, ..], [targets, items, ..]) = (Kernel::group_tensors(), Kernel::group_axes());
-        let [unsorted, order] = [keys, order].map(|param| call.operand(param).view.clone());
+        let order = call.operand(order).view.clone();
         if call.extent(items) > 0 {
             let sorted = self.scratch_view(&call, Dtype::U32, &[items], &mut Shelf::default())?;
             self.sort(unsorted, call.extent(targets), 0, Entries::Apart { keys: sorted.clone(), order })?;

@@ -4,13 +4,14 @@
 //! part of it. Any other bucket is one part.
 
 use crate::arena::Id;
+use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::Binary;
 
 /// The sorted items.
 #[derive(Clone, Copy)]
 pub struct Sorted {
-    /// (item, 2): keys and positions. With one bucket nothing is sorted, and it has only the keys.
+    /// Keys, each with its position as the high word. With one bucket nothing is sorted, and it has only the keys.
     pub entries: Id<Param>,
     /// Where each bucket begins, and the last one ends, if there are several.
     pub offsets: Option<Id<Param>>,
@@ -30,14 +31,12 @@ struct Extent {
 impl Sorted {
     /// The key at `place`, and the item that has it.
     pub fn entry(self, kernel: &mut Kernel, place: Id<Value>) -> (Id<Value>, Id<Value>) {
+        let entry = kernel.load(Access::quiet(self.entries, [place]));
         if self.offsets.is_none() {
-            return (kernel.load(Access::quiet(self.entries, [place])), place);
+            return (entry, place);
         }
-        let fields = [0, 1].map(|field| {
-            let field = kernel.literal(field);
-            kernel.load(Access::quiet(self.entries, [place, field]))
-        });
-        fields.into()
+        let item = kernel.with(entry, Binary::Shr, 32);
+        [entry, item].map(|word| kernel.convert(word, Dtype::U32)).into()
     }
 
     /// The bucket that `mark` lies in. Among the items without a target, it is past the last.

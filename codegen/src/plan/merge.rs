@@ -161,7 +161,7 @@ impl Planning<'_> {
             None => {
                 let (keys, count) = (self.keys(scatter, |_, key| key)?, scatter.key_count() as u32);
                 // Few groups are then empty, and a search for each costs less than listing the others.
-                if 2 * i64::from(count) <= keys.layout.size() {
+                if count <= keys.count() / 2 {
                     return self.group_densely(keys, count).map(|[order, offsets]| (order, offsets, None));
                 }
                 self.group_keys(keys, count)?

@@ -130,7 +130,7 @@ impl Planning<'_> {
         let (loops, body) = nest(&call.kernel.body, usize::MAX);
         match body {
             _ if body.is_empty() || call.steps(&loops) == 0 => return Ok(None),
-            [Statement::Group] => return self.group(call).map(|()| None),
+            [Statement::Group] => return self.group_by(call).map(|()| None),
             [Statement::Merge(merge)] => {
                 return self.merge(call.clone(), loops, merge.clone()).map(|()| None);
             }

@@ -58,11 +58,11 @@ pub fn extent(count: u64, resource: &'static str) -> Result<u32, PlanError> {
 }
 
 impl Schedule {
-    /// This many threads along `dim`, with one step each.
-    pub(super) fn one_each(dim: Id<Dim>, threads: u32) -> Self {
-        let layout =
-            Layout::from_leaves([Leaf::new(threads.into(), 1), Leaf::new(1, 0)]).expect("a tile is small");
-        Self { tile: vec![(dim, threads)], threads: layout, location: Location::default() }
+    /// This many threads along `dim`, side by side, with a step in each of `rounds`.
+    pub(super) fn in_rounds(dim: Id<Dim>, threads: u32, rounds: u32) -> Self {
+        let leaves = [Leaf::new(threads.into(), 1), Leaf::new(rounds.into(), threads.into())];
+        let layout = Layout::from_leaves(leaves).expect("a tile is small");
+        Self { tile: vec![(dim, threads * rounds)], threads: layout, location: Location::default() }
     }
 }
 

@@ -2,6 +2,7 @@
 
 use super::rewrite::{COORDINATES, extent, nested, store};
 use super::scratch::Shelf;
+use super::sort::Keys;
 use super::{PlanError, Planning};
 use crate::arena::Id;
 use crate::call::{Call, SavedGroups, View};
@@ -23,21 +24,21 @@ pub struct Scatter {
 }
 
 impl Planning<'_> {
-    /// A pass that leaves each item's key, as `encode` writes it.
+    /// Each item's key, as `encode` writes it.
     pub(super) fn keys(
         &mut self,
         scatter: &Scatter,
         encode: impl FnOnce(&mut Call, Id<Value>) -> Id<Value>,
-    ) -> Result<View, PlanError> {
-        let mut call = scatter.call.clone();
+    ) -> Result<Keys, PlanError> {
+        let (mut call, mut shelf) = (scatter.call.clone(), Shelf::default());
         let over = call.flatten(&scatter.items)?;
         let shape = call.kernel.axes_of(&[over]);
-        let keys = self.scratch(&mut call, "keys", Dtype::U32, &shape, &mut Shelf::default())?;
+        let keys = self.scratch(&mut call, "keys", Dtype::U32, &shape, &mut shelf)?;
         let key = key(&mut call, &scatter.merge.targets[0], &scatter.keyed)?;
         let key = encode(&mut call, key);
         let body = vec![store(Access::quiet(keys, [call.kernel.loops[over].coordinate]), key)];
-        self.pass(call.with_body(nested(&[over], body)), "keys")?;
-        Ok(call.operand(keys).view.clone())
+        let making = Some(call.with_body(nested(&[over], body)));
+        Ok(Keys { view: call.operand(keys).view.clone(), making, shelf })
     }
 }
 

@@ -58,7 +58,7 @@ impl Planning<'_> {
         } else {
             self.planner.tuning.threads
         };
-        call.kernel.schedule = Some(Schedule::one_each(call.kernel.loops[over].dim, threads));
+        call.kernel.schedule = Some(Schedule::in_rounds(call.kernel.loops[over].dim, threads, 1));
         self.emit(call, job, Method::Tiles, usize::MAX)
     }
 

@@ -1,15 +1,38 @@
 //! A stable radix sort of keys, with their positions, by only the bits that matter.
 
+use cosize_layout::Layout;
+
 use super::rewrite::{nested, running_count, store};
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
 use crate::arena::Id;
 use crate::call::{Call, View};
 use crate::dtype::Dtype;
-use crate::ir::{Access, Axis, Dim, NO_INDEX, Op, Param, Role, Schedule};
-use crate::lower::sort_shared_bytes;
+use crate::ir::{Access, Axis, Dim, NO_INDEX, Op, Param, Role, Schedule, Statement};
 use crate::scalar::Binary;
-use crate::spec::{Entries, Method, SortPass};
+use crate::spec::{Entries, Method, SortPass, SortTile};
+
+/// The fewest threads in a workgroup that sorts. Every device has them.
+const LEAST_THREADS: u32 = 256;
+/// The fewest keys for each of them.
+const LEAST_ROUNDS: u32 = 2;
+/// Narrower digits are no faster, and would each need shaders of their own.
+const LEAST_BITS: u32 = 5;
+
+/// Keys to sort.
+pub struct Keys {
+    pub view: View,
+    /// The pass that stores them, if it is still to run: one loop around one store. It then counts them as well.
+    pub making: Option<Call>,
+    /// What they lie on, if it is scratch.
+    pub shelf: Shelf,
+}
+
+impl Keys {
+    pub fn count(&self) -> u32 {
+        self.view.layout.size() as u32
+    }
+}
 
 /// The bits of the keys from 0 to `greatest`.
 pub fn key_bits(greatest: u32) -> u32 {
@@ -17,53 +40,74 @@ pub fn key_bits(greatest: u32) -> u32 {
 }
 
 impl Planning<'_> {
-    /// The passes that sort by this many bits.
-    fn sort_passes(&self, bits: u32) -> u32 {
-        let (target, wanted) = (&self.planner.target, self.planner.tuning.sort_bits);
-        let fits = |bits: &u32| sort_shared_bytes(1 << bits, target) <= target.shared_bytes;
-        bits.div_ceil((1..=wanted).rfind(fits).unwrap_or(1))
+    /// How `count` keys are sorted by a digit of this many bits.
+    fn sort_tile(&self, count: u32, bits: u32) -> SortTile {
+        let (target, tuning) = (&self.planner.target, &self.planner.tuning);
+        let radix = 1 << bits;
+        let keys = (tuning.sort_run * radix).clamp(tuning.least_sort_tile, tuning.sort_tile);
+        let keys = keys.min((count / tuning.sort_workgroups).next_power_of_two());
+        let tile = |threads: u32| SortTile { threads, rounds: (keys / threads).max(LEAST_ROUNDS), radix };
+        // More threads hide more latency, unless their counts leave room for no second workgroup.
+        let large = tile(radix.clamp(LEAST_THREADS, 1 << target.threads.max(LEAST_THREADS).ilog2()));
+        if 2 * large.shared_bytes(target) <= tuning.core_bytes { large } else { tile(LEAST_THREADS) }
     }
 
     /// Sorts `keys`, which are not empty, by all but their `low_bits`. Those past `targets` count as `targets`.
+    /// If one pass does it, gives where each digit begins.
     pub(super) fn sort(
         &mut self,
-        keys: View,
+        mut keys: Keys,
         targets: u32,
         low_bits: u32,
         sorted: Entries<View>,
-    ) -> Result<(), PlanError> {
-        let bits = key_bits(targets >> low_bits);
-        let passes = self.sort_passes(bits);
-        let digit_bits = bits.div_ceil(passes);
-        let max_radix = (1 << digit_bits).max(SortPass::TEAM);
-        let rounds = self.planner.tuning.sort_rounds << u32::from(max_radix >= SortPass::THREADS);
-
-        let mut call = Call::named("sort");
-        let count = keys.layout.size() as u32;
-        let [items, pair, targets, shift, bunches, tiles, bunch] = [
+    ) -> Result<Option<View>, PlanError> {
+        let (target, count, bits) = (&self.planner.target, keys.count(), key_bits(targets >> low_bits));
+        let fits = |&bits: &u32| self.sort_tile(count, bits).shared_bytes(target) <= target.shared_bytes;
+        let passes = bits.div_ceil((1..=self.planner.tuning.sort_bits).rfind(fits).unwrap_or(1));
+        let digit_bits = bits.div_ceil(passes).max(LEAST_BITS);
+        let tile = self.sort_tile(count, digit_bits);
+        let extents = [
             ("items", count),
             ("pair", 2),
             ("targets", targets),
-            ("shift", 0),
-            ("bunches", (1_u32 << digit_bits).div_ceil(SortPass::BUNCH)),
-            ("tiles", count.div_ceil(SortPass::THREADS * rounds)),
-            ("bunch", SortPass::BUNCH),
-        ]
-        .map(|(name, extent)| call.add_axis(name, extent));
-        let counts =
-            self.scratch(&mut call, "counts", Dtype::U32, &[bunches, tiles, bunch], &mut Shelf::default())?;
-        let loops = [("bunch", bunches), ("tile", tiles), ("digit", bunch)];
-        let [bunch, tile, digit] = loops.map(|(name, axis)| call.add_loop(name, axis));
-        let cell = Access::quiet(counts, call.kernel.coordinates(&[bunch, tile, digit]));
+            ("shift", low_bits),
+            ("bunches", tile.radix / SortTile::BUNCH),
+            ("tiles", count.div_ceil(tile.keys())),
+            ("bunch", SortTile::BUNCH),
+        ];
+
+        let mut call = Call::named("sort");
+        let [items, pair, targets, shift, table @ ..] =
+            extents.map(|(name, extent)| call.add_axis(name, extent));
+        // Beside the keys, they cost the pass that makes those no binding.
+        let starts = self.scratch(&mut call, "starts", Dtype::U32, &table, &mut keys.shelf)?;
+        let [bunch, workgroup, digit] =
+            [0, 1, 2].map(|mode| call.add_loop(["bunch", "tile", "digit"][mode], table[mode]));
+        let cell = Access::quiet(starts, call.kernel.coordinates(&[bunch, workgroup, digit]));
         let count = call.kernel.load(cell.clone());
-        let summing = running_count(&mut call.kernel, tile, count, |_, sum| vec![store(cell, sum)]);
+        let summing = running_count(&mut call.kernel, workgroup, count, |_, sum| vec![store(cell, sum)]);
         let summing = call.with_body(nested(&[bunch, digit], vec![summing]));
 
-        call.kernel.body = nested(&[tile], Vec::new());
+        let is_counted = keys.making.is_some();
+        if let Some(mut making) = keys.making {
+            let [Statement::For { span, body }] = &making.kernel.body[..] else {
+                unreachable!("it is one loop")
+            };
+            let (from, dim) = (Entries::Keys(body[0].written()[0].param), making.kernel.loops[span.over].dim);
+            let [items, _, targets, shift, table @ ..] =
+                extents.map(|(name, extent)| making.add_axis(name, extent));
+            let view = call.operand(starts).view.clone();
+            let starts = making.add_tensor("starts", Role::InOut, Dtype::U32, table.into(), view);
+            making.kernel.schedule = Some(Schedule::in_rounds(dim, tile.threads, tile.rounds));
+            let pass = SortPass { from, starts, items, targets, shift, tile };
+            self.emit(making, "make keys, count digits", Method::CountDigits(pass), 1)?;
+        }
+
+        call.kernel.body = nested(&[workgroup], Vec::new());
         // The threads are along a dim that no loop walks.
         let threads = call.kernel.dims.push(Dim { name: "thread".into() });
-        call.kernel.schedule = Some(Schedule::one_each(threads, SortPass::THREADS));
-        let mut stages = vec![Entries::Keys(keys)];
+        call.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
+        let mut stages = vec![Entries::Keys(keys.view)];
         for pass in 1..passes as usize {
             stages.push(match pass {
                 1 | 2 => Entries::Paired(self.pairs(&call, items, &mut Shelf::default())),
@@ -71,17 +115,19 @@ impl Planning<'_> {
             });
         }
         stages.push(sorted);
-        for ([from, to], pass) in stages.array_windows().zip(0..) {
+        for ([from, to], number) in stages.array_windows().zip(0..) {
             let mut call = call.clone();
-            call.extents[shift.index()] = (low_bits + pass * digit_bits).into();
+            call.extents[shift.index()] = (low_bits + number * digit_bits).into();
             let from = call.add_entries(["keys", "origins"], from, [items, pair]);
-            let pass = SortPass { from, counts, items, targets, shift, max_radix, rounds };
-            self.emit(call.clone(), "count digits", Method::CountDigits(pass), 1)?;
-            self.pass(summing.clone(), "sum the counts")?;
+            let pass = SortPass { from, starts, items, targets, shift, tile };
+            if number > 0 || !is_counted {
+                self.emit(call.clone(), "count digits", Method::CountDigits(pass), 1)?;
+            }
+            self.pass(summing.clone(), "sum over the tiles")?;
             let to = call.add_entries(["sorted_keys", "order"], to, [items, pair]);
             self.emit(call, "move by digit", Method::MoveByDigit(pass, to), 1)?;
         }
-        Ok(())
+        Ok((passes == 1).then(|| last_tile(&call.operand(starts).view)))
     }
 
     /// For each of `0..=count`, how many of the sorted `keys` are below it, once their `low_bits` are dropped.
@@ -117,6 +163,14 @@ impl Planning<'_> {
         self.search(call, bound, store(Access::quiet(offsets, [number]), below), "offsets of keys")?;
         Ok(view)
     }
+}
+
+/// The last tile's row of a (bunch, tile, digit) table, as one mode.
+fn last_tile(table: &View) -> View {
+    let &[bunch, tile, digit] = table.layout.leaves() else { unreachable!("the table has three modes") };
+    let layout = Layout::from_leaves([digit, bunch]).and_then(|row| Layout::from_modes([row]));
+    let offset = table.offset + (tile.extent - 1) * tile.stride;
+    View { buffer: table.buffer, offset, layout: layout.expect("a part of a layout is one") }
 }
 
 impl Call {

@@ -57,30 +57,42 @@ pub struct Tuning {
     /// The most memory that one dispatch reaches through indices. Past 8 GiB an H200's address translation thrashes,
     /// and a gather is thirty times slower; each further part costs a pass over the indices.
     pub indexed_bytes: u64,
-    /// The keys that a thread sorts in each pass: long runs in the output, against workgroups to spread. It is doubled
-    /// where there are as many digits as threads.
-    pub sort_rounds: u32,
+    /// The keys with one digit in a workgroup's tile: whole sectors written, against shared memory.
+    pub sort_run: u32,
+    /// The most keys in that tile: long runs, against workgroups that fit at once.
+    pub sort_tile: u32,
+    /// The fewest, where there are many keys: work beside its barriers, against registers.
+    pub least_sort_tile: u32,
+    /// The workgroups that few keys are spread over: a short wait for each, against more counts.
+    pub sort_workgroups: u32,
     /// The most bits that a pass sorts by: fewer passes, against shorter runs to write and more counts.
     pub sort_bits: u32,
-    /// The shared memory for a bucket of targets: fewer buckets to sort into, against workgroups that fit at once.
-    pub bucket_bytes: u32,
+    /// The shared memory that the workgroups on one core of a large device have between them. Through Vulkan, an H100
+    /// gives them 48 KiB.
+    pub core_bytes: u32,
+    /// About as many cores as it has. Buckets that run at once go through the items abreast, and so share the sectors
+    /// that they fetch.
+    pub cores: u64,
+    /// The waves of buckets, one to a core, that still share enough sectors to be worth their size.
+    pub bucket_waves: u64,
+    /// Past those, the buckets on each core: one's waits hidden by the others, against more bits to sort by.
+    pub buckets_on_a_core: u32,
     /// The widest slice that is merged in buckets. Wider ones make a full sort cheap beside them.
     pub bucket_slice: u64,
-    /// The workgroups with a bucket that a large device runs at once. Those go through the items abreast, and so
-    /// share the sectors that they fetch.
-    pub buckets_at_once: u64,
-    /// The threads that fill a bucket.
-    pub bucket_threads: u32,
-    /// The items that each has in flight: latency hidden, against more that meet in one row.
+    /// The most threads along a row: reads that join up, against threads that all follow one item.
+    pub bucket_across: u32,
+    /// A bucket's rows for each item that bids in a round: few that lose, against more barriers.
+    pub rows_per_bid: u32,
+    /// The most items that a thread bids for in a round: fewer barriers, against registers.
+    pub bucket_bids: u32,
+    /// The items that a core has in flight: latency hidden, against registers.
     pub bucket_items: u32,
-    /// The columns that each has, where they are not a vector: fewer threads to agree, against scattered reads.
-    pub bucket_scalars: u32,
-    /// The fewest keys that are worth buckets. Below it one pass groups them, and a tile's items meet too often.
+    /// The same with several waves, where the items that the buckets are at lie further apart and must fit the cache.
+    pub wave_items: u32,
+    /// The fewest keys that are worth buckets. Below it one pass groups them, and items meet too often.
     pub bucket_keys: u64,
-    /// The rounds that a tile of items gets before anybody asks whether some are left: idle rounds, against barriers.
-    pub bucket_rounds: u32,
-    /// The items of a tile from which their row is settled whole, by a tree: fewer rounds, against more trees.
-    pub bucket_crowd: u32,
+    /// The laps that an item waits before its row is totalled in registers: quick relief, against needless trees.
+    pub bucket_patience: u32,
     /// The parts that the items are marked into, for each bucket that runs at once: an even finish on skewed keys, against
     /// more tables to add up.
     pub bucket_parts: u64,
@@ -133,22 +145,28 @@ impl Default for Tuning {
             split_turns: 16,
             chunk_turns: 2,
             segment_piece: 256,
-            bin_workgroups: 256,
+            bin_workgroups: 128,
             bin_accesses: 4,
             bin_threads: 256,
             bin_batch: 8,
             indexed_bytes: 7 << 30,
-            sort_rounds: 8,
-            sort_bits: 9,
-            bucket_bytes: 44 << 10,
-            bucket_slice: 8,
-            buckets_at_once: 128,
-            bucket_threads: 1024,
-            bucket_items: 2,
-            bucket_scalars: 4,
+            sort_run: 12,
+            sort_tile: 4096,
+            least_sort_tile: 2048,
+            sort_workgroups: 256,
+            sort_bits: 10,
+            core_bytes: 48 << 10,
+            cores: 128,
+            bucket_waves: 8,
+            buckets_on_a_core: 4,
+            bucket_slice: 16,
+            bucket_across: 4,
+            rows_per_bid: 3,
+            bucket_bids: 2,
+            bucket_items: 2048,
+            wave_items: 1024,
             bucket_keys: 256,
-            bucket_rounds: 4,
-            bucket_crowd: 16,
+            bucket_patience: 6,
             bucket_parts: 4,
         }
     }

@@ -13,6 +13,7 @@ use super::tuning::Tuning;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::ir::{Dim, Schedule};
+use crate::spec::Table;
 use crate::target::Target;
 use allot::allot;
 use share::{Share, schedule, shares};
@@ -56,28 +57,36 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     }
 }
 
-/// The schedule of a tile of rows that are scattered: one row's `width` columns lie across neighbouring threads, with
-/// no idle thread between rows. `call` is the kernel that reads them, and `rows` a dim that it does not have yet.
-pub fn scattered_rows(
-    call: &Call,
-    rows: Id<Dim>,
-    columns: Option<(Id<Dim>, u32)>,
-    target: &Target,
-    tuning: &Tuning,
-) -> Schedule {
+/// How a tile of scattered rows is held.
+pub struct Rows {
+    pub dim: Id<Dim>,
+    /// The dim along a row, and its extent.
+    pub columns: Option<(Id<Dim>, u32)>,
+    /// The most threads.
+    pub threads: u32,
+    /// How many rows are wanted side by side, and how many in all. Both are powers of two.
+    pub abreast: u32,
+    pub in_flight: u32,
+}
+
+/// The schedule of a tile of rows that are scattered, and the batches of rows that it has. A row lies across neighbouring
+/// threads, with no idle thread between rows. `call` is the kernel that reads them, and has no loop over `rows` yet.
+pub fn scattered_rows(call: &Call, rows: Rows, tuning: &Tuning) -> (Schedule, u32) {
     let shares = shares(call);
     let traffic = traffic(call, &shares);
-    let mut tile = Vec::from_iter(columns.map(|(dim, width)| {
+    let mut tile = Vec::from_iter(rows.columns.map(|(dim, width)| {
         let mut share = Share::new(dim, width.into());
         share.run = vector_run(&share, traffic.iter().filter(|own| own.is_load)).0;
-        share.repeats = if share.run == 1 { tuning.bucket_scalars.min(width) } else { 1 };
+        share.repeats = (share.uncovered() as u32).div_ceil(tuning.bucket_across);
         share.threads = share.uncovered() as u32;
         share
     }));
     let (across, values) = tile.first().map_or((1, 1), |share| (share.threads, share.run * share.repeats));
     let weight = call.kernel.used_by(&call.kernel.body).len() as u32 * values;
-    let threads = 1 << ((tuning.bucket_threads * 3 / 2).min(target.threads) / across).max(1).ilog2();
-    let repeats = tuning.bucket_items.min(tuning.unrolled_values / weight).max(1);
-    tile.push(Share { threads, repeats, ..Share::new(rows, 1) });
-    schedule(&tile, &tile)
+    let affordable = 1 << (tuning.unrolled_values / weight).max(1).ilog2();
+    let threads = rows.abreast.min(1 << (rows.threads / across).max(1).ilog2());
+    let batch = (rows.abreast / threads).min(tuning.bucket_bids).min(affordable);
+    let batches = (rows.in_flight / threads).min(Table::MOST_ROUNDS).max(2 * batch).min(affordable) / batch;
+    tile.push(Share { threads, repeats: batch * batches, ..Share::new(rows.dim, 1) });
+    (schedule(&tile, &tile), batches)
 }

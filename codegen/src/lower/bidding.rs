@@ -1,0 +1,176 @@
+//! Merges into the rows of a table in shared memory, in an order that the items alone decide.
+//!
+//! In a round, some of each thread's streams bid for their items' rows. The best bid for a row merges into it, and its
+//! stream moves on; the others bid again in the next lap of rounds. A row that has kept an item waiting becomes the
+//! *hot* row, whose items need no bid: threads total them in registers, and a tree adds those up.
+
+use super::Lowering;
+use super::fold::Accumulator;
+use super::stream::Stream;
+use super::table::Cells;
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::ir::{Loop, NO_INDEX, Statement};
+use crate::lane::{Array, Atomic, Element, Moment, Reg, Variable};
+use crate::spec::Table;
+
+/// A bid is the number of its round, above this many bits of priority. So no bid needs clearing.
+const PRIORITY_BITS: u32 = 14;
+/// A complaint is the laps that an item has waited, above this many bits for its row.
+const ROW_BITS: u32 = 16;
+
+struct Bidding<'a> {
+    cells: Cells<'a>,
+    over: Id<Loop>,
+    /// The best bid for each row.
+    bids: Id<Array>,
+    /// The worst complaint of a lap. Without one, 1 says that items are left.
+    complaint: Id<Array>,
+    hot_row: Id<Variable>,
+    /// The thread's total for that row, by slot along it.
+    hot_totals: Vec<Accumulator<'a>>,
+}
+
+/// A stream, and the first lap that its item was in.
+type Bidder<'a> = (Stream<'a>, Id<Variable>);
+
+/// The item that a stream is at.
+struct Item<'a> {
+    exists: Reg<'a>,
+    has_target: Reg<'a>,
+    row: Reg<'a>,
+}
+
+impl<'a> Lowering<'a> {
+    pub(super) fn through_table(&mut self, body: &'a [Statement], table: Table) {
+        let [Statement::For { span, body: merging }, emptying @ ..] = body else {
+            unreachable!("the planner begins with the loop over the items")
+        };
+        let [Statement::Merge(merge)] = &merging[..] else { unreachable!("that loop holds the merge") };
+        let (builder, zero) = (self.builder, self.builder.constant(0));
+        let turns = self.turns(span, false);
+        let turns = self.workgroup.uniform(turns);
+        builder.return_if(turns.equals(0));
+
+        let streams = self.open_streams(span, &merging[0].operands());
+        let bidders: Vec<_> = streams.into_iter().map(|own| (own, builder.variable("since", zero))).collect();
+        let cells = self.clear_cells(table, merge);
+        let [bids, complaint] = [("bids", table.rows), ("complaint", 1)]
+            .map(|(name, length)| self.filled(name, length, Element::atomic(Dtype::U32), &[zero]));
+        let slots = 0..table.columns.map_or(1, |over| self.spread(over).values());
+        let hot_totals = slots.map(|_| Accumulator::new(builder, "hot_total", &cells.identity)).collect();
+        let hot_row = builder.variable("hot_row", zero.like(NO_INDEX));
+        let bidding = Bidding { cells, over: span.over, bids, complaint, hot_row, hot_totals };
+        builder.barrier();
+
+        let (tile, next_hearing) = (self.spread(span.over).extent(), builder.variable("next_hearing", zero));
+        builder.repeat("lap", turns * table.most_laps(tile), |lap| {
+            for (bidders, round) in bidders.chunks(bidders.len() / table.rounds as usize).zip(1..) {
+                self.bid(&bidding, bidders, lap, (lap * table.rounds + round) << PRIORITY_BITS);
+            }
+            let may_end = (lap + 1).ge(turns);
+            builder.when(may_end | lap.ge(builder.get(next_hearing)), || {
+                let worst = self.worst_complaint(&bidding, &bidders, lap, may_end);
+                let is_done = may_end & worst.equals(0);
+                builder
+                    .when(is_done | worst.gt(1), || self.replace_hot_row(&bidding, worst % (1 << ROW_BITS)));
+                builder.set(next_hearing, lap.or_else(worst.gt(1), lap + table.patience));
+                builder.break_if(is_done);
+            });
+        });
+        builder.barrier();
+        self.table = Some(bidding.cells);
+        self.block(emptying);
+    }
+
+    fn item(&mut self, bidding: &Bidding<'a>, stream: &Stream<'a>) -> Item<'a> {
+        let (access, point) = (&bidding.cells.merge.targets[0], stream.point);
+        self.visit(stream, |lowering| {
+            let row = lowering.value(access.subscripts[0].value, point).reg().named("row");
+            let exists = lowering.is_inside(bidding.over, point);
+            let has_target = exists & lowering.guard(access, point) & row.lt(bidding.cells.table.rows);
+            Item { exists, has_target, row }
+        })
+    }
+
+    /// One round.
+    fn bid(&mut self, bidding: &Bidding<'a>, bidders: &[Bidder<'a>], lap: Reg<'a>, stamp: Reg<'a>) {
+        let (builder, tile) = (self.builder, self.spread(bidding.over).extent());
+        let (is_first, hot_row) =
+            (self.column_of_thread(&bidding.cells).equals(0), builder.get(bidding.hot_row));
+        builder.at_line(bidding.cells.merge.location.line);
+        let mut offers = Vec::new();
+        for (stream, _) in bidders {
+            let item = self.item(bidding, stream);
+            // The streams that have lost most come first, which keeps them all abreast.
+            let priority = (lap + 1) * tile - 1 - builder.get(stream.step);
+            let (bid, bids) =
+                (stamp + priority % (1 << PRIORITY_BITS), item.has_target & item.row.differs(hot_row));
+            builder.when(bids & is_first, || _ = builder.atomic(Atomic::Max, bidding.bids, item.row, bid));
+            offers.push((item, bid, bids));
+        }
+        builder.barrier();
+        let loses = |(item, bid, bids): &(Item<'a>, Reg<'a>, Reg<'a>)| {
+            *bids & builder.load_lanes(bidding.bids, item.row, *bids, Moment::Now)[0].differs(*bid)
+        };
+        let losers: Vec<_> = offers.iter().map(loses).collect();
+        builder.barrier();
+        for (((stream, since), (item, _, bids)), loses) in bidders.iter().zip(offers).zip(losers) {
+            builder.when(item.exists & !loses, || {
+                self.retire(bidding, stream, &item, bids);
+                builder.set(*since, lap + 1);
+            });
+        }
+    }
+
+    /// Merges the stream's item, into the table if it `has_won`, and moves on.
+    fn retire(&mut self, bidding: &Bidding<'a>, stream: &Stream<'a>, item: &Item<'a>, has_won: Reg<'a>) {
+        let (builder, Cells { table, merge, .. }) = (self.builder, &bidding.cells);
+        let along = table.columns.map_or(vec![stream.point], |columns| self.along(&[stream.point], columns));
+        let values: Vec<_> = self.visit(stream, |lowering| {
+            along.iter().map(|&point| lowering.values(&merge.items, point)).collect()
+        });
+        builder.when(has_won, || self.merge_into_row(&bidding.cells, item.row, &values));
+        builder.when(item.has_target & !has_won, || {
+            let combine = self.combiner(merge.monoid);
+            let totals = bidding.hot_totals.iter().zip(&values);
+            totals.for_each(|(total, value)| total.set(&combine(&total.get(), value)));
+        });
+        self.advance(stream);
+    }
+
+    /// Shader compilers know the answer to be uniform.
+    fn worst_complaint(
+        &mut self,
+        bidding: &Bidding<'a>,
+        bidders: &[Bidder<'a>],
+        lap: Reg<'a>,
+        may_end: Reg<'a>,
+    ) -> Reg<'a> {
+        let (builder, zero) = (self.builder, lap.like(0));
+        let complaints = bidders.iter().map(|(stream, since)| {
+            let (item, waited) = (self.item(bidding, stream), lap + 1 - builder.get(*since));
+            let complains = item.has_target & waited.ge(bidding.cells.table.patience);
+            ((waited << ROW_BITS) + item.row).or_else(complains, (item.exists & may_end).word())
+        });
+        let own = complaints.fold(zero, Reg::max);
+        builder.when(own.differs(0), || _ = builder.atomic(Atomic::Max, bidding.complaint, zero, own));
+        let worst = builder.uniform_load(bidding.complaint);
+        builder.when(self.workgroup.thread.equals(0), || builder.store(bidding.complaint, zero, &[zero]));
+        worst
+    }
+
+    /// Merges the threads' totals into the hot row, and begins anew with `next`.
+    fn replace_hot_row(&self, bidding: &Bidding<'a>, next: Reg<'a>) {
+        let (builder, Bidding { cells, hot_totals, .. }) = (self.builder, bidding);
+        let (row, combine) = (builder.get(bidding.hot_row), self.combiner(cells.merge.monoid));
+        builder.when(row.differs(NO_INDEX), || {
+            let own = hot_totals.iter().map(Accumulator::get).collect();
+            self.workgroup.reduce_into_first(self.spread(bidding.over).threads(), own, &combine, |totals| {
+                self.merge_into_row(cells, row, &totals)
+            });
+            hot_totals.iter().for_each(|total| total.set(&cells.identity));
+        });
+        builder.set(bidding.hot_row, next);
+    }
+}
