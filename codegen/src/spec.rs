@@ -74,7 +74,7 @@ impl Table {
     /// The most laps for each tile of `items`. Take `s` as their square root. At most `s` laps retire `s` items each.
     /// Before any other, the streams wait for under `s` rows, and once complaints are heard a lap clears one of those.
     pub fn most_laps(self, items: u32) -> u32 {
-        2 * (items.isqrt() + 1) + 2 * self.patience
+        2 * (items.isqrt() + 1 + self.patience) + 1
     }
 }
 

@@ -3,6 +3,9 @@
 //! In a round, some of each thread's streams bid for their items' rows. The best bid for a row merges into it, and its
 //! stream moves on; the others bid again in the next lap of rounds. A row that has kept an item waiting becomes the
 //! *hot* row, whose items need no bid: threads total them in registers, and a tree adds those up.
+//!
+//! A lap merges what the last one's rounds won, and then holds its own. Drivers wait for all of a loop's loads at once,
+//! so this order leaves them the whole of the bidding to arrive in.
 
 use super::Lowering;
 use super::fold::Accumulator;
@@ -31,13 +34,20 @@ struct Bidding<'a> {
     hot_totals: Vec<Accumulator<'a>>,
 }
 
-/// A stream, and the first lap that its item was in.
-type Bidder<'a> = (Stream<'a>, Id<Variable>);
+struct Bidder<'a> {
+    stream: Stream<'a>,
+    /// The first lap that its item bid in.
+    since: Id<Variable>,
+    /// Whether the item has won, or had no need to.
+    is_through: Id<Variable>,
+}
 
 /// The item that a stream is at.
 struct Item<'a> {
     exists: Reg<'a>,
     has_target: Reg<'a>,
+    /// Whether that is any but the hot row.
+    bids: Reg<'a>,
     row: Reg<'a>,
 }
 
@@ -53,7 +63,13 @@ impl<'a> Lowering<'a> {
         builder.return_if(turns.equals(0));
 
         let streams = self.open_streams(span, &merging[0].operands());
-        let bidders: Vec<_> = streams.into_iter().map(|own| (own, builder.variable("since", zero))).collect();
+        let bidder = |stream| Bidder {
+            stream,
+            since: builder.variable("since", zero),
+            is_through: builder.variable("is_through", builder.constant(false)),
+        };
+        let bidders: Vec<_> = streams.into_iter().map(bidder).collect();
+        let rounds = || bidders.chunks(bidders.len() / table.rounds as usize);
         let cells = self.clear_cells(table, merge);
         let [bids, complaint] = [("bids", table.rows), ("complaint", 1)]
             .map(|(name, length)| self.filled(name, length, Element::atomic(Dtype::U32), &[zero]));
@@ -61,14 +77,15 @@ impl<'a> Lowering<'a> {
         let hot_totals = slots.map(|_| Accumulator::new(builder, "hot_total", &cells.identity)).collect();
         let hot_row = builder.variable("hot_row", zero.like(NO_INDEX));
         let bidding = Bidding { cells, over: span.over, bids, complaint, hot_row, hot_totals };
-        builder.barrier();
 
-        let (tile, next_hearing) = (self.spread(span.over).extent(), builder.variable("next_hearing", zero));
+        let (tile, next_hearing) =
+            (self.spread(span.over).extent(), builder.variable("next_hearing", zero + table.patience));
         builder.repeat("lap", turns * table.most_laps(tile), |lap| {
-            for (bidders, round) in bidders.chunks(bidders.len() / table.rounds as usize).zip(1..) {
-                self.bid(&bidding, bidders, lap, (lap * table.rounds + round) << PRIORITY_BITS);
+            for bidders in rounds() {
+                bidders.iter().for_each(|bidder| self.retire(&bidding, bidder, lap));
+                builder.barrier();
             }
-            let may_end = (lap + 1).ge(turns);
+            let may_end = lap.ge(turns);
             builder.when(may_end | lap.ge(builder.get(next_hearing)), || {
                 let worst = self.worst_complaint(&bidding, &bidders, lap, may_end);
                 let is_done = may_end & worst.equals(0);
@@ -77,6 +94,10 @@ impl<'a> Lowering<'a> {
                 builder.set(next_hearing, lap.or_else(worst.gt(1), lap + table.patience));
                 builder.break_if(is_done);
             });
+            for (bidders, round) in rounds().zip(0..) {
+                builder.when(builder.constant(round > 0), || builder.barrier());
+                self.bid(&bidding, bidders, lap, (lap * table.rounds + round + 1) << PRIORITY_BITS);
+            }
         });
         builder.barrier();
         self.table = Some(bidding.cells);
@@ -89,54 +110,59 @@ impl<'a> Lowering<'a> {
             let row = lowering.value(access.subscripts[0].value, point).reg().named("row");
             let exists = lowering.is_inside(bidding.over, point);
             let has_target = exists & lowering.guard(access, point) & row.lt(bidding.cells.table.rows);
-            Item { exists, has_target, row }
+            Item {
+                exists,
+                has_target,
+                bids: has_target & row.differs(lowering.builder.get(bidding.hot_row)),
+                row,
+            }
         })
     }
 
     /// One round.
     fn bid(&mut self, bidding: &Bidding<'a>, bidders: &[Bidder<'a>], lap: Reg<'a>, stamp: Reg<'a>) {
         let (builder, tile) = (self.builder, self.spread(bidding.over).extent());
-        let (is_first, hot_row) =
-            (self.column_of_thread(&bidding.cells).equals(0), builder.get(bidding.hot_row));
+        let is_first = self.column_of_thread(&bidding.cells).equals(0);
         builder.at_line(bidding.cells.merge.location.line);
-        let mut offers = Vec::new();
-        for (stream, _) in bidders {
-            let item = self.item(bidding, stream);
+        let offer = |Bidder { stream, .. }: &Bidder<'a>| {
             // The streams that have lost most come first, which keeps them all abreast.
             let priority = (lap + 1) * tile - 1 - builder.get(stream.step);
-            let (bid, bids) =
-                (stamp + priority % (1 << PRIORITY_BITS), item.has_target & item.row.differs(hot_row));
-            builder.when(bids & is_first, || _ = builder.atomic(Atomic::Max, bidding.bids, item.row, bid));
-            offers.push((item, bid, bids));
-        }
-        builder.barrier();
-        let loses = |(item, bid, bids): &(Item<'a>, Reg<'a>, Reg<'a>)| {
-            *bids & builder.load_lanes(bidding.bids, item.row, *bids, Moment::Now)[0].differs(*bid)
+            let (item, bid) = (self.item(bidding, stream), stamp + priority % (1 << PRIORITY_BITS));
+            builder
+                .when(item.bids & is_first, || _ = builder.atomic(Atomic::Max, bidding.bids, item.row, bid));
+            (item, bid)
         };
-        let losers: Vec<_> = offers.iter().map(loses).collect();
+        let offers: Vec<_> = bidders.iter().map(offer).collect();
         builder.barrier();
-        for (((stream, since), (item, _, bids)), loses) in bidders.iter().zip(offers).zip(losers) {
-            builder.when(item.exists & !loses, || {
-                self.retire(bidding, stream, &item, bids);
-                builder.set(*since, lap + 1);
-            });
+        for (bidder, (item, bid)) in bidders.iter().zip(offers) {
+            let best = builder.load_lanes(bidding.bids, item.row, item.bids, Moment::Now)[0];
+            builder.set(bidder.is_through, item.exists & !(item.bids & best.differs(bid)));
         }
     }
 
-    /// Merges the stream's item, into the table if it `has_won`, and moves on.
-    fn retire(&mut self, bidding: &Bidding<'a>, stream: &Stream<'a>, item: &Item<'a>, has_won: Reg<'a>) {
+    /// If the bidder's item is through, merges it and moves on.
+    fn retire(
+        &mut self,
+        bidding: &Bidding<'a>,
+        Bidder { stream, since, is_through }: &Bidder<'a>,
+        lap: Reg<'a>,
+    ) {
         let (builder, Cells { table, merge, .. }) = (self.builder, &bidding.cells);
         let along = table.columns.map_or(vec![stream.point], |columns| self.along(&[stream.point], columns));
-        let values: Vec<_> = self.visit(stream, |lowering| {
-            along.iter().map(|&point| lowering.values(&merge.items, point)).collect()
+        builder.when(builder.get(*is_through), || {
+            let item = self.item(bidding, stream);
+            let values: Vec<_> = self.visit(stream, |lowering| {
+                along.iter().map(|&point| lowering.values(&merge.items, point)).collect()
+            });
+            builder.set(*since, lap);
+            builder.when(item.bids, || self.merge_into_row(&bidding.cells, item.row, &values));
+            builder.when(item.has_target & !item.bids, || {
+                let (combine, totals) = (self.combiner(merge.monoid), bidding.hot_totals.iter().zip(&values));
+                totals.for_each(|(total, value)| total.set(&combine(&total.get(), value)));
+            });
         });
-        builder.when(has_won, || self.merge_into_row(&bidding.cells, item.row, &values));
-        builder.when(item.has_target & !has_won, || {
-            let combine = self.combiner(merge.monoid);
-            let totals = bidding.hot_totals.iter().zip(&values);
-            totals.for_each(|(total, value)| total.set(&combine(&total.get(), value)));
-        });
-        self.advance(stream);
+        // In a branch of their own, the new loads go straight into the registers of the old.
+        builder.when(builder.get(*is_through), || self.advance(stream));
     }
 
     /// Shader compilers know the answer to be uniform.
@@ -148,8 +174,8 @@ impl<'a> Lowering<'a> {
         may_end: Reg<'a>,
     ) -> Reg<'a> {
         let (builder, zero) = (self.builder, lap.like(0));
-        let complaints = bidders.iter().map(|(stream, since)| {
-            let (item, waited) = (self.item(bidding, stream), lap + 1 - builder.get(*since));
+        let complaints = bidders.iter().map(|Bidder { stream, since, .. }| {
+            let (item, waited) = (self.item(bidding, stream), lap - builder.get(*since));
             let complains = item.has_target & waited.ge(bidding.cells.table.patience);
             ((waited << ROW_BITS) + item.row).or_else(complains, (item.exists & may_end).word())
         });

@@ -60,10 +60,14 @@ impl Planning<'_> {
             return None;
         }
         let large = self.buckets(scatter, 1, tuning.bucket_items)?;
-        let waves = (u64::from(large.count) * large.tiles).div_ceil(tuning.cores);
-        let on_a_core = if waves > tuning.bucket_waves { tuning.buckets_on_a_core } else { 1 };
-        let other = (waves > 1).then(|| self.buckets(scatter, on_a_core, tuning.wave_items / on_a_core));
-        other.flatten().or(Some(large))
+        if u64::from(large.count) * large.tiles <= tuning.bucket_waves * tuning.cores {
+            return Some(large);
+        }
+        let in_flight = tuning.small_bucket_elements / tuning.buckets_on_a_core / large.table.width;
+        let small = || {
+            self.buckets(scatter, tuning.buckets_on_a_core, in_flight.next_power_of_two()).unwrap_or(large)
+        };
+        (slice <= tuning.small_bucket_slice).then(small)
     }
 
     /// Buckets of which this many run on a core, if they fit.
@@ -80,10 +84,15 @@ impl Planning<'_> {
         let (least, wave) =
             (keys.div_ceil(table.rows.into()), (tuning.cores * u64::from(on_a_core)).div_ceil(tiles));
         let fills_waves = least > wave / 4;
-        let rows = keys.div_ceil(if fills_waves { (least + 1).next_multiple_of(wave) - 1 } else { least });
+        let rows = keys.div_ceil(if fills_waves {
+            (least + 1).next_multiple_of(wave) - 1
+        } else {
+            least.next_power_of_two()
+        });
         let count = keys.div_ceil(rows);
 
-        // Buckets that fill waves are left whole unless they are a quarter over their share. Fewer are shared out.
+        // Buckets that fill waves are left whole unless they are a quarter over their share. Fewer are shared out,
+        // in equal numbers of parts, which keeps those abreast.
         let step = match fills_waves {
             true => items.div_ceil(tuning.bucket_parts * wave).max(items * 5 / 8 / count),
             false => items.div_ceil(wave),
@@ -143,7 +152,8 @@ impl Planning<'_> {
         let sorted = self.sort_into_buckets(scatter, &buckets, &mut call)?;
         mark_untouched(&mut call.kernel, merge.monoid);
         let items = call.extent(sorted.items);
-        let marks = if items > 2 * buckets.step { items.div_ceil(buckets.step) } else { 0 };
+        let marks =
+            if items > 2 * buckets.step { (items + (buckets.step - 1) / 2) / buckets.step } else { 0 };
         let [mark_axis, row_axis, parts, candidates] = [
             ("marks", marks),
             ("rows", buckets.rows),

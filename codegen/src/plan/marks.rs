@@ -1,6 +1,6 @@
 //! Sharing out items that are sorted by bucket.
 //!
-//! The items are marked at even steps. A bucket of over two steps is *heavy*, and each mark inside it takes an equal
+//! The items are marked in the middle of even steps. A bucket of over two steps is *heavy*, and each mark inside it takes an equal
 //! part of it. Any other bucket is one part.
 
 use crate::arena::Id;
@@ -45,7 +45,8 @@ impl Sorted {
             return kernel.literal(0);
         }
         let step = kernel.extent_of(self.step);
-        let place = kernel.binary(Binary::Mul, mark, step);
+        let (before, half) = (kernel.binary(Binary::Mul, mark, step), kernel.with(step, Binary::Div, 2));
+        let place = kernel.binary(Binary::Add, before, half);
         let key = self.entry(kernel, place).0;
         kernel.with(key, Binary::Shr, self.row_bits)
     }
@@ -59,11 +60,13 @@ impl Sorted {
         let step = kernel.extent_of(self.step);
         let (length, most) =
             (kernel.binary(Binary::Sub, bounds[1], bounds[0]), kernel.with(step, Binary::Mul, 2));
-        Extent {
-            bounds,
-            marks: bounds.map(|bound| kernel.div_ceil(bound, step)),
-            is_heavy: kernel.binary(Binary::Lt, most, length),
-        }
+        let less = kernel.with(step, Binary::Sub, 1);
+        let after_mark = kernel.with(less, Binary::Div, 2);
+        let marks_before = |bound| {
+            let shifted = kernel.binary(Binary::Add, bound, after_mark);
+            kernel.binary(Binary::Div, shifted, step)
+        };
+        Extent { bounds, marks: bounds.map(marks_before), is_heavy: kernel.binary(Binary::Lt, most, length) }
     }
 
     /// What workgroup `number` has: its bucket, whether it has it alone, and its items. The marks come first.

@@ -79,16 +79,18 @@ pub struct Tuning {
     pub buckets_on_a_core: u32,
     /// The widest slice that is merged in buckets. Wider ones make a full sort cheap beside them.
     pub bucket_slice: u64,
+    /// The same for several buckets on a core, which take two passes to sort into and share no sectors.
+    pub small_bucket_slice: u64,
     /// The most threads along a row: reads that join up, against threads that all follow one item.
     pub bucket_across: u32,
     /// A bucket's rows for each item that bids in a round: few that lose, against more barriers.
     pub rows_per_bid: u32,
     /// The most items that a thread bids for in a round: fewer barriers, against registers.
     pub bucket_bids: u32,
-    /// The items that a core has in flight: latency hidden, against registers.
+    /// The items that a core has in flight: latency hidden, against the stretch of items that the cache must hold.
     pub bucket_items: u32,
-    /// The same with several waves, where the items that the buckets are at lie further apart and must fit the cache.
-    pub wave_items: u32,
+    /// With several buckets on a core, the elements that it has in flight: latency hidden, against rounds with no items.
+    pub small_bucket_elements: u32,
     /// The fewest keys that are worth buckets. Below it one pass groups them, and items meet too often.
     pub bucket_keys: u64,
     /// The laps that an item waits before its row is totalled in registers: quick relief, against needless trees.
@@ -131,7 +133,7 @@ impl Default for Tuning {
             accesses_in_flight: 8,
             segment_unroll: 4,
             segment_threads: 128,
-            segment_row_bytes: 32,
+            segment_row_bytes: 16,
             row_bytes: 256,
             column_threads: 32,
             exact_row: 128,
@@ -160,11 +162,12 @@ impl Default for Tuning {
             bucket_waves: 8,
             buckets_on_a_core: 4,
             bucket_slice: 16,
+            small_bucket_slice: 15,
             bucket_across: 4,
             rows_per_bid: 3,
             bucket_bids: 2,
-            bucket_items: 2048,
-            wave_items: 1024,
+            bucket_items: 1024,
+            small_bucket_elements: 6144,
             bucket_keys: 256,
             bucket_patience: 6,
             bucket_parts: 4,

@@ -125,6 +125,9 @@ pub fn allot(
             .filter(|share| share.serial_loops == 0)
             .for_each(repeat);
     }
+    for share in others.iter_mut().filter(|share| share.is_ordered && !share.is_ragged) {
+        (share.run, share.repeats) = (share.run * share.repeats, 1);
+    }
     // Where each row fills a line, a thread may as well take neighbouring rows, and store their results as a vector.
     if lead.threads * lead.repeats * access_bytes >= LINE_BYTES {
         for share in others {

@@ -15,6 +15,8 @@ pub struct Share {
     /// How many loops walk it inside one workgroup.
     pub serial_loops: u32,
     pub is_ragged: bool,
+    /// Whether its items are combined in order, which takes a tree for each run of them.
+    pub is_ordered: bool,
     /// Whether threads along it would have to meet at every turn.
     pub prefers_one_thread: bool,
     pub run: u32,
@@ -24,8 +26,18 @@ pub struct Share {
 
 impl Share {
     pub fn new(dim: Id<Dim>, length: u64) -> Self {
-        let (serial_loops, is_ragged, prefers_one_thread) = (0, false, false);
-        Self { dim, length, serial_loops, is_ragged, prefers_one_thread, run: 1, threads: 1, repeats: 1 }
+        let (serial_loops, [is_ragged, is_ordered, prefers_one_thread]) = (0, [false; 3]);
+        Self {
+            dim,
+            length,
+            serial_loops,
+            is_ragged,
+            is_ordered,
+            prefers_one_thread,
+            run: 1,
+            threads: 1,
+            repeats: 1,
+        }
     }
 
     /// The steps that what it has so far does not cover.
@@ -56,6 +68,7 @@ pub fn shares(call: &Call) -> Vec<Share> {
             share.length = share.length.max(call.typical_length(span));
             share.serial_loops += u32::from(!parallel.contains(&span.over));
             share.is_ragged |= span.range.bounds().is_some();
+            share.is_ordered |= is_ordered || matches!(statement, Statement::Scan(_));
             share.prefers_one_thread |= is_ordered && share.is_ragged;
         }
     });
