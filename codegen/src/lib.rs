@@ -16,4 +16,5 @@ pub mod schedule;
 pub mod simulate;
 mod spec;
 pub mod target;
+pub mod threads;
 mod wgsl;

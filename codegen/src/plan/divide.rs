@@ -76,14 +76,13 @@ impl Planning<'_> {
                 vec![axis],
             )
         } else {
-            let marks = (self.buffers.len(), self.dispatches.len());
+            let buffers = self.buffers.len();
             let error = match self.pass(call.clone(), "") {
                 Err(error @ PlanError::BindingTooLarge { .. }) => error,
-                planned => return planned,
+                planned => return planned.and_then(|()| self.generate()),
             };
-            self.buffers.truncate(marks.0);
-            self.dispatches.truncate(marks.1);
-            self.account.iter_mut().for_each(|account| account.truncate(marks.1));
+            self.buffers.truncate(buffers);
+            self.passes.clear();
             (error, call.axes_by_reach(self.planner.target.page_bytes() / 8))
         };
         let Some(divided) = self.divide(&call, axes) else { return Err(error) };

@@ -1,25 +1,25 @@
-//! Turning a pass into a dispatch: its [`Spec`], the shader for that, and the numbers that the shader is told.
+//! Settling a pass: its [`Spec`], its bindings, and the numbers that its shader is told.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use num_integer::Integer;
 
-use super::{BufferRange, Dispatch, PlanError, Planner, Planning, Shader, Word, auto, explain};
+use super::{BufferRange, Dispatch, PlanError, Planning, Shader, Word, auto};
 use crate::call::{Bytes, Call};
 use crate::ir::{Range, Statement, walk};
-use crate::lane::Space;
 use crate::schedule::Distribution;
 use crate::spec::{Edge, Method, Spec, Uniform, nest};
-use crate::{lower, wgsl};
+use crate::target::Target;
 
 /// llvmpipe silently ends a thread's loops after 65,535 turns in all, and watchdogs end long threads elsewhere.
 pub const TURN_LIMIT: u64 = 60_000;
-/// How many shaders a planner keeps.
-const KEPT_SHADERS: usize = 1024;
 
-fn within(resource: &'static str, needed: u64, limit: u64) -> Result<(), PlanError> {
+pub fn within(resource: &'static str, needed: u64, limit: u64) -> Result<(), PlanError> {
     if needed <= limit { Ok(()) } else { Err(PlanError::Limit { resource, needed, limit }) }
+}
+
+fn grid_side(target: &Target) -> u64 {
+    target.workgroups_per_axis.min(65_535).into()
 }
 
 impl Planning<'_> {
@@ -41,11 +41,9 @@ impl Planning<'_> {
         if workgroups == 0 {
             return Ok(());
         }
-        let per_axis = u64::from(target.workgroups_per_axis);
         within("threads in a workgroup", distribution.threads().into(), target.threads.into())?;
         within("turns of one thread's loops", call.turns(body, &distribution), TURN_LIMIT)?;
-        within("workgroups", workgroups, per_axis.min(65_535).pow(2))?;
-        let rows = workgroups.div_ceil(per_axis.min(65_535));
+        within("workgroups", workgroups, grid_side(target).pow(2))?;
 
         let bound = self.bind(&call, method, &distribution)?;
         let edges = edges(&call, &distribution);
@@ -58,34 +56,31 @@ impl Planning<'_> {
             .filter(|&axis| call.length(axis) == 1)
             .for_each(|axis| kernel.axes[axis].fixed = Some(1));
         let spec = Spec { kernel, job, method, parallel: loops.len(), edges, tensors, bindings };
-        let shader = self.planner.shader(&spec, &distribution)?;
-        let pass =
-            Pass { call: &call, spec: &spec, distribution: &distribution, ranges: &bound.ranges, workgroups };
-        let uniforms = shader.program.uniforms.iter().flat_map(|&(uniform, _)| pass.words(uniform)).collect();
-        if let Some(account) = &mut self.account {
-            account.push(explain::pass(&pass, &shader));
-        }
-        let workgroups = [workgroups.div_ceil(rows) as u32, rows as u32, 1];
-        self.dispatches.push(Dispatch {
-            shader,
-            ranges: pass.pages(target.page_bytes()),
-            uniforms,
-            workgroups,
-        });
+        self.passes.push(Pass { call, spec, distribution, ranges: bound.ranges, workgroups });
         Ok(())
     }
 }
 
 /// A pass that has been bound.
-pub struct Pass<'p> {
-    pub call: &'p Call,
-    pub spec: &'p Spec,
-    pub distribution: &'p Distribution,
-    pub ranges: &'p [BufferRange],
+pub struct Pass {
+    pub call: Call,
+    pub spec: Spec,
+    pub distribution: Distribution,
+    pub ranges: Vec<BufferRange>,
     pub workgroups: u64,
 }
 
-impl Pass<'_> {
+impl Pass {
+    pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
+        let rows = self.workgroups.div_ceil(grid_side(target));
+        Dispatch {
+            ranges: self.pages(target.page_bytes()),
+            uniforms: shader.program.uniforms.iter().flat_map(|&(uniform, _)| self.words(uniform)).collect(),
+            workgroups: [self.workgroups.div_ceil(rows) as u32, rows as u32, 1],
+            shader,
+        }
+    }
+
     /// What goes in each of the shader's bindings.
     fn pages(&self, page: u64) -> Vec<BufferRange> {
         let pages = self.ranges.iter().zip(&self.spec.bindings).flat_map(|(&range, binding)| {
@@ -101,7 +96,7 @@ impl Pass<'_> {
     }
 
     fn words(&self, uniform: Uniform) -> Vec<Word> {
-        let call = self.call;
+        let call = &self.call;
         let window = |param| call.operand(param).window.expect("the class says that it has a window");
         let number = match uniform {
             Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
@@ -109,7 +104,7 @@ impl Pass<'_> {
             Uniform::Status => return vec![Word::Status],
             Uniform::Zero => 0,
             Uniform::Extent(axis) => call.extent(axis).into(),
-            Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
+            Uniform::Tiles(over) => call.workgroups(&[over], &self.distribution) as i64,
             Uniform::Workgroups => self.workgroups as i64,
             Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
             Uniform::LeafStride { param, mode, leaf, half } => {
@@ -154,52 +149,4 @@ fn edges(call: &Call, distribution: &Distribution) -> Vec<Edge> {
         };
     }
     edges
-}
-
-impl Planner {
-    fn shader(&self, spec: &Spec, distribution: &Distribution) -> Result<Arc<Shader>, PlanError> {
-        static GENERATED: AtomicU64 = AtomicU64::new(0);
-        let shaders = || self.shaders.lock().unwrap_or_else(|poisoned| poisoned.into_inner());
-        if let Some(shader) = shaders().get(spec) {
-            return Ok(shader.clone());
-        }
-
-        let program = lower::lower(spec, distribution.clone(), &self.target);
-        let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
-        let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
-        within("bytes of workgroup memory", program.shared_bytes(), self.target.shared_bytes.into())?;
-        within(
-            "bytes of extents, strides and scalars",
-            uniform_bytes.into(),
-            4 * Shader::UNIFORM_WORDS as u64,
-        )?;
-        if program.uses_f64() && !self.target.f64 {
-            return Err(PlanError::MissingFeature { feature: "SHADER_F64" });
-        }
-
-        let label = if spec.job.is_empty() {
-            spec.kernel.name.clone()
-        } else {
-            format!("{}: {}", spec.kernel.name, spec.job)
-        };
-        let schedule = explain::schedule(&spec.kernel);
-        let shader = Arc::new(Shader {
-            id: GENERATED.fetch_add(1, Ordering::Relaxed),
-            wgsl: wgsl::print(&program, &[&label, &schedule], &self.target),
-            label,
-            schedule,
-            writable: spec
-                .bindings
-                .iter()
-                .flat_map(|binding| vec![binding.writable; binding.pages as usize])
-                .collect(),
-            reports,
-            program,
-        });
-        let mut shaders = shaders();
-        if shaders.len() >= KEPT_SHADERS {
-            shaders.clear();
-        }
-        Ok(shaders.entry(spec.clone()).or_insert(shader).clone())
-    }
 }

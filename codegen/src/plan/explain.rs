@@ -18,7 +18,7 @@ pub fn schedule(kernel: &Kernel) -> String {
     format!("tile({}), threads = {}", tile.join(", "), schedule.threads)
 }
 
-pub fn pass(pass: &Pass<'_>, shader: &Shader) -> String {
+pub fn pass(pass: &Pass, shader: &Shader) -> String {
     let mut lines = vec![
         format!("pass {}", shader.label),
         format!("  schedule: {}", shader.schedule),
@@ -52,7 +52,7 @@ pub fn pass(pass: &Pass<'_>, shader: &Shader) -> String {
     lines.join("\n")
 }
 
-fn tensor(pass: &Pass<'_>, param: Id<Param>, class: &TensorClass) -> String {
+fn tensor(pass: &Pass, param: Id<Param>, class: &TensorClass) -> String {
     let (kernel, view) = (&pass.spec.kernel, &pass.call.operand(param).view);
     let Param { name, shape, .. } = &kernel.params[param];
     let mut terms = vec![view.offset.to_string()];
@@ -86,7 +86,7 @@ fn tensor(pass: &Pass<'_>, param: Id<Param>, class: &TensorClass) -> String {
     )
 }
 
-fn collectives(pass: &Pass<'_>, shader: &Shader) -> Vec<String> {
+fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
     let kernel = &pass.spec.kernel;
     let threads = &kernel.schedule.as_ref().expect("a pass has a schedule").threads;
     let shuffles = shader.program.defines(|register| matches!(register.expr, Expr::Shuffle { .. }));
@@ -124,12 +124,12 @@ fn collectives(pass: &Pass<'_>, shader: &Shader) -> Vec<String> {
     lines
 }
 
-fn kernel_checks(pass: &Pass<'_>) -> String {
+fn kernel_checks(pass: &Pass) -> String {
     let kernel = &pass.spec.kernel;
     let mut checks = Vec::new();
     for span in pass.call.all_spans() {
         if u64::from(pass.spec.edges[span.over.index()].multiple)
-            != pass.call.tile(span.over, pass.distribution)
+            != pass.call.tile(span.over, &pass.distribution)
         {
             checks.push(format!("the edge of {}", kernel.dims[kernel.loops[span.over].dim].name));
         }

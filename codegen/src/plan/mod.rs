@@ -10,6 +10,7 @@ mod divide;
 mod emit;
 mod explain;
 mod fission;
+mod generate;
 mod group;
 mod interface;
 mod marks;
@@ -88,8 +89,13 @@ impl Planner {
     }
 
     fn run(&self, call: &Call, account: Option<Vec<String>>) -> Result<Planning<'_>, PlanError> {
-        let mut planning =
-            Planning { planner: self, buffers: call.buffers.clone(), dispatches: Vec::new(), account };
+        let mut planning = Planning {
+            planner: self,
+            buffers: call.buffers.clone(),
+            passes: Vec::new(),
+            dispatches: Vec::new(),
+            account,
+        };
         let mut call = call.clone();
         if self.overrules {
             call.kernel.unschedule();
@@ -104,6 +110,8 @@ struct Planning<'p> {
     planner: &'p Planner,
     /// The call's, then the scratch.
     buffers: Vec<Bytes>,
+    /// Those that follow the dispatches, and have no shaders yet.
+    passes: Vec<emit::Pass>,
     dispatches: Vec<Dispatch>,
     /// An account of each pass, if one is wanted.
     account: Option<Vec<String>>,

@@ -73,17 +73,8 @@ impl Device {
                 shaders().filter(|shader| !lock(&self.pipelines.by_shader).contains(&shader.id)).collect();
             new.sort_by_key(|shader| std::cmp::Reverse((shader.wgsl.len(), shader.id)));
             new.dedup_by_key(|shader| shader.id);
-            let threads = std::thread::available_parallelism().map_or(1, NonZeroUsize::get).min(new.len());
-            let queue = Mutex::new(new.into_iter());
             // A failure comes again below, where it is reported.
-            let work =
-                || std::iter::from_fn(|| lock(&queue).next()).for_each(|shader| _ = self.pipeline(shader));
-            if threads > 1 {
-                std::thread::scope(|scope| {
-                    (1..threads).for_each(|_| _ = std::thread::Builder::new().spawn_scoped(scope, work));
-                    work();
-                });
-            }
+            cosize_codegen::threads::side_by_side(new, |shader| _ = self.pipeline(shader));
         }
         shaders().map(|shader| self.pipeline(shader)).collect()
     }
