@@ -61,15 +61,14 @@ pub struct Table {
     pub columns: Option<Id<Loop>>,
     /// The columns in a row: whole vectors.
     pub width: u32,
-    /// The rounds in a lap, in one of which each stream of items bids.
-    pub rounds: u32,
     /// The laps that an item waits before it complains, and that pass after a hearing with no complaint.
     pub patience: u32,
 }
 
 impl Table {
-    /// A lap's rounds, times the most laps, must fit the bits of a bid that number them.
-    pub const MOST_ROUNDS: u32 = 4;
+    /// The most items for one workgroup, and streams of them for a thread. A bid has room for both.
+    pub const MOST_ITEMS: u32 = 1 << 21;
+    pub const MOST_STREAMS: u32 = 4;
 
     /// The most laps for each tile of `items`. Take `s` as their square root. At most `s` laps retire `s` items each.
     /// Before any other, the streams wait for under `s` rows, and once complaints are heard a lap clears one of those.

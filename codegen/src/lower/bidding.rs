@@ -1,6 +1,6 @@
 //! Merges into the rows of a table in shared memory, in an order that the items alone decide.
 //!
-//! In a round, some of each thread's streams bid for their items' rows. The best bid for a row merges into it, and its
+//! In a round, one of each thread's streams bids for its item's row. The best bid for a row merges into it, and its
 //! stream moves on; the others bid again in the next lap of rounds. A row that has kept an item waiting becomes the
 //! *hot* row, whose items need no bid: threads total them in registers, and a tree adds those up.
 //!
@@ -14,11 +14,11 @@ use super::table::Cells;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Loop, NO_INDEX, Statement};
-use crate::lane::{Array, Atomic, Element, Moment, Reg, Variable};
+use crate::lane::{Array, Atomic, Element, Moment, Reg, Space, Variable};
 use crate::spec::Table;
 
-/// A bid is the number of its round, above this many bits of priority. So no bid needs clearing.
-const PRIORITY_BITS: u32 = 14;
+/// A bid is the number of its round, less its step. So bids need clearing only when those numbers run out.
+const LAPS_TO_CLEARING: u32 = u32::MAX / Table::MOST_ITEMS / Table::MOST_STREAMS;
 /// A complaint is the laps that an item has waited, above this many bits for its row.
 const ROW_BITS: u32 = 16;
 
@@ -69,10 +69,10 @@ impl<'a> Lowering<'a> {
             is_through: builder.variable("is_through", builder.constant(false)),
         };
         let bidders: Vec<_> = streams.into_iter().map(bidder).collect();
-        let rounds = || bidders.chunks(bidders.len() / table.rounds as usize);
         let cells = self.clear_cells(table, merge);
         let [bids, complaint] = [("bids", table.rows), ("complaint", 1)]
-            .map(|(name, length)| self.filled(name, length, Element::atomic(Dtype::U32), &[zero]));
+            .map(|(name, length)| builder.array(name, Space::Shared { length }, Element::atomic(Dtype::U32)));
+        self.workgroup.fill(complaint, 1, &[zero]);
         let slots = 0..table.columns.map_or(1, |over| self.spread(over).values());
         let hot_totals = slots.map(|_| Accumulator::new(builder, "hot_total", &cells.identity)).collect();
         let hot_row = builder.variable("hot_row", zero.like(NO_INDEX));
@@ -81,8 +81,8 @@ impl<'a> Lowering<'a> {
         let (tile, next_hearing) =
             (self.spread(span.over).extent(), builder.variable("next_hearing", zero + table.patience));
         builder.repeat("lap", turns * table.most_laps(tile), |lap| {
-            for bidders in rounds() {
-                bidders.iter().for_each(|bidder| self.retire(&bidding, bidder, lap));
+            for bidder in &bidders {
+                self.retire(&bidding, bidder, lap);
                 builder.barrier();
             }
             let may_end = lap.ge(turns);
@@ -94,10 +94,7 @@ impl<'a> Lowering<'a> {
                 builder.set(next_hearing, lap.or_else(worst.gt(1), lap + table.patience));
                 builder.break_if(is_done);
             });
-            for (bidders, round) in rounds().zip(0..) {
-                builder.when(builder.constant(round > 0), || builder.barrier());
-                self.bid(&bidding, bidders, lap, (lap * table.rounds + round + 1) << PRIORITY_BITS);
-            }
+            self.hold_rounds(&bidding, &bidders, lap % LAPS_TO_CLEARING);
         });
         builder.barrier();
         self.table = Some(bidding.cells);
@@ -119,25 +116,30 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// One round.
-    fn bid(&mut self, bidding: &Bidding<'a>, bidders: &[Bidder<'a>], lap: Reg<'a>, stamp: Reg<'a>) {
-        let (builder, tile) = (self.builder, self.spread(bidding.over).extent());
-        let is_first = self.column_of_thread(&bidding.cells).equals(0);
-        builder.at_line(bidding.cells.merge.location.line);
-        let offer = |Bidder { stream, .. }: &Bidder<'a>| {
-            // The streams that have lost most come first, which keeps them all abreast.
-            let priority = (lap + 1) * tile - 1 - builder.get(stream.step);
-            let (item, bid) = (self.item(bidding, stream), stamp + priority % (1 << PRIORITY_BITS));
-            builder
-                .when(item.bids & is_first, || _ = builder.atomic(Atomic::Max, bidding.bids, item.row, bid));
-            (item, bid)
-        };
-        let offers: Vec<_> = bidders.iter().map(offer).collect();
-        builder.barrier();
-        for (bidder, (item, bid)) in bidders.iter().zip(offers) {
-            let best = builder.load_lanes(bidding.bids, item.row, item.bids, Moment::Now)[0];
-            builder.set(bidder.is_through, item.exists & !(item.bids & best.differs(bid)));
+    /// The rounds of a lap, which is this many after the last clearing.
+    fn hold_rounds(&mut self, bidding: &Bidding<'a>, bidders: &[Bidder<'a>], lap: Reg<'a>) {
+        let (builder, table) = (self.builder, bidding.cells.table);
+        builder.when(lap.equals(0), || {
+            self.workgroup.fill(bidding.bids, table.rows, &[lap.like(0)]);
+            builder.barrier();
+        });
+        for (bidder, round) in bidders.iter().zip(1..) {
+            if round > 1 {
+                builder.barrier();
+            }
+            self.hold_round(bidding, bidder, (lap * bidders.len() as u32 + round) * Table::MOST_ITEMS);
         }
+    }
+
+    fn hold_round(&mut self, bidding: &Bidding<'a>, bidder: &Bidder<'a>, stamp: Reg<'a>) {
+        let (builder, is_first) = (self.builder, self.column_of_thread(&bidding.cells).equals(0));
+        builder.at_line(bidding.cells.merge.location.line);
+        // The earliest item wins, which keeps the streams abreast, and so their loads together.
+        let (item, bid) = (self.item(bidding, &bidder.stream), stamp - builder.get(bidder.stream.step));
+        builder.when(item.bids & is_first, || _ = builder.atomic(Atomic::Max, bidding.bids, item.row, bid));
+        builder.barrier();
+        let best = builder.load_lanes(bidding.bids, item.row, item.bids, Moment::Now)[0];
+        builder.set(bidder.is_through, item.exists & !(item.bids & best.differs(bid)));
     }
 
     /// If the bidder's item is through, merges it and moves on.

@@ -78,6 +78,11 @@ impl<'a> Workgroup<'a> {
         });
     }
 
+    /// Sets the first `length` elements of a shared `array`. They are ready after a barrier.
+    pub fn fill(&self, array: Id<Array>, length: u32, lanes: &[Reg<'a>]) {
+        self.share_out("cell", length, |cell| self.builder.store(array, cell, lanes));
+    }
+
     /// A dim that has every thread, in order.
     pub fn whole(&self) -> Spread {
         Spread { digits: vec![Digit { extent: self.threads, step: 1, thread_stride: Some(1) }] }

@@ -98,7 +98,7 @@ impl<'a> Lowering<'a> {
     /// Shared counters, of which the first `zeroed` are zero once this returns.
     fn cells(&self, length: u32, zeroed: u32) -> Id<Array> {
         let cells = self.builder.array("cells", Space::Shared { length }, Element::atomic(Dtype::U32));
-        self.workgroup.share_out("cell", zeroed, |cell| self.builder.store(cells, cell, &[cell.like(0)]));
+        self.workgroup.fill(cells, zeroed, &[self.builder.constant(0)]);
         self.builder.barrier();
         cells
     }

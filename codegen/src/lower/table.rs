@@ -21,13 +21,6 @@ pub struct Cells<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    /// A shared array with `lanes` in each element. It is ready after a barrier.
-    pub(super) fn filled(&self, name: &str, length: u32, element: Element, lanes: &[Reg<'a>]) -> Id<Array> {
-        let array = self.builder.array(name, Space::Shared { length }, element);
-        self.workgroup.share_out("cell", length, |cell| self.builder.store(array, cell, lanes));
-        array
-    }
-
     pub(super) fn clear_cells(&mut self, table: Table, merge: &'a Merge) -> Cells<'a> {
         let identity = self.identity(merge.monoid);
         let registers: Vec<_> = identity.iter().flat_map(|field| field.registers()).map(to_shared).collect();
@@ -36,7 +29,10 @@ impl<'a> Lowering<'a> {
         let lanes = most.min(1 << run.trailing_zeros());
         let array = |register: Reg<'a>| {
             let element = Element { lanes, ..Element::plain(register.dtype()) };
-            self.filled("table", table.rows * table.width / lanes, element, &vec![register; lanes as usize])
+            let length = table.rows * table.width / lanes;
+            let array = self.builder.array("table", Space::Shared { length }, element);
+            self.workgroup.fill(array, length, &vec![register; lanes as usize]);
+            array
         };
         Cells { table, merge, arrays: registers.into_iter().map(array).collect(), identity, lanes }
     }

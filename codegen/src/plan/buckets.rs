@@ -16,7 +16,6 @@ use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::Binary;
-use crate::schedule::MAX_THREADS;
 use crate::spec::{Entries, Method, Table};
 
 /// With fewer rows than this in a bucket, a tile's items would nearly all meet.
@@ -67,7 +66,7 @@ impl Planning<'_> {
         let small = || {
             self.buckets(scatter, tuning.buckets_on_a_core, in_flight.next_power_of_two()).unwrap_or(large)
         };
-        (slice <= tuning.small_bucket_slice).then(small)
+        (slice <= tuning.small_bucket_slice || items >= tuning.small_bucket_items * keys).then(small)
     }
 
     /// Buckets of which this many run on a core, if they fit.
@@ -97,9 +96,12 @@ impl Planning<'_> {
             true => items.div_ceil(tuning.bucket_parts * wave).max(items * 5 / 8 / count),
             false => items.div_ceil(wave),
         };
-        // A part should be worth clearing and storing a table for, and must end within the limit on loops.
+        // A part should be worth clearing and storing a table for, and must end within the limit on loops, of which
+        // clearing the bids takes up to an eighth.
         let tile = distribution.spread(dim).extent();
-        let longest = TURN_LIMIT / u64::from(table.most_laps(tile)) * u64::from(tile);
+        let laps = TURN_LIMIT - TURN_LIMIT / 8;
+        let longest =
+            (laps / u64::from(table.most_laps(tile)) * u64::from(tile)).min(Table::MOST_ITEMS.into());
         let step = step.max(4 * rows).min(longest / 2) as u32;
         Some(Buckets { call, dim, table, count: count as u32, rows: rows as u32, tiles, step })
     }
@@ -124,12 +126,11 @@ impl Planning<'_> {
         let rows = auto::Rows {
             dim,
             columns: columns.map(|over| (call.kernel.loops[over].dim, width)),
-            threads: target.threads.min(MAX_THREADS / on_a_core),
+            threads: target.threads.min(tuning.bucket_threads / on_a_core),
             abreast: 1 << (bytes / (width * cell + 4) / tuning.rows_per_bid).max(LEAST_ROWS).ilog2(),
             in_flight: in_flight,
         };
-        let (schedule, rounds) = auto::scattered_rows(call, rows, tuning);
-        call.kernel.schedule = Some(schedule);
+        call.kernel.schedule = Some(auto::scattered_rows(call, rows, tuning));
         let distribution = super::distribution(call);
         let run = columns.map_or(1, |over| distribution.spread(call.kernel.loops[over].dim).run());
         let width = width.next_multiple_of(run);
@@ -138,13 +139,7 @@ impl Planning<'_> {
         let spare =
             distribution.threads() * if dtypes.contains(&Dtype::F64) { 12 } else { 4 } + 4 * cell + 64;
         let rows = bytes.checked_sub(spare)? / (width * cell + 4);
-        (rows >= LEAST_ROWS).then_some(Table {
-            rows,
-            columns,
-            width,
-            rounds,
-            patience: tuning.bucket_patience,
-        })
+        (rows >= LEAST_ROWS).then_some(Table { rows, columns, width, patience: tuning.bucket_patience })
     }
 
     pub(super) fn merge_in_buckets(&mut self, scatter: &Scatter, buckets: Buckets) -> Result<(), PlanError> {

@@ -79,14 +79,16 @@ pub struct Tuning {
     pub buckets_on_a_core: u32,
     /// The widest slice that is merged in buckets. Wider ones make a full sort cheap beside them.
     pub bucket_slice: u64,
-    /// The same for several buckets on a core, which take two passes to sort into and share no sectors.
+    /// The same for several buckets on a core, which take two passes to sort into and share few sectors.
     pub small_bucket_slice: u64,
+    /// The items for each key from which wider slices still take those, as their rows are then seldom written.
+    pub small_bucket_items: u64,
+    /// The most threads that fill the buckets on a core: latency hidden, against registers for each.
+    pub bucket_threads: u32,
     /// The most threads along a row: reads that join up, against threads that all follow one item.
     pub bucket_across: u32,
     /// A bucket's rows for each item that bids in a round: few that lose, against more barriers.
     pub rows_per_bid: u32,
-    /// The most items that a thread bids for in a round: fewer barriers, against registers.
-    pub bucket_bids: u32,
     /// The items that a core has in flight: latency hidden, against the stretch of items that the cache must hold.
     pub bucket_items: u32,
     /// With several buckets on a core, the elements that it has in flight: latency hidden, against rounds with no items.
@@ -156,16 +158,17 @@ impl Default for Tuning {
             sort_tile: 4096,
             least_sort_tile: 2048,
             sort_workgroups: 256,
-            sort_bits: 10,
+            sort_bits: 9,
             core_bytes: 48 << 10,
             cores: 128,
-            bucket_waves: 8,
+            bucket_waves: 4,
             buckets_on_a_core: 4,
-            bucket_slice: 16,
+            bucket_slice: 31,
             small_bucket_slice: 15,
+            small_bucket_items: 8,
+            bucket_threads: 1024,
             bucket_across: 4,
             rows_per_bid: 3,
-            bucket_bids: 2,
             bucket_items: 1024,
             small_bucket_elements: 6144,
             bucket_keys: 256,

@@ -69,9 +69,9 @@ pub struct Rows {
     pub in_flight: u32,
 }
 
-/// The schedule of a tile of rows that are scattered, and the batches of rows that it has. A row lies across neighbouring
-/// threads, with no idle thread between rows. `call` is the kernel that reads them, and has no loop over `rows` yet.
-pub fn scattered_rows(call: &Call, rows: Rows, tuning: &Tuning) -> (Schedule, u32) {
+/// The schedule of a tile of rows that are scattered. A row lies across neighbouring threads, with
+/// no idle thread between rows. `call` is the kernel that reads them, and has no loop over `rows` yet.
+pub fn scattered_rows(call: &Call, rows: Rows, tuning: &Tuning) -> Schedule {
     let shares = shares(call);
     let traffic = traffic(call, &shares);
     let mut tile = Vec::from_iter(rows.columns.map(|(dim, width)| {
@@ -85,8 +85,7 @@ pub fn scattered_rows(call: &Call, rows: Rows, tuning: &Tuning) -> (Schedule, u3
     let weight = call.kernel.used_by(&call.kernel.body).len() as u32 * values;
     let affordable = 1 << (tuning.unrolled_values / weight).max(1).ilog2();
     let threads = rows.abreast.min(1 << (rows.threads / across).max(1).ilog2());
-    let batch = (rows.abreast / threads).min(tuning.bucket_bids).min(affordable);
-    let batches = (rows.in_flight / threads).min(Table::MOST_ROUNDS).max(2 * batch).min(affordable) / batch;
-    tile.push(Share { threads, repeats: batch * batches, ..Share::new(rows.dim, 1) });
-    (schedule(&tile, &tile), batches)
+    let repeats = (rows.in_flight / threads).clamp(2, Table::MOST_STREAMS).min(affordable);
+    tile.push(Share { threads, repeats, ..Share::new(rows.dim, 1) });
+    schedule(&tile, &tile)
 }
