@@ -11,6 +11,7 @@ SECTIONS = {
     "huge": "A table of several buffers",
     "sparse": "Sparse updates",
     "random": "Random shapes",
+    "narrow": "Scatters of narrow rows",
 }
 COLUMNS = ["ms", "GB/s", "Of copy", "Against", "Ratio", "Target", "Result"]
 SHOWN_FAILURES = 8

@@ -84,6 +84,8 @@ pub enum Distribution {
     /// With exponent 1, and the popular positions spread over the axis.
     Zipf,
     Equal,
+    /// Rising, in runs of equal length.
+    Sorted,
 }
 
 /// What a case's time is held against. `of` names another case.

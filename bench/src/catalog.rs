@@ -48,6 +48,28 @@ fn with_odd_extents(mut work: Work) -> Work {
     work
 }
 
+/// Scatters of narrow rows into a table that fits the cache, where atomics are at their best, and into one that does not.
+fn narrow(width: usize, divisor: usize) -> Vec<Case> {
+    let (name, count) = (format!("narrow{width}"), shrunk(100_000_000 / width, divisor));
+    let case = |name: String, repeats: usize, goal| {
+        Case::new(
+            name,
+            "narrow",
+            Work::Scatter { rows: count / repeats, width, count, unordered: false },
+            goal,
+        )
+    };
+    let eager = Goal::Eager { at_most: 1.3 };
+    let mut cases = vec![case(name.clone(), 32, eager.clone()), case(format!("{name}-large"), 4, eager)];
+    if matches!(width, 8 | 27) {
+        for (suffix, indices) in [("zipf", Distribution::Zipf), ("sorted", Distribution::Sorted)] {
+            let goal = Goal::Time { of: name.clone(), at_most: 2.0 };
+            cases.push(Case { indices, ..case(format!("{name}-{suffix}"), 32, goal) });
+        }
+    }
+    cases
+}
+
 /// Every case, with sizes divided by `divisor`. Those that could stall a device come last.
 pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
     let variant = |number, suffix, group, goal| {
@@ -89,6 +111,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
     for (number, work) in (1..).zip(random::shapes(divisor, seed)) {
         cases.push(Case::new(format!("random-{number}"), "random", work, Goal::Eager { at_most: 1.3 }));
     }
+    cases.extend([4, 8, 12, 16, 27].into_iter().flat_map(|width| narrow(width, divisor)));
     for (suffix, indices) in [("zipf", Distribution::Zipf), ("equal", Distribution::Equal)] {
         for number in 12..=16 {
             let goal = Goal::Time { of: number.to_string(), at_most: 2.0 };

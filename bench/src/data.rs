@@ -67,6 +67,9 @@ fn draw(distribution: Distribution, count: usize, extent: usize, stream: u64) ->
     match distribution {
         Distribution::Uniform => draws.map(|draw| ((draw * extent as u64) >> 32) as i32).collect(),
         Distribution::Equal => vec![extent as i32 / 3; count],
+        Distribution::Sorted => {
+            (0..count).map(|item| (item as u64 * extent as u64 / count as u64) as i32).collect()
+        }
         Distribution::Zipf => {
             // A prime above any extent, so multiplying by it permutes the positions.
             const SPREAD: u64 = 2_654_435_761;

@@ -128,7 +128,7 @@ impl Planning<'_> {
             columns: columns.map(|over| (call.kernel.loops[over].dim, width)),
             threads: target.threads.min(tuning.bucket_threads / on_a_core),
             abreast: 1 << (bytes / (width * cell + 4) / tuning.rows_per_bid).max(LEAST_ROWS).ilog2(),
-            in_flight: in_flight,
+            in_flight,
         };
         call.kernel.schedule = Some(auto::scattered_rows(call, rows, tuning));
         let distribution = super::distribution(call);

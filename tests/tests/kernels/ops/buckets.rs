@@ -1,8 +1,8 @@
 //! Scatters of narrow rows into many targets, which are merged in buckets: sizes and skews that reach each branch.
 
 use cosize::ops::{self, Reduction, Scatter};
-use cosize::{Dtype, Gpu, Indices, OutOfRange, Tensor};
-use cosize_tests::{adapter, portable, with_type};
+use cosize::{Dtype, Error, Gpu, Indices, OutOfRange, Tensor, f16, kernel};
+use cosize_tests::{adapter, portable, vector, with_type};
 use ndarray::Axis;
 
 use super::oracle::{self, selects};
@@ -84,7 +84,13 @@ fn every_skew_and_width_on_the_adapter() {
         [([1, 1001, 1], 30_011), ([1, 70_001, 1], 90_001), ([1, 2003, 7], 9001), ([2, 1301, 4], 9001)];
     let tables =
         tables.into_iter().chain([([1, 907, 8], 3001), ([1, 3001, 6], 1501), ([2, 5003, 1], 40_009)]);
-    for (seed, (table, count)) in tables.cycle().take(21).enumerate() {
+    let tables = tables.chain([
+        ([1, 701, 13], 5003),
+        ([1, 401, 20], 3001),
+        ([3, 307, 10], 2003),
+        ([1, 503, 31], 4001),
+    ]);
+    for (seed, (table, count)) in tables.cycle().take(22).enumerate() {
         let gpu = if seed % 2 == 0 { adapter() } else { portable() };
         let (kind, skew) = (kinds[seed % kinds.len()], SKEWS[seed % SKEWS.len()]);
         check(&mut Stage::new(gpu, seed as u64), kind, table, count, skew);
@@ -102,6 +108,96 @@ fn no_race_on_the_simulator() {
         let mut stage = Stage::new(Gpu::simulate(size).unwrap(), seed as u64);
         check(&mut stage, (dtype, Reduction::Sum), table, count, skew);
     }
+}
+
+/// The sums of `update(item, column)` by the rows in `picks`, of which those past the table are left out.
+fn sums(picks: &[u32], [rows, width]: [usize; 2], update: impl Fn(usize, usize) -> f32) -> Vec<f32> {
+    let mut sums = vec![0.0; rows * width];
+    for (item, &row) in picks.iter().enumerate().filter(|(_, row)| (**row as usize) < rows) {
+        (0..width).for_each(|column| sums[row as usize * width + column] += update(item, column));
+    }
+    sums
+}
+
+/// Adds small whole numbers, whose sums are exact in any order.
+fn check_exactly(gpu: &Gpu, picks: &[u32], shape @ [_, width]: [usize; 2]) -> cosize::Result<()> {
+    let update = |item: usize, column: usize| ((item + 3 * column) % 7) as f32 - 2.0;
+    let updates: Vec<_> = (0..picks.len() * width).map(|at| update(at / width, at % width)).collect();
+    let updates = Tensor::from_slice(gpu, &updates, &[picks.len(), width])?;
+    let (indices, mut target) =
+        (Tensor::from_slice(gpu, picks, &[picks.len()])?, Tensor::zeros(gpu, &shape)?);
+    let indices = Indices::from(&indices).out_of_range(OutOfRange::Skip);
+    let mut run = |gpu: &Gpu| ops::scatter(gpu, &updates, indices.clone(), 0, Reduction::Sum, &mut target);
+    assert!(gpu.explain(&mut run)?.contains(": buckets"), "{shape:?} is not merged in buckets on {gpu}");
+    run(gpu)?;
+    assert!(target.to_vec()? == sums(picks, shape, update), "{shape:?} on {gpu}");
+    Ok(())
+}
+
+/// These take the largest tiles of the sort, several waves of buckets, and then small buckets from two passes.
+#[test]
+fn large_tables() -> cosize::Result<()> {
+    let mut stage = Stage::new(adapter(), 7);
+    for (shape, count, skew) in [
+        ([1_100_003, 1], 1_200_007, Skew::Uniform),
+        ([600_011, 3], 1_100_009, Skew::TwoHeavy),
+        ([450_001, 13], 300_007, Skew::Uniform),
+        ([450_001, 13], 300_007, Skew::TwoHeavy),
+    ] {
+        check_exactly(&stage.gpu.clone(), &draw(&mut stage, skew, count, shape[0]), shape)?;
+    }
+    Ok(())
+}
+
+/// So many items have no target that one workgroup is left all the others, and runs out of numbers for its rounds.
+#[test]
+fn a_crowded_bucket_clears_its_bids() -> cosize::Result<()> {
+    let (rows, mut rng) = (5001, fastrand::Rng::with_seed(3));
+    let pick = |_| if rng.u32(..70) == 0 { rng.u32(..17) } else { rows };
+    check_exactly(&portable(), &(0..9_000_001).map(pick).collect::<Vec<_>>(), [rows as usize, 1])
+}
+
+#[test]
+fn updates_that_are_gathered_are_checked() -> cosize::Result<()> {
+    #[kernel]
+    fn propagate(
+        x: In<f16, (S, D)>,
+        from: In<Index<S>, K>,
+        to: In<Index<R>, K>,
+        scale: In<f32, K>,
+        out: InOut<f32, (R, D)>,
+    ) {
+        for (k, d) in grid(K, D) {
+            out[(to[k], d)].merge(sum, scale[k] * x[(from[k], d)] as f32);
+        }
+    }
+    // One bucket, and several.
+    for (gpu, rows) in [(adapter(), 301), (adapter(), 4001), (portable(), 2003), (Gpu::simulate(32)?, 2503)] {
+        let (sources, width, count, mut rng) = (97, 5, 3001, fastrand::Rng::with_seed(rows as u64));
+        let mut below =
+            |extent: usize, count| -> Vec<_> { (0..count).map(|_| rng.u32(..extent as u32)).collect() };
+        let (x, mut from, to, scale) =
+            (below(9, sources * width), below(sources, count), below(rows, count), below(4, count));
+        let expected = sums(&to, [rows, width], |k, d| (scale[k] * x[from[k] as usize * width + d]) as f32);
+
+        let x: Vec<_> = x.iter().map(|&value| f16::from_f32(value as f32)).collect();
+        let scale: Vec<_> = scale.iter().map(|&value| value as f32).collect();
+        let (x, to, scale) =
+            (Tensor::from_slice(&gpu, &x, &[sources, width])?, vector(&gpu, &to), vector(&gpu, &scale));
+        let run = |from: &[u32]| {
+            let (from, mut out) = (vector(&gpu, from), Tensor::zeros(&gpu, &[rows, width])?);
+            assert!(propagate::explain(&gpu, &x, &from, &to, &scale, &mut out)?.contains(": buckets"));
+            propagate::launch(&gpu, &x, &from, &to, &scale, &mut out)?;
+            out.to_vec()
+        };
+        assert!(run(&from)? == expected, "{rows} rows on {gpu}");
+        from[count - 1] = 1234;
+        assert!(
+            matches!(run(&from), Err(Error::IndexOutOfRange { index: 1234, extent: 97, .. })),
+            "on {gpu}"
+        );
+    }
+    Ok(())
 }
 
 /// Subgroups of 32 sort by wider digits, with several for each thread.
