@@ -4,8 +4,8 @@
 //! stream moves on; the others bid again in the next lap of rounds. A row that has kept an item waiting becomes the
 //! *hot* row, whose items need no bid: threads total them in registers, and a tree adds those up.
 //!
-//! A lap merges what the last one's rounds won, and then holds its own. Drivers wait for all of a loop's loads at once,
-//! so this order leaves them the whole of the bidding to arrive in.
+//! A lap merges what the last one's rounds won, and then holds its own. NVIDIA's driver waits for all of a loop's loads
+//! at once, and this order leaves them the whole of the bidding to arrive in.
 
 use super::Lowering;
 use super::fold::Accumulator;

@@ -34,7 +34,8 @@ pub struct Stream<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    /// A stream for each slot of `span`, whose range comes from data and ends two tiles short of 2^32. It is at its first turn, with the loads that `roots` need.
+    /// A stream for each slot of `span`, at its first turn, with the loads that `roots` need. The range comes from data,
+    /// and is far too short for a step to wrap.
     pub(super) fn open_streams(&mut self, span: &'a Span, roots: &[Id<Value>]) -> Vec<Stream<'a>> {
         let (kernel, builder) = (self.kernel, self.builder);
         let is_load = |value: &Id<Value>| {

@@ -151,7 +151,7 @@ fn large_tables() -> cosize::Result<()> {
 
 /// So many items have no target that one workgroup is left all the others, and runs out of numbers for its rounds.
 #[test]
-fn a_crowded_bucket_clears_its_bids() -> cosize::Result<()> {
+fn a_crowded_bucket_outlasts_a_clearing_of_its_bids() -> cosize::Result<()> {
     let (rows, mut rng) = (5001, fastrand::Rng::with_seed(3));
     let pick = |_| if rng.u32(..70) == 0 { rng.u32(..17) } else { rows };
     check_exactly(&portable(), &(0..9_000_001).map(pick).collect::<Vec<_>>(), [rows as usize, 1])
@@ -186,7 +186,7 @@ fn updates_that_are_gathered_are_checked() -> cosize::Result<()> {
             (Tensor::from_slice(&gpu, &x, &[sources, width])?, vector(&gpu, &to), vector(&gpu, &scale));
         let run = |from: &[u32]| {
             let (from, mut out) = (vector(&gpu, from), Tensor::zeros(&gpu, &[rows, width])?);
-            assert!(propagate::explain(&gpu, &x, &from, &to, &scale, &mut out)?.contains(": buckets"));
+            assert!(propagate::explain(&gpu, &x, &from, &to, &scale, &out)?.contains(": buckets"));
             propagate::launch(&gpu, &x, &from, &to, &scale, &mut out)?;
             out.to_vec()
         };
