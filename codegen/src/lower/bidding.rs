@@ -150,7 +150,7 @@ impl<'a> Lowering<'a> {
         lap: Reg<'a>,
     ) {
         let (builder, Cells { table, merge, .. }) = (self.builder, &bidding.cells);
-        let along = table.columns.map_or(vec![stream.point], |columns| self.along(&[stream.point], columns));
+        let along = self.points_from(stream.point, table.columns.into_iter().collect());
         builder.when(builder.get(*is_through), || {
             let item = self.item(bidding, stream);
             let values: Vec<_> = self.visit(stream, |lowering| {

@@ -59,7 +59,12 @@ impl<'a> Lowering<'a> {
 
     /// Every point that `loops` tell apart.
     pub(super) fn points(&self, loops: LoopSet) -> Vec<Point> {
-        loops.iter().fold(vec![Point(0)], |points, over| self.along(&points, over))
+        self.points_from(Point(0), loops)
+    }
+
+    /// `point` at every slot of each of `loops`.
+    pub(super) fn points_from(&self, point: Point, loops: LoopSet) -> Vec<Point> {
+        loops.iter().fold(vec![point], |points, over| self.along(&points, over))
     }
 
     /// Each of `points` at each slot of `over`, the slot fastest.

@@ -1,11 +1,15 @@
 //! Loads and stores: vectors, pages, and who writes.
 
+use super::address::Place;
 use super::{Lowering, Number, Point};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Access, Loop, LoopSet, Op, Param, Role, Value};
 use crate::lane::{Array, At, Moment, Reg};
 use crate::scalar::Binary;
+
+/// Loads, each with what it reads.
+pub type Loads<'a> = Vec<(Id<Value>, &'a Access)>;
 
 impl<'a> Lowering<'a> {
     /// The loop that an access's vectors lie along, if it has any.
@@ -22,12 +26,11 @@ impl<'a> Lowering<'a> {
         ((first..first + width).map(|slot| self.moved(point, over, slot)).collect(), (slot - first) as usize)
     }
 
-    /// The words that hold the vector which begins at `first`.
-    pub(super) fn request(&mut self, access: &Access, first: Point) -> Vec<Reg<'a>> {
+    /// The words that hold the vector which begins at `first`, which is at `place`.
+    pub(super) fn request(&mut self, access: &Access, first: Point, place: &Place<'a>) -> Vec<Reg<'a>> {
         if let Some(arrived) = self.arrived.iter().find(|own| own.point == first && own.access == access) {
             return arrived.words.clone();
         }
-        let place = self.place_of(access, first);
         let mut mask = self.mask(self.subscript_loops(access), first) & place.in_range;
         // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
         let splits_vector =
@@ -41,7 +44,8 @@ impl<'a> Lowering<'a> {
     /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
     fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
         let (points, position) = self.vector(access, point);
-        let (place, mut words) = (self.place_of(access, points[0]), self.request(access, points[0]));
+        let place = self.place_of(access, points[0]);
+        let mut words = self.request(access, points[0], &place);
         if let Some(shift) = self.shift_in_word(access.param, place.address) {
             words[0] = words[0].word() >> shift;
         }
@@ -51,18 +55,31 @@ impl<'a> Lowering<'a> {
         (self.unpack(access.param, &words, position), in_range)
     }
 
+    /// The loads under `roots` that vary with all of `loops`: those that wait for no other such load, and the rest.
+    pub(super) fn loads_by_wait(
+        &self,
+        roots: impl IntoIterator<Item = Id<Value>>,
+        loops: LoopSet,
+    ) -> [Loads<'a>; 2] {
+        let kernel = self.kernel;
+        let as_load = |value: Id<Value>| match &kernel.values[value].op {
+            Op::Load(access) if loops.without(self.dependencies.of(value)).is_empty() => {
+                Some((value, access))
+            }
+            _ => None,
+        };
+        let waits =
+            |access: &Access| kernel.closure(access.operands()).into_iter().any(|own| as_load(own).is_some());
+        kernel.closure(roots).into_iter().filter_map(as_load).partition(|(_, access)| !waits(access)).into()
+    }
+
     /// Sends off the loads under `roots` that wait for no other, and uses none of them.
     pub(super) fn start_loads(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
-        let kernel = self.kernel;
-        let is_load = |value: &Id<Value>| matches!(kernel.values[*value].op, Op::Load(_));
-        for value in kernel.closure(roots) {
-            if let Op::Load(access) = &kernel.values[value].op
-                && !kernel.closure(access.operands()).iter().any(is_load)
-            {
-                self.points(self.dependencies.of(value))
-                    .into_iter()
-                    .for_each(|point| _ = self.fetch(access, point));
-            }
+        let [first, _] = self.loads_by_wait(roots, LoopSet::default());
+        for (value, access) in first {
+            self.points(self.dependencies.of(value))
+                .into_iter()
+                .for_each(|point| _ = self.fetch(access, point));
         }
     }
 

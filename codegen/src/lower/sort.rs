@@ -31,8 +31,6 @@ struct Item<'a> {
 /// The keys of the tile that have one digit.
 struct Run<'a> {
     digit: Reg<'a>,
-    /// Whether the radix has that digit.
-    exists: Reg<'a>,
     /// Where they begin in the sorted tile.
     start: Reg<'a>,
     /// What to add to a place there to reach the place in the output.
@@ -256,7 +254,7 @@ impl<'a> Lowering<'a> {
             };
             let up_to_here = sum(digit, workgroup, exists);
             let shift = sum(digit, last, exists) + earlier(digit + 1) - up_to_here;
-            Run { digit, exists, start: up_to_here - earlier(digit), shift }
+            Run { digit, start: up_to_here - earlier(digit), shift }
         };
         (0..pass.tile.own_digits()).map(run).collect()
     }
@@ -267,8 +265,8 @@ impl<'a> Lowering<'a> {
         let builder = self.builder;
         let shifts =
             builder.array("shifts", Space::Shared { length: tile.radix }, Element::plain(Dtype::U32));
-        for Run { digit, exists, mut start, shift } in runs {
-            builder.when(exists, || {
+        for Run { digit, mut start, shift } in runs {
+            builder.when(digit.lt(tile.radix), || {
                 let own = || (0..tile.pairs_of_teams()).map(|pair| digit + pair * tile.radix);
                 let counts: Vec<_> = own().map(|cell| builder.load(cells, cell)).collect();
                 for (cell, counts) in own().zip(counts) {

@@ -4,9 +4,10 @@
 //! only when their step is visited.
 
 use super::loops::Walk;
+use super::memory::Loads;
 use super::{Lowering, Point};
 use crate::arena::Id;
-use crate::ir::{Access, LoopSet, Op, Span, Value};
+use crate::ir::{Access, LoopSet, Span, Value};
 use crate::lane::{Reg, Variable};
 
 /// One access of a load, and its words.
@@ -26,7 +27,7 @@ pub struct Stream<'a> {
     pub point: Point,
     pub step: Id<Variable>,
     /// The loads that wait for no other, and the rest.
-    loads: [Vec<Id<Value>>; 2],
+    loads: [Loads<'a>; 2],
     /// All loads of this turn.
     current: Kept<'a>,
     /// The first kind, for the next turn.
@@ -38,14 +39,7 @@ impl<'a> Lowering<'a> {
     /// and is far too short for a step to wrap.
     pub(super) fn open_streams(&mut self, span: &'a Span, roots: &[Id<Value>]) -> Vec<Stream<'a>> {
         let (kernel, builder) = (self.kernel, self.builder);
-        let is_load = |value: &Id<Value>| {
-            matches!(kernel.values[*value].op, Op::Load(_))
-                && self.dependencies.of(*value).contains(span.over)
-        };
-        let is_first =
-            |load: &Id<Value>| !kernel.closure(kernel.values[*load].op.operands()).iter().any(is_load);
-        let loads: (Vec<_>, Vec<_>) =
-            kernel.closure(roots.iter().copied()).into_iter().filter(is_load).partition(is_first);
+        let loads = self.loads_by_wait(roots.iter().copied(), LoopSet::of(span.over));
 
         let keep = |words: Words<'a>| -> Kept<'a> {
             let name = |request: &Request<'a, _>| &kernel.params[request.access.param].name;
@@ -56,14 +50,8 @@ impl<'a> Lowering<'a> {
             let dim = kernel.loops[span.over].dim;
             let start = self.thread_coordinate(dim) + self.spread(span.over).offset(self.slot(point, dim));
             let step = builder.variable("step", start);
-            let mut stream = Stream {
-                span,
-                point,
-                step,
-                loads: loads.clone().into(),
-                current: Vec::new(),
-                next: Vec::new(),
-            };
+            let mut stream =
+                Stream { span, point, step, loads: loads.clone(), current: Vec::new(), next: Vec::new() };
             let first = self.send(&stream, 0, start, Vec::new());
             [stream.current, stream.next] = self.send_ahead(&stream, start, first).map(keep);
             stream
@@ -113,14 +101,12 @@ impl<'a> Lowering<'a> {
     /// What has `arrived`, and then the stream's loads of one `kind`.
     fn send(&mut self, stream: &Stream<'a>, kind: usize, step: Reg<'a>, arrived: Words<'a>) -> Words<'a> {
         self.at_step(stream, step, arrived, |lowering| {
-            for &load in &stream.loads[kind] {
-                let Op::Load(access) = &lowering.kernel.values[load].op else { unreachable!("it is a load") };
+            for &(load, access) in &stream.loads[kind] {
                 let others = lowering.dependencies.of(load).without(LoopSet::of(stream.span.over));
-                for point in
-                    others.iter().fold(vec![stream.point], |points, over| lowering.along(&points, over))
-                {
+                for point in lowering.points_from(stream.point, others) {
                     if let (_, 0) = lowering.vector(access, point) {
-                        let words = lowering.request(access, point);
+                        let place = lowering.place_of(access, point);
+                        let words = lowering.request(access, point, &place);
                         lowering.arrived.push(Request { access, point, words });
                     }
                 }

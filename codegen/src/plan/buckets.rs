@@ -146,9 +146,7 @@ impl Planning<'_> {
         let (mut call, merge) = (buckets.call.clone(), &scatter.merge);
         let sorted = self.sort_into_buckets(scatter, &buckets, &mut call)?;
         mark_untouched(&mut call.kernel, merge.monoid);
-        let items = call.extent(sorted.items);
-        let marks =
-            if items > 2 * buckets.step { (items + (buckets.step - 1) / 2) / buckets.step } else { 0 };
+        let marks = sorted.marks(&call);
         let [mark_axis, row_axis, parts, candidates] = [
             ("marks", marks),
             ("rows", buckets.rows),

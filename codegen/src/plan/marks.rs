@@ -1,9 +1,10 @@
 //! Sharing out items that are sorted by bucket.
 //!
-//! The items are marked in the middle of even steps. A bucket of over two steps is *heavy*, and each mark inside it takes an equal
-//! part of it. Any other bucket is one part.
+//! The items are marked in the middle of even steps. A bucket of over two steps is *heavy*, and each mark inside it
+//! takes an equal part of it. Any other bucket is one part.
 
 use crate::arena::Id;
+use crate::call::Call;
 use crate::dtype::Dtype;
 use crate::ir::*;
 use crate::scalar::Binary;
@@ -29,6 +30,12 @@ struct Extent {
 }
 
 impl Sorted {
+    /// How many marks there are: none, if no bucket can be heavy.
+    pub fn marks(self, call: &Call) -> u32 {
+        let (items, step) = (call.extent(self.items), call.extent(self.step));
+        if items > 2 * step { (items + (step - 1) / 2) / step } else { 0 }
+    }
+
     /// The key at `place`, and the item that has it.
     pub fn entry(self, kernel: &mut Kernel, place: Id<Value>) -> (Id<Value>, Id<Value>) {
         let entry = kernel.load(Access::quiet(self.entries, [place]));

@@ -67,7 +67,7 @@ pub struct Tuning {
     pub sort_workgroups: u32,
     /// The most bits that a pass sorts by: fewer passes, against shorter runs to write and more counts.
     pub sort_bits: u32,
-    /// The shared memory that the workgroups on one core of a large device have between them. Through Vulkan, an H100
+    /// The shared memory that the workgroups on one core of a large device have between them. Through Vulkan, an H200
     /// gives them 48 KiB.
     pub core_bytes: u32,
     /// About as many cores as it has. Buckets that run at once go through the items abreast, and so share the sectors

@@ -2,7 +2,7 @@
 
 use cosize::ops::{self, Reduction, Scatter};
 use cosize::{Dtype, Error, Gpu, Indices, OutOfRange, Tensor, f16, kernel};
-use cosize_tests::{adapter, portable, vector, with_type};
+use cosize_tests::{adapter, portable, tabulate, vector, with_type};
 use ndarray::Axis;
 
 use super::oracle::{self, selects};
@@ -90,7 +90,7 @@ fn every_skew_and_width_on_the_adapter() {
         ([3, 307, 10], 2003),
         ([1, 503, 31], 4001),
     ]);
-    for (seed, (table, count)) in tables.cycle().take(22).enumerate() {
+    for (seed, (table, count)) in tables.cycle().take(33).enumerate() {
         let gpu = if seed % 2 == 0 { adapter() } else { portable() };
         let (kind, skew) = (kinds[seed % kinds.len()], SKEWS[seed % SKEWS.len()]);
         check(&mut Stage::new(gpu, seed as u64), kind, table, count, skew);
@@ -122,10 +122,8 @@ fn sums(picks: &[u32], [rows, width]: [usize; 2], update: impl Fn(usize, usize) 
 /// Adds small whole numbers, whose sums are exact in any order.
 fn check_exactly(gpu: &Gpu, picks: &[u32], shape @ [_, width]: [usize; 2]) -> cosize::Result<()> {
     let update = |item: usize, column: usize| ((item + 3 * column) % 7) as f32 - 2.0;
-    let updates: Vec<_> = (0..picks.len() * width).map(|at| update(at / width, at % width)).collect();
-    let updates = Tensor::from_slice(gpu, &updates, &[picks.len(), width])?;
-    let (indices, mut target) =
-        (Tensor::from_slice(gpu, picks, &[picks.len()])?, Tensor::zeros(gpu, &shape)?);
+    let updates = tabulate(gpu, &[picks.len(), width], |at| update(at / width, at % width));
+    let (indices, mut target) = (vector(gpu, picks), Tensor::zeros(gpu, &shape)?);
     let indices = Indices::from(&indices).out_of_range(OutOfRange::Skip);
     let mut run = |gpu: &Gpu| ops::scatter(gpu, &updates, indices.clone(), 0, Reduction::Sum, &mut target);
     assert!(gpu.explain(&mut run)?.contains(": buckets"), "{shape:?} is not merged in buckets on {gpu}");
@@ -180,10 +178,8 @@ fn updates_that_are_gathered_are_checked() -> cosize::Result<()> {
             (below(9, sources * width), below(sources, count), below(rows, count), below(4, count));
         let expected = sums(&to, [rows, width], |k, d| (scale[k] * x[from[k] as usize * width + d]) as f32);
 
-        let x: Vec<_> = x.iter().map(|&value| f16::from_f32(value as f32)).collect();
-        let scale: Vec<_> = scale.iter().map(|&value| value as f32).collect();
-        let (x, to, scale) =
-            (Tensor::from_slice(&gpu, &x, &[sources, width])?, vector(&gpu, &to), vector(&gpu, &scale));
+        let x = tabulate(&gpu, &[sources, width], |at| f16::from_f32(x[at] as f32));
+        let (to, scale) = (vector(&gpu, &to), tabulate(&gpu, &[count], |k| scale[k] as f32));
         let run = |from: &[u32]| {
             let (from, mut out) = (vector(&gpu, from), Tensor::zeros(&gpu, &[rows, width])?);
             assert!(propagate::explain(&gpu, &x, &from, &to, &scale, &out)?.contains(": buckets"));
@@ -200,7 +196,7 @@ fn updates_that_are_gathered_are_checked() -> cosize::Result<()> {
     Ok(())
 }
 
-/// Subgroups of 32 sort by wider digits, with several for each thread.
+/// Subgroups of 32 sort by wider digits, which they rank by ballots.
 #[test]
 fn wide_digits_sort_stably() -> cosize::Result<()> {
     let (gpu, mut rng) = (Gpu::simulate(32)?, fastrand::Rng::with_seed(5));
