@@ -10,6 +10,7 @@
 //! | indexed from data | each take the indices that fall in them, and then do one of the above |
 
 use super::cut::Cut;
+use super::hazards::Hazard;
 use super::rewrite::{innermost, nested};
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
@@ -24,7 +25,8 @@ const MOST_DISPATCHES: usize = 1 << 14;
 
 /// How the halves of a cut make the whole.
 enum Joining {
-    InTurn,
+    /// With the index whose windows they are, if they are that.
+    InTurn(Option<Id<Value>>),
     /// The positions, in the innermost block, of the reductions that span the cut.
     ByTotals(Vec<usize>),
 }
@@ -98,14 +100,23 @@ impl Planning<'_> {
 
     /// Plans the halves of `call` along the first of `axes` that can be cut, if any can.
     fn divide(&mut self, call: &Call, axes: Vec<Id<Axis>>) -> Option<Result<(), PlanError>> {
-        let (cut, joining) =
+        let (cut, joining, hazard) =
             axes.into_iter().filter(|_| self.dispatches.len() < MOST_DISPATCHES).find_map(|axis| {
-                let mut call = call.clone();
-                let joining = joining(&mut call, axis)?;
-                Some((Cut::new(call, axis)?, joining))
+                let mut part = call.clone();
+                let joining = joining(&mut part, axis)?;
+                let hazard = match joining {
+                    Joining::InTurn(index) => Hazard::of(&call.kernel, axis, index),
+                    Joining::ByTotals(_) => None,
+                };
+                hazard.is_none_or(|hazard| hazard.is_removable(call)).then_some(())?;
+                Some((Cut::new(part, axis)?, joining, hazard))
             })?;
+        if let Some(hazard) = hazard {
+            let calls = self.without(hazard, call.clone());
+            return Some(calls.and_then(|calls| calls.into_iter().try_for_each(|call| self.call(call))));
+        }
         Some(match joining {
-            Joining::InTurn => {
+            Joining::InTurn(_) => {
                 [false, true].into_iter().try_for_each(|half| self.call(cut.half(cut.call.clone(), half)))
             }
             Joining::ByTotals(reductions) => self.by_totals(&cut, &reductions),
@@ -206,7 +217,7 @@ fn joining(call: &mut Call, axis: Id<Axis>) -> Option<Joining> {
             // An ordered merge keeps its order if the cut is of its outermost loop, or parts its targets.
             let is_outermost =
                 loops.iter().find(|&&over| call.length(kernel.loops[over].axis) > 1) == Some(&span.over);
-            (is_outermost || merges_commute_along(kernel, axis)).then_some(Joining::InTurn)
+            (is_outermost || merges_commute_along(kernel, axis)).then_some(Joining::InTurn(None))
         }
         (_, []) if walking.iter().all(|span| span.range == Range::Whole) => {
             let is_along =
@@ -290,7 +301,7 @@ fn window(call: &mut Call, axis: Id<Axis>, index: Id<Value>) -> Option<Joining> 
         let mut body = std::mem::take(&mut kernel.body);
         kernel.restrict(&mut body, is_here);
         kernel.body = body;
-        return Some(Joining::InTurn);
+        return Some(Joining::InTurn(Some(index)));
     }
 
     let reductions = separable(kernel, body, |statement| {

@@ -1,7 +1,7 @@
 //! Taking a kernel apart into passes of one job each, for when one workgroup's share of it is too long, or a merge
 //! in it needs passes of its own. The results of reductions and scans go through scratch.
 
-use super::rewrite::{edit, nested, store};
+use super::rewrite::{edit, nested};
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
 use crate::arena::Id;
@@ -30,8 +30,11 @@ impl Planning<'_> {
         let mut fission =
             Fission { planning: self, call, dependencies, shelf: Shelf::default(), pieces: Vec::new() };
         fission.block(body, &[])?;
-        fission.copy_overwritten()?;
-        let Fission { call, pieces, .. } = fission;
+        let Fission { mut call, pieces, .. } = fission;
+        for param in overwritten(&call, &pieces) {
+            let copy = self.snapshot(&mut call, param)?;
+            self.piece(copy)?;
+        }
         pieces.into_iter().try_for_each(|piece| self.piece(densify(call.clone(), piece)?))
     }
 }
@@ -93,51 +96,26 @@ impl Fission<'_, '_> {
         let stores = stash.store(kernel, &positions, &fresh);
         Ok((Piece { spans, body: stores }, fresh))
     }
+}
 
-    /// Loads want the contents from before the launch, so a tensor that one piece stores and a later one loads is copied first.
-    fn copy_overwritten(&mut self) -> Result<(), PlanError> {
-        let mut stored: Vec<Id<Param>> = Vec::new();
-        let mut copies: Vec<(Id<Param>, Id<Param>)> = Vec::new();
-        for position in 0..self.pieces.len() {
-            for value in self.call.kernel.used_by(&self.pieces[position].body) {
-                let Op::Load(Access { param, .. }) = self.call.kernel.values[value].op else { continue };
-                if !stored.contains(&param) {
-                    continue;
-                }
-                if copies.iter().all(|&(original, _)| original != param) {
-                    let (dtype, shape) =
-                        (self.call.kernel.stored(param), self.call.kernel.params[param].shape.clone());
-                    copies.push((
-                        param,
-                        self.planning.scratch(
-                            &mut self.call,
-                            "before",
-                            dtype,
-                            &shape,
-                            &mut Shelf::default(),
-                        )?,
-                    ));
-                }
-                if let Op::Load(access) = &mut self.call.kernel.values[value].op {
-                    access.param = copies.iter().find(|copy| copy.0 == param).expect("it was just made").1;
-                }
+/// The caller's tensors that one piece stores and a later one loads. Loads want the contents from before the launch.
+fn overwritten(call: &Call, pieces: &[Piece]) -> Vec<Id<Param>> {
+    let (mut stored, mut found) = (Vec::new(), Vec::new());
+    for piece in pieces {
+        for value in call.kernel.used_by(&piece.body) {
+            if let Op::Load(Access { param, .. }) = call.kernel.values[value].op
+                && stored.contains(&param)
+                && !found.contains(&param)
+            {
+                found.push(param);
             }
-            walk(&self.pieces[position].body, &mut |statement, _| {
-                let is_users =
-                    |param: &Id<Param>| self.call.operand(*param).view.buffer < self.call.buffers.len();
-                stored.extend(statement.written().iter().map(|access| access.param).filter(is_users));
-            });
         }
-        for (original, copy) in copies {
-            let shape = self.call.kernel.params[original].shape.clone();
-            let loops: Vec<_> = shape.into_iter().map(|axis| self.call.add_loop("i", axis)).collect();
-            let positions = self.call.kernel.coordinates(&loops);
-            let value = self.call.kernel.load(Access::quiet(original, positions.iter().copied()));
-            let body = vec![store(Access::quiet(copy, positions), value)];
-            self.pieces.insert(0, Piece { spans: loops.into_iter().map(Span::whole).collect(), body });
-        }
-        Ok(())
+        walk(&piece.body, &mut |statement, _| {
+            let is_users = |param: &Id<Param>| call.operand(*param).view.buffer < call.buffers.len();
+            stored.extend(statement.written().iter().map(|access| access.param).filter(is_users));
+        });
     }
+    found
 }
 
 /// The pass for `piece`. A loop over segments and one over a segment's items become one loop over all the items,

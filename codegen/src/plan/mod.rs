@@ -12,6 +12,7 @@ mod explain;
 mod fission;
 mod generate;
 mod group;
+mod hazards;
 mod interface;
 mod marks;
 mod merge;

@@ -1,6 +1,7 @@
 //! The kinds of fault that other GPU libraries have had, each on every executor.
 
 mod addresses;
+mod cuts;
 mod floats;
 mod updates;
 
