@@ -29,11 +29,53 @@ pub enum Unary {
     Ceil,
     Trunc,
     Sqrt,
+    Cbrt,
     Exp,
+    Exp2,
+    ExpM1,
     Ln,
-    Tanh,
+    Ln1p,
+    Log2,
+    Log10,
     Sin,
     Cos,
+    Sinh,
+    Cosh,
+    Tanh,
+    Erf,
+    Native(Native),
+}
+
+/// A float function that is as accurate as the device makes it. The CPU executor's are accurate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Native {
+    Sqrt,
+    Rsqrt,
+    Exp,
+    Exp2,
+    Ln,
+    Log2,
+    Sin,
+    Cos,
+    Tanh,
+}
+
+impl Native {
+    /// The accurate function that it stands for. `Rsqrt` has none.
+    pub fn accurate(self) -> Option<Unary> {
+        Some(match self {
+            Self::Rsqrt => return None,
+            Self::Sqrt => Unary::Sqrt,
+            Self::Exp => Unary::Exp,
+            Self::Exp2 => Unary::Exp2,
+            Self::Ln => Unary::Ln,
+            Self::Log2 => Unary::Log2,
+            Self::Sin => Unary::Sin,
+            Self::Cos => Unary::Cos,
+            Self::Tanh => Unary::Tanh,
+        })
+    }
 }
 
 /// An operation on two values of one type. Comparisons give a bool.
@@ -49,8 +91,13 @@ pub enum Binary {
     Div,
     /// Takes the dividend's sign. An integer remainder by zero is 0.
     Rem,
-    /// Floats.
+    // Floats.
     Pow,
+    Hypot,
+    /// The angle of the point (second, first).
+    Atan2,
+    /// The device's own quotient.
+    NativeDiv,
     /// Rust's `min`: a NaN loses.
     Min,
     /// Rust's `max`: a NaN loses.
@@ -99,17 +146,22 @@ impl Scalar {
         match dtype {
             Dtype::Bool => (value != 0).into(),
             Dtype::F64 => Self::from_float(dtype, value as f64),
-            _ if dtype.is_float() => Self::from_float(dtype, f64::from(value as f32)),
+            Dtype::F32 => Self::from_float(dtype, f64::from(value as f32)),
+            Dtype::F16 | Dtype::Bf16 => {
+                let near = value as f32;
+                Self::from_float(dtype, to_odd(near, (near as i128).abs().partial_cmp(&value.abs())).into())
+            }
             _ => Self::from_bits(dtype, value as u64),
         }
     }
 
-    /// `value as dtype`. Half-width floats are reached through f32.
+    /// `value as dtype`.
     pub fn from_float(dtype: Dtype, value: f64) -> Self {
+        let odd = || to_odd(value as f32, f64::from(value as f32).abs().partial_cmp(&value.abs()));
         let bits = match dtype {
             Dtype::Bool => u64::from(value != 0.0),
-            Dtype::F16 => f16::from_f32(value as f32).to_bits().into(),
-            Dtype::Bf16 => bf16::from_f32(value as f32).to_bits().into(),
+            Dtype::F16 => f16::from_f32(odd()).to_bits().into(),
+            Dtype::Bf16 => bf16::from_f32(odd()).to_bits().into(),
             Dtype::F32 => (value as f32).to_bits().into(),
             Dtype::F64 => value.to_bits(),
             _ => (value as i128).clamp(Self::lowest(dtype).int(), Self::highest(dtype).int()) as u64,
@@ -190,12 +242,32 @@ impl Scalar {
             Unary::Ceil => float(f64::ceil),
             Unary::Trunc => float(f64::trunc),
             Unary::Sqrt => float(f64::sqrt),
-            Unary::Exp => float(f64::exp),
-            Unary::Ln => float(f64::ln),
-            Unary::Tanh => float(f64::tanh),
-            Unary::Sin => float(f64::sin),
-            Unary::Cos => float(f64::cos),
+            Unary::Cbrt => float(libm::cbrt),
+            Unary::Exp => float(libm::exp),
+            Unary::Exp2 => float(libm::exp2),
+            Unary::ExpM1 => float(libm::expm1),
+            Unary::Ln => float(libm::log),
+            Unary::Ln1p => float(libm::log1p),
+            Unary::Log2 => float(libm::log2),
+            Unary::Log10 => float(libm::log10),
+            Unary::Sin => float(libm::sin),
+            Unary::Cos => float(libm::cos),
+            Unary::Sinh => float(libm::sinh),
+            Unary::Cosh => float(libm::cosh),
+            Unary::Tanh => float(libm::tanh),
+            Unary::Erf => float(libm::erf),
+            Unary::Native(native) => {
+                native.accurate().map_or_else(|| float(|x| x.sqrt().recip()), |op| self.unary(op))
+            }
         }
+    }
+
+    /// `self * factor + addend` on floats, with the product unrounded.
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        let [a, b, c] = [self, factor, addend].map(Self::float);
+        let is_single = self.dtype == Dtype::F32;
+        let sum = if is_single { (a as f32).mul_add(b as f32, c as f32).into() } else { a.mul_add(b, c) };
+        Self::from_float(self.dtype, sum)
     }
 
     /// Applies `op`, which must be defined for this type.
@@ -220,14 +292,26 @@ impl Scalar {
     }
 }
 
+/// A value rounded to odd, from the f32 that is `near` it and how their magnitudes compare. The last bit then
+/// remembers what was dropped, so a second rounding gives what one alone would.
+fn to_odd(near: f32, magnitude: Option<Ordering>) -> f32 {
+    match magnitude {
+        Some(Ordering::Less) => f32::from_bits(near.to_bits() | 1),
+        Some(Ordering::Greater) => f32::from_bits((near.to_bits() - 1) | 1),
+        _ => near,
+    }
+}
+
 fn float_binary(op: Binary, a: f64, b: f64) -> f64 {
     match op {
         Binary::Add => a + b,
         Binary::Sub => a - b,
         Binary::Mul => a * b,
-        Binary::Div => a / b,
+        Binary::Div | Binary::NativeDiv => a / b,
         Binary::Rem => a % b,
-        Binary::Pow => a.powf(b),
+        Binary::Pow => libm::pow(a, b),
+        Binary::Hypot => libm::hypot(a, b),
+        Binary::Atan2 => libm::atan2(a, b),
         Binary::Min => a.min(b),
         Binary::Max => a.max(b),
         Binary::Minimum | Binary::Maximum if a.is_nan() || b.is_nan() => f64::NAN,

@@ -23,6 +23,8 @@ pub struct Target {
     pub subgroups: Option<(u32, u32)>,
     /// Whether f32 has a native atomic add.
     pub float_atomics: bool,
+    /// Whether the driver is known to compile `fma` to one fused instruction, and never to take it apart.
+    pub exact_fma: bool,
     /// Whether f64 may be used.
     pub f64: bool,
     /// Whether the WGSL is for a browser, which wants a directive for subgroups that naga refuses.
@@ -42,6 +44,7 @@ impl Target {
         workgroups_per_axis: 65_535,
         subgroups: None,
         float_atomics: false,
+        exact_fma: false,
         f64: false,
         browser: false,
     };
@@ -71,6 +74,7 @@ impl Target {
             threads: 1024,
             subgroups: Some((subgroup_size, subgroup_size)),
             float_atomics: true,
+            exact_fma: true,
             f64: true,
             ..Self::PORTABLE
         }

@@ -112,6 +112,7 @@ async fn adapter() -> Result<Option<wgpu::Adapter>> {
 
 /// What generated code may use of `device`: only what the device was given.
 pub(crate) fn target(device: &wgpu::Device) -> Target {
+    const NVIDIA: u32 = 0x10de;
     let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
     Target {
         binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
@@ -126,6 +127,7 @@ pub(crate) fn target(device: &wgpu::Device) -> Target {
             .contains(Features::SUBGROUP)
             .then_some((info.subgroup_min_size, info.subgroup_max_size)),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
+        exact_fma: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
         f64: features.contains(Features::SHADER_F64),
         browser: info.backend == wgpu::Backend::BrowserWebGpu,
     }

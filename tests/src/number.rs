@@ -45,11 +45,26 @@ macro_rules! primitives {
     )+};
 }
 
+/// `value` to the nearest multiple of the unit in the last place of a float type, ties to even.
+fn rounded(value: Value, digits: u32, least_exponent: i32) -> f64 {
+    let exponent = (value.float().abs().to_bits() >> 52) as i32 - 1023;
+    let unit = 2_f64.powi(exponent.clamp(least_exponent, 200) + 1 - digits as i32);
+    match value {
+        // An f64 does not hold every integer, but the remainder is only compared with a half.
+        Value::Int(whole) if unit > 4.0 => {
+            let (count, rest) = (whole.div_euclid(unit as i128), whole.rem_euclid(unit as i128));
+            let fraction = 0.5 + 0.25 * f64::from((2 * rest).cmp(&(unit as i128)) as i8);
+            (count as f64 + fraction).round_ties_even() * unit
+        }
+        _ => (value.float() / unit).round_ties_even() * unit,
+    }
+}
+
 macro_rules! halves {
     ($($ty:ty)+) => {$(
         impl Convert for $ty {
             fn from_value(value: Value) -> Self {
-                Self::from_f32(f32::from_value(value))
+                Self::from_f32(rounded(value, Self::MANTISSA_DIGITS, Self::MIN_EXP - 1) as f32)
             }
 
             fn value(self) -> Value {

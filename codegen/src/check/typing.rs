@@ -27,7 +27,7 @@ impl Binary {
     pub fn domain(self) -> Bound {
         match self {
             Self::Sub | Self::Div | Self::Rem => Bound::Number,
-            Self::Pow => Bound::Float,
+            Self::Pow | Self::Hypot | Self::Atan2 | Self::NativeDiv => Bound::Float,
             Self::And | Self::Or | Self::Xor => Bound::Bits,
             Self::Shl | Self::Shr => Bound::Integer,
             _ => Bound::Element,
@@ -103,6 +103,9 @@ impl Types<'_> {
                     && self.of(b) == if matches!(op, Binary::Shl | Binary::Shr) { U32 } else { self.of(a) }
                     && ty == if op.is_comparison() { BOOL } else { self.of(a) }
             }
+            Op::MulAdd(operands) => {
+                kernel.meets(ty, Bound::Float) && operands.iter().all(|&operand| self.of(operand) == ty)
+            }
             Op::Select { condition, then, otherwise } => {
                 self.of(condition) == BOOL && self.of(then) == ty && self.of(otherwise) == ty
             }
@@ -134,7 +137,7 @@ impl Types<'_> {
             self.0.closure(roots.iter().copied()).into_iter().all(|value| match self.0.values[value].op {
                 Op::Operand => operands.binary_search(&value).is_ok(),
                 Op::Literal(_) | Op::Lowest | Op::Highest | Op::Cast(_) | Op::Bitcast(_) => true,
-                Op::Unary(..) | Op::Binary(..) | Op::Select { .. } => true,
+                Op::Unary(..) | Op::Binary(..) | Op::MulAdd(_) | Op::Select { .. } => true,
                 _ => false,
             })
         };

@@ -194,6 +194,8 @@ pub enum Op {
     Coordinate(Id<Loop>),
     Unary(Unary, Id<Value>),
     Binary(Binary, Id<Value>, Id<Value>),
+    /// [`Scalar::mul_add`], on floats.
+    MulAdd([Id<Value>; 3]),
     /// Both branches are evaluated.
     Select {
         condition: Id<Value>,

@@ -19,6 +19,7 @@ impl Op {
         match *self {
             Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => smallvec![a],
             Op::Binary(_, a, b) => smallvec![a, b],
+            Op::MulAdd(operands) => SmallVec::from_slice(&operands),
             Op::Select { condition, then, otherwise } => smallvec![condition, then, otherwise],
             Op::Load(ref access) => access.operands().collect(),
             _ => Values::new(),

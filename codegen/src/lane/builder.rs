@@ -2,12 +2,12 @@
 //! lowering may ask for the same thing as often as it likes.
 
 use std::cell::RefCell;
+use std::mem::replace;
 
 use rustc_hash::FxHashMap;
 
 use super::*;
 
-#[derive(Default)]
 pub struct Builder(RefCell<State>);
 
 /// Which contents a load wants.
@@ -52,6 +52,7 @@ struct State {
     homes: Vec<(usize, u32)>,
     known: FxHashMap<(Expr, Dtype), Id<Register>>,
     line: u32,
+    exact_fma: bool,
 }
 
 impl State {
@@ -75,7 +76,7 @@ impl State {
         debug_assert!(expr.operands().all(|operand| self.is_visible(operand)), "{expr:?} left its block");
         let register = self.program.registers.push(Register { expr, dtype, name: None, line: self.line });
         self.homes.push((depth, self.block_number(depth).expect("the block is open")));
-        if expr != Expr::Counter {
+        if !matches!(expr, Expr::Counter | Expr::Parameter) {
             self.emit(depth, Instruction::Define(register));
         }
         register
@@ -83,6 +84,86 @@ impl State {
 }
 
 impl Builder {
+    /// For a target with or without [`exact_fma`](crate::target::Target::exact_fma).
+    pub fn new(exact_fma: bool) -> Self {
+        Self(RefCell::new(State { exact_fma, ..State::default() }))
+    }
+
+    pub(super) fn has_exact_fma(&self) -> bool {
+        self.0.borrow().exact_fma
+    }
+
+    /// Whether [`Expr::Fma`] rounds once. WGSL leaves that open, so unless the target says, the shader tries one.
+    pub fn fuses(&self, dtype: Dtype) -> Reg<'_> {
+        if self.has_exact_fma() {
+            return self.constant(true);
+        }
+        // The square of 1 + step has one bit too many.
+        let step = 0.5_f64.powi(if dtype == Dtype::F32 { 12 } else { 27 });
+        let near_one = self.constant(Scalar::from_float(dtype, 1.0 + step)).opaque();
+        near_one.fma(near_one, -1.0 - 2.0 * step).gt(step * step / 2.0).named("fuses")
+    }
+
+    /// Calls the function `name` for the first argument's type, which `build` makes if it is new.
+    pub fn call<'b, const N: usize>(
+        &'b self,
+        name: &'static str,
+        arguments: [Reg<'b>; N],
+        build: impl FnOnce([Reg<'b>; N]) -> Reg<'b>,
+    ) -> Reg<'b> {
+        let is_wanted = |(_, function): &(_, &Function)| {
+            function.name == name && self.register(function.parameters[0]).1 == arguments[0].dtype()
+        };
+        let known = self.0.borrow().program.functions.iter().find(is_wanted).map(|(id, _)| id);
+        let function = known.unwrap_or_else(|| self.function(name, arguments.map(Reg::dtype), build));
+        let result = self.0.borrow().program.functions[function].result;
+        let arguments = guard::arguments(arguments);
+        let arguments = std::array::from_fn(|position| arguments.get(position).map(|argument| argument.id()));
+        self.pure(Expr::Call(function, arguments), self.register(result).1)
+    }
+
+    fn function<'b, const N: usize>(
+        &'b self,
+        name: &'static str,
+        types: [Dtype; N],
+        build: impl FnOnce([Reg<'b>; N]) -> Reg<'b>,
+    ) -> Id<Function> {
+        let exchange = |(body, open, known)| {
+            let state = &mut *self.0.borrow_mut();
+            (
+                replace(&mut state.program.body, body),
+                replace(&mut state.open, open),
+                replace(&mut state.known, known),
+            )
+        };
+        let caller = exchange(Default::default());
+        let parameters = types.map(|dtype| self.pinned(Expr::Parameter, dtype).named("x"));
+        let result = build(parameters).id();
+        let (body, ..) = exchange(caller);
+        let parameters = parameters.map(Reg::id).into();
+        self.0.borrow_mut().program.functions.push(Function { name, parameters, body, result })
+    }
+
+    /// `usual`, or where `condition` holds, what `build` makes of `inputs`. Only there is that paid for.
+    pub fn branch<'b, const I: usize, const O: usize>(
+        &'b self,
+        condition: Reg<'b>,
+        usual: [Reg<'b>; O],
+        inputs: [Reg<'b>; I],
+        build: impl FnOnce([Reg<'b>; I]) -> [Reg<'b>; O],
+    ) -> [Reg<'b>; O] {
+        if let Some(holds) = condition.known() {
+            return if holds.bits() == 0 { usual } else { build(inputs) };
+        }
+        let results = usual.map(|usual| self.variable("result", usual));
+        self.when(condition, || {
+            // What is made of copies cannot be hoisted out of the block.
+            let made = build(inputs.map(|input| self.get(self.variable("input", input))));
+            results.iter().zip(made).for_each(|(&result, value)| self.set(result, value));
+        });
+        results.map(|result| self.get(result))
+    }
+
     /// The program, without what no write depends on.
     pub fn finish(self, threads: u32) -> Program {
         prune::prune(Program { threads, ..self.0.into_inner().program })

@@ -2,8 +2,11 @@
 //!
 //! Registers hold a bool, u32, i32, f32 or f64, and are assigned once. Every thread of a workgroup reaches each
 //! [`Instruction::Barrier`], subgroup operation and [`Expr::UniformLoad`] together.
+//!
+//! A driver may fuse a float product into a sum. The builder keeps it from any other rewrite, in [`guard`].
 
 mod builder;
+mod guard;
 mod prune;
 mod reg;
 mod simplify;
@@ -26,7 +29,19 @@ pub struct Program {
     pub uniforms: Vec<(Uniform, String)>,
     pub variables: Arena<Variable>,
     pub registers: Arena<Register>,
+    /// Each after those that it calls.
+    pub functions: Arena<Function>,
     pub body: Vec<Instruction>,
+}
+
+/// Arithmetic that is written once. It has registers and variables of its own, and touches no memory.
+#[derive(Clone, Debug)]
+pub struct Function {
+    pub name: &'static str,
+    /// [`Expr::Parameter`]s.
+    pub parameters: Vec<Id<Register>>,
+    pub body: Vec<Instruction>,
+    pub result: Id<Register>,
 }
 
 /// Memory that threads address.
@@ -109,10 +124,17 @@ pub enum Expr {
     Constant(Scalar),
     Input(Input),
     Uniform(Uniform),
-    /// Only what WGSL has: no `IsNan`, and on f64 nothing transcendental.
+    /// Only what WGSL has: no `IsNan`, and of the inexact float functions the `Native` ones: on f64, the roots.
     Unary(Unary, Id<Register>),
     /// Only what WGSL has: no `Minimum` or `Maximum`, no integer divisor of zero, no shift past 31.
+    /// A float quotient is the device's own.
     Binary(Binary, Id<Register>, Id<Register>),
+    /// A float product and a sum, which round once where [`Builder::fuses`] holds.
+    Fma([Id<Register>; 3]),
+    /// The same float, of which a shader compiler knows nothing.
+    Opaque(Id<Register>),
+    Call(Id<Function>, [Option<Id<Register>>; 3]),
+    Parameter,
     Select {
         condition: Id<Register>,
         then: Id<Register>,
@@ -204,11 +226,11 @@ pub enum Instruction {
 }
 
 /// Whether a shader can be trusted with `value` as a literal. WGSL has none for NaN or an infinity, and drivers that
-/// can see one, or a negative zero, fold it as if it were ordinary. Those are put together with [`Uniform::Zero`].
+/// can see one, or a zero, fold it as if it were ordinary. Those are put together with [`Uniform::Zero`].
 pub fn has_literal(value: Scalar) -> bool {
     match value.dtype() {
-        Dtype::F32 => (value.float() as f32).is_normal() || value.bits() == 0,
-        Dtype::F64 => value.float().is_finite() && value.bits() != 1 << 63,
+        Dtype::F32 => (value.float() as f32).is_normal(),
+        Dtype::F64 => value.float().is_finite() && value.float() != 0.0,
         _ => true,
     }
 }
@@ -220,6 +242,7 @@ impl Expr {
             | Self::Convert(a)
             | Self::Bitcast(a)
             | Self::UnpackHalf(a)
+            | Self::Opaque(a)
             | Self::Lane(a, _) => [Some(a), None, None],
             Self::Shuffle { value, .. } | Self::Ballot(value) => [Some(value), None, None],
             Self::Binary(_, a, b) | Self::FromLane { value: a, lane: b } => [Some(a), Some(b), None],
@@ -227,6 +250,8 @@ impl Expr {
                 [Some(cell.page), Some(cell.index), Some(a)]
             }
             Self::Select { condition, then, otherwise } => [Some(condition), Some(then), Some(otherwise)],
+            Self::Fma(operands) => operands.map(Some),
+            Self::Call(_, arguments) => arguments,
             _ => [None; 3],
         };
         operands.into_iter().flatten()
@@ -260,16 +285,18 @@ impl Instruction {
     }
 }
 
+fn visit(body: &[Instruction], visitor: &mut impl FnMut(&Instruction)) {
+    for instruction in body {
+        visitor(instruction);
+        visit(instruction.body(), visitor);
+    }
+}
+
 impl Program {
-    /// Visits every instruction, outer ones first.
-    pub fn visit(&self, mut visit: impl FnMut(&Instruction)) {
-        fn descend(body: &[Instruction], visit: &mut impl FnMut(&Instruction)) {
-            for instruction in body {
-                visit(instruction);
-                descend(instruction.body(), visit);
-            }
-        }
-        descend(&self.body, &mut visit);
+    /// Visits every instruction, outer ones first, and then those of the functions.
+    pub fn visit(&self, mut visitor: impl FnMut(&Instruction)) {
+        visit(&self.body, &mut visitor);
+        self.functions.iter().for_each(|(_, function)| visit(&function.body, &mut visitor));
     }
 
     /// Whether the program defines a register for which `test` holds.

@@ -3,6 +3,7 @@
 use std::ops;
 
 use super::*;
+use crate::scalar::Native;
 
 #[derive(Clone, Copy)]
 pub struct Reg<'b> {
@@ -88,7 +89,19 @@ impl<'b> Reg<'b> {
     }
 
     pub fn unary(self, op: Unary) -> Self {
-        self.builder.pure(Expr::Unary(op, self.id), self.dtype())
+        self.builder.pure(Expr::Unary(op, guard::unary(op, self).id), self.dtype())
+    }
+
+    pub fn native(self, function: Native) -> Self {
+        self.unary(Unary::Native(function))
+    }
+
+    pub fn fma(self, factor: impl Operand<'b>, addend: impl Operand<'b>) -> Self {
+        self.builder.pure(Expr::Fma([self, self.like(factor), self.like(addend)].map(Self::id)), self.dtype())
+    }
+
+    pub fn opaque(self) -> Self {
+        self.builder.pure(Expr::Opaque(self.id), self.dtype())
     }
 
     pub fn binary(self, op: Binary, other: impl Operand<'b>) -> Self {
@@ -100,6 +113,11 @@ impl<'b> Reg<'b> {
             self.dtype(),
             other.dtype()
         );
+        if self.dtype().is_float() { guard::binary(op, self, other) } else { self.accumulate(op, other) }
+    }
+
+    /// [`Self::binary`] with no guard, for floats that may be regrouped. They begin as [`Self::terms`].
+    pub fn accumulate(self, op: Binary, other: Self) -> Self {
         let dtype = if op.is_comparison() { Dtype::Bool } else { self.dtype() };
         self.builder.pure(Expr::Binary(op, self.id, other.id), dtype)
     }
@@ -149,7 +167,7 @@ impl<'b> Reg<'b> {
     }
 
     pub fn convert(self, to: Dtype) -> Self {
-        self.builder.pure(Expr::Convert(self.id), to)
+        self.builder.pure(Expr::Convert(guard::converted(self).id), to)
     }
 
     pub fn bitcast(self, to: Dtype) -> Self {

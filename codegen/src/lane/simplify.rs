@@ -18,6 +18,7 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
             Expr::Unary(Unary::Not, inner) if op == Unary::Not => return Some(reg(inner)),
             _ => known(a)?.unary(op),
         },
+        Expr::Fma([a, b, c]) => known(a)?.mul_add(known(b)?, known(c)?),
         Expr::Select { then, otherwise, .. } if then == otherwise => return Some(reg(then)),
         Expr::Select { condition, then, otherwise } => match (known(condition), reg(then).expr()) {
             (Some(holds), _) => return Some(reg(if holds.bits() == 1 { then } else { otherwise })),

@@ -153,9 +153,8 @@ impl<'a> Lowering<'a> {
         let along = self.points_from(stream.point, table.columns.into_iter().collect());
         builder.when(builder.get(*is_through), || {
             let item = self.item(bidding, stream);
-            let values: Vec<_> = self.visit(stream, |lowering| {
-                along.iter().map(|&point| lowering.values(&merge.items, point)).collect()
-            });
+            let values: Vec<_> =
+                self.visit(stream, |lowering| lowering.items_at(merge.monoid, &merge.items, &along));
             builder.set(*since, lap);
             builder.when(item.bids, || self.merge_into_row(&bidding.cells, item.row, &values));
             builder.when(item.has_target & !item.bids, || {

@@ -92,7 +92,11 @@ impl<'a> Lowering<'a> {
                 let bin = lowering.value(access.subscripts[1].value, point).reg().or_else(happens, 0);
                 (
                     bin * columns + thread % columns,
-                    choose(happens, &lowering.values(&merge.items, point), &cells.identity),
+                    choose(
+                        happens,
+                        &lowering.items_at(merge.monoid, &merge.items, &[point])[0],
+                        &cells.identity,
+                    ),
                 )
             };
             let mut updates: Vec<_> = points.into_iter().map(update).collect();

@@ -38,14 +38,23 @@ impl<'a> Accumulator<'a> {
 
 impl<'a> Lowering<'a> {
     /// The current tile's items for each of `rows`, slot by slot, with the identity past the edge.
-    fn items(&mut self, sequence: &'a Sequence, rows: &[Point], identity: &Tuple<'a>) -> Vec<Tuple<'a>> {
+    fn items(
+        &mut self,
+        monoid: Id<Monoid>,
+        sequence: &'a Sequence,
+        rows: &[Point],
+        identity: &Tuple<'a>,
+    ) -> Vec<Tuple<'a>> {
         self.block(&sequence.body);
         self.prepare(sequence.items.iter().copied());
-        let over = sequence.span.over;
-        let points = self.along(rows, over);
-        let item =
-            |point| choose(self.is_inside(over, point), &self.values(&sequence.items, point), identity);
-        points.into_iter().map(item).collect()
+        let (over, mut items) = (sequence.span.over, Vec::new());
+        for &row in rows {
+            let points = self.along(&[row], over);
+            for (item, &point) in self.items_at(monoid, &sequence.items, &points).iter().zip(&points) {
+                items.push(choose(self.is_inside(over, point), item, identity));
+            }
+        }
+        items
     }
 
     fn define_all(&mut self, results: &[Id<Value>], points: &[Point], tuples: Vec<Tuple<'a>>) {
@@ -67,7 +76,7 @@ impl<'a> Lowering<'a> {
         for part in parts {
             let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
             self.run_loop(&part.span, together, |lowering| {
-                let items = lowering.items(part, &rows, &identity);
+                let items = lowering.items(monoid, part, &rows, &identity);
                 let combine = lowering.combiner(monoid);
                 totals = match by_tile {
                     true => lowering.workgroup.reduce(&spread, items, true, &combine),
@@ -96,7 +105,7 @@ impl<'a> Lowering<'a> {
         let carry = |&row: &Point| Accumulator::new(self.builder, "carry", &self.values(start, row));
         let carries: Vec<_> = rows.iter().map(carry).collect();
         self.run_loop(&sequence.span, true, |lowering| {
-            let items = lowering.items(sequence, &rows, &identity);
+            let items = lowering.items(*monoid, sequence, &rows, &identity);
             let combine = lowering.combiner(*monoid);
             let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
             let [mut prefixes, totals] =

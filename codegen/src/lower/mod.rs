@@ -63,7 +63,7 @@ struct Lowering<'a> {
 
 /// The program for `spec`, whose schedule gives `distribution`.
 pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Program {
-    let (builder, kernel, threads) = (Builder::default(), &spec.kernel, distribution.threads());
+    let (builder, kernel, threads) = (Builder::new(target.exact_fma), &spec.kernel, distribution.threads());
     let arrays = spec.bindings.iter().map(|binding| {
         builder.array(
             &binding.name,

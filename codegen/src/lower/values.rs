@@ -6,8 +6,14 @@ use super::{Lowering, Number, Point, Tuple};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Monoid, Op, Param, Value};
-use crate::scalar::Scalar;
+use crate::lane::Reg;
+use crate::scalar::{Binary, Scalar};
 use crate::spec::Uniform;
+
+/// Whether this is a float sum or product. As a monoid it needs no guards, since any grouping will do.
+fn regroups(op: Binary, dtype: Dtype) -> bool {
+    matches!((op, dtype), (Binary::Add | Binary::Mul, Dtype::F32 | Dtype::F64))
+}
 
 impl<'a> Lowering<'a> {
     /// Computes `roots` at every point, one value after another, which puts independent loads side by side.
@@ -62,6 +68,7 @@ impl<'a> Lowering<'a> {
             Op::Extent(axis) => self.extent(axis).into(),
             Op::Unary(op, _) => operands[0].unary(op),
             Op::Binary(op, ..) => operands[0].binary(op, operands[1]),
+            Op::MulAdd(_) => operands[0].mul_add(operands[1], operands[2]),
             Op::Select { .. } => operands[1].select(operands[0].reg(), operands[2]),
             Op::Cast(_) => operands[0].cast(dtype),
             Op::Bitcast(_) => operands[0].bitcast(dtype),
@@ -102,11 +109,49 @@ impl<'a> Lowering<'a> {
         self.values(&self.kernel.monoids[monoid].identity, Point(0))
     }
 
+    /// If the monoid is one operation on each field by itself, those operations.
+    fn by_field(&self, monoid: Id<Monoid>) -> Option<Vec<Binary>> {
+        let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
+        let fields = combined.iter().enumerate().map(|(field, &value)| match self.kernel.values[value].op {
+            Op::Binary(op, a, b) if [a, b] == [left[field], right[field]] => Some(op),
+            _ => None,
+        });
+        fields.collect()
+    }
+
+    /// The tuples `ids` at `points`, ready to be combined with one another.
+    pub(super) fn items_at(
+        &mut self,
+        monoid: Id<Monoid>,
+        ids: &[Id<Value>],
+        points: &[Point],
+    ) -> Vec<Tuple<'a>> {
+        let mut items: Vec<_> = points.iter().map(|&point| self.values(ids, point)).collect();
+        for (field, op) in self.by_field(monoid).into_iter().flatten().enumerate() {
+            if regroups(op, self.kernel.dtype(ids[field])) {
+                let terms = Reg::terms(op, items.iter().map(|item| item[field].reg()));
+                items.iter_mut().zip(terms).for_each(|(item, term)| item[field] = term.into());
+            }
+        }
+        items
+    }
+
     /// The monoid's operation: the earlier tuple, then the later.
     pub(super) fn combiner(&self, monoid: Id<Monoid>) -> impl Fn(&Tuple<'a>, &Tuple<'a>) -> Tuple<'a> {
         let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
+        let by_field = self.by_field(monoid);
         let order = self.kernel.closure(combined.iter().copied());
         move |earlier, later| {
+            if let Some(ops) = &by_field {
+                let fields = ops.iter().zip(earlier.iter().zip(later)).map(|(&op, (a, &b))| {
+                    if regroups(op, a.dtype) {
+                        a.reg().accumulate(op, b.reg()).into()
+                    } else {
+                        a.binary(op, b)
+                    }
+                });
+                return fields.collect();
+            }
             let operands = left.iter().chain(right).copied().zip(earlier.iter().chain(later).copied());
             self.apply(combined, &order, operands.collect())
         }

@@ -215,6 +215,7 @@ impl Kernel {
             let op = match self.values[value].op {
                 Op::Unary(op, a) => Op::Unary(op, copies[&a]),
                 Op::Binary(op, a, b) => Op::Binary(op, copies[&a], copies[&b]),
+                Op::MulAdd(operands) => Op::MulAdd(operands.map(|operand| copies[&operand])),
                 Op::Select { condition, then, otherwise } => Op::Select {
                     condition: copies[&condition],
                     then: copies[&then],

@@ -141,6 +141,7 @@ impl Machine<'_, '_> {
             self.values[value.index()] = match kernel.values[value].op {
                 Op::Unary(op, a) => self.get(a).unary(op),
                 Op::Binary(op, a, b) => self.get(a).binary(op, self.get(b)),
+                Op::MulAdd([a, b, c]) => self.get(a).mul_add(self.get(b), self.get(c)),
                 Op::Select { condition, then, otherwise } => {
                     self.get(if self.get(condition).bits() != 0 { then } else { otherwise })
                 }

@@ -5,12 +5,18 @@ use super::memory::{Memory, Raced, Visit, Word};
 use super::{Hazard, HazardKind};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Array, Atomic, Cell, Expr, Input, Instruction, Program, Register, Space};
+use crate::lane::{Array, Atomic, Cell, Expr, Function, Input, Instruction, Program, Register, Space};
 use crate::plan::Dispatch;
-use crate::scalar::{Binary, Scalar};
+use crate::scalar::{Binary, Scalar, Unary};
 
 /// What a masked load gives. Taken as an address or a count, it is far out of range.
 const RUBBISH: u64 = 0xdead_beef_dead_beef;
+
+/// The result of one of a device's own functions, which are a bit short and have no denormals. It divides by one too.
+fn rough(exact: Scalar) -> Scalar {
+    let is_flushed = exact.dtype() == Dtype::F32 && (exact.float() as f32).is_subnormal();
+    Scalar::from_bits(exact.dtype(), exact.bits() & if is_flushed { 1 << 31 } else { !1 })
+}
 
 /// A [`Cell`], as one thread finds it.
 #[derive(Clone, Copy)]
@@ -178,6 +184,9 @@ impl Workgroup<'_> {
         let Register { expr, dtype, line, .. } = self.program.registers[id];
         let threads = self.program.threads;
         self.line = line;
+        if let Expr::Call(function, _) = expr {
+            return self.call(id, &self.program.functions[function], active);
+        }
         let lanes = if let Expr::Load { cell, .. } = expr {
             self.program.arrays[cell.array].element.lanes
         } else {
@@ -195,6 +204,28 @@ impl Workgroup<'_> {
         }
         self.registers[id.index()] = contents;
         self.phases[0] += u32::from(is_uniform_load);
+        Ok(())
+    }
+
+    /// A function may branch on its arguments, so a thread with an unknown one stays out, and gets an unknown result.
+    fn call(&mut self, id: Id<Register>, function: &Function, active: &[u32]) -> Result<(), Hazard> {
+        let Register { expr, dtype, line, .. } = self.program.registers[id];
+        let mut results = vec![Content::unknown(dtype, line); self.program.threads as usize];
+        let mut entering = Vec::new();
+        for &thread in active {
+            match expr.operands().find_map(|argument| self.content(argument, thread).known().err()) {
+                Some(read_at) => results[thread as usize].read_at = read_at,
+                None => entering.push(thread),
+            }
+        }
+        for (parameter, argument) in function.parameters.iter().zip(expr.operands()) {
+            self.registers[parameter.index()] = self.registers[argument.index()].clone();
+        }
+        self.block(&function.body, &entering)?;
+        entering
+            .into_iter()
+            .for_each(|thread| results[thread as usize] = self.content(function.result, thread));
+        self.registers[id.index()] = results;
         Ok(())
     }
 
@@ -221,7 +252,15 @@ impl Workgroup<'_> {
                     .position(|(own, _)| *own == uniform)
                     .expect("a uniform in use is declared")],
             ),
+            Expr::Unary(op @ Unary::Native(_), a) => get(a).mixed(|a| rough(a.unary(op))),
             Expr::Unary(op, a) => get(a).mixed(|a| a.unary(op)),
+            Expr::Binary(Binary::Div, a, b) if dtype == Dtype::F32 => {
+                let reciprocal = get(b).mixed(|b| rough(Scalar::from_float(dtype, b.float().recip())));
+                get(a).binary(Binary::Mul, reciprocal)
+            }
+            Expr::Fma([a, b, c]) => (|| Ok(get(a).known()?.mul_add(get(b).known()?, get(c).known()?)))()
+                .map_or_else(unknown, Content::from),
+            Expr::Opaque(a) => get(a),
             Expr::Binary(op, a, b) => get(a).binary(op, get(b)),
             Expr::Select { condition, then, otherwise } => get(condition)
                 .known()
@@ -275,7 +314,9 @@ impl Workgroup<'_> {
                 self.write(spot, 0, thread, old.binary(op, value))?;
                 old
             }
-            Expr::Counter => unreachable!("a loop defines its counter"),
+            Expr::Counter | Expr::Parameter | Expr::Call(..) => {
+                unreachable!("a loop or a function defines it")
+            }
         })
     }
 

@@ -8,7 +8,7 @@ use super::{Printer, Verb};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::lane::{Expr, Input, Register, has_literal};
-use crate::scalar::{Binary, Scalar, Unary};
+use crate::scalar::{Binary, Native, Scalar, Unary};
 use crate::spec::Uniform;
 
 /// How a register is written where it is used.
@@ -75,6 +75,12 @@ impl Printer<'_> {
             Expr::Select { condition, then, otherwise } => {
                 return self.call("select", &[otherwise, then, condition]);
             }
+            Expr::Fma(operands) => return self.call("fma", &operands),
+            Expr::Call(function, _) => {
+                let arguments: SmallVec<[_; 3]> = register.expr.operands().collect();
+                return self.call(&self.functions[function.index()], &arguments);
+            }
+            Expr::Opaque(a) => self.opaque(a),
             Expr::Convert(a) => return self.call(dtype.name(), &[a]),
             Expr::Bitcast(a) => return self.call(&format!("bitcast<{dtype}>"), &[a]),
             Expr::Uniform(uniform) => self.uniform(uniform),
@@ -94,7 +100,7 @@ impl Printer<'_> {
             Expr::Get(variable) => {
                 self.variables[variable.index()].clone().expect("a variable is set before it is read")
             }
-            Expr::Counter => unreachable!("a loop defines its counter"),
+            Expr::Counter | Expr::Parameter => unreachable!("a loop or a function defines it"),
         };
         Text::atom(code)
     }
@@ -102,6 +108,16 @@ impl Printer<'_> {
     fn uniform(&self, uniform: Uniform) -> String {
         let field = self.program.uniforms.iter().position(|(own, _)| *own == uniform);
         format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
+    }
+
+    fn opaque(&self, a: Id<Register>) -> String {
+        let (value, zero) = (self.whole(a), self.uniform(Uniform::Zero));
+        match self.program.registers[a].dtype {
+            // Its bits cannot be read. Each value has a condition of its own, since selects that share one are merged.
+            Dtype::F64 => format!("select(f64({zero}), {value}, {zero} != {}u)", a.index() + 1),
+            // A second xor would undo the first.
+            _ => format!("bitcast<f32>(bitcast<u32>({value}) + {zero})"),
+        }
     }
 
     fn constant(&self, value: Scalar) -> Text {
@@ -140,13 +156,16 @@ impl Printer<'_> {
             Unary::Floor => "floor",
             Unary::Ceil => "ceil",
             Unary::Trunc => "trunc",
-            Unary::Sqrt => "sqrt",
-            Unary::Exp => "exp",
-            Unary::Ln => "log",
-            Unary::Tanh => "tanh",
-            Unary::Sin => "sin",
-            Unary::Cos => "cos",
-            Unary::IsNan => unreachable!("NaN is tested as bits"),
+            Unary::Native(Native::Sqrt) => "sqrt",
+            Unary::Native(Native::Rsqrt) => "inverseSqrt",
+            Unary::Native(Native::Exp) => "exp",
+            Unary::Native(Native::Exp2) => "exp2",
+            Unary::Native(Native::Ln) => "log",
+            Unary::Native(Native::Log2) => "log2",
+            Unary::Native(Native::Sin) => "sin",
+            Unary::Native(Native::Cos) => "cos",
+            Unary::Native(Native::Tanh) => "tanh",
+            _ => unreachable!("{op:?} is built from other operations"),
         };
         self.call(function, &[a])
     }
@@ -156,7 +175,6 @@ impl Printer<'_> {
         let sign = match op {
             Binary::Min => return self.call("min", &[a, b]),
             Binary::Max => return self.call("max", &[a, b]),
-            Binary::Pow => return self.call("pow", &[a, b]),
             // `!=` is false for NaN on some drivers.
             Binary::Ne if dtype.is_float() => {
                 return Text::compound(format!("!({})", self.binary(Binary::Eq, a, b).code));
@@ -176,7 +194,7 @@ impl Printer<'_> {
             Binary::Ne => "!=",
             Binary::Lt => "<",
             Binary::Le => "<=",
-            Binary::Minimum | Binary::Maximum => unreachable!("{op:?} is built from comparisons"),
+            _ => unreachable!("{op:?} is built from other operations"),
         };
         Text::compound([&self.operand(a), sign, &self.operand(b)].join(" "))
     }

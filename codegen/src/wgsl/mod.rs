@@ -7,7 +7,7 @@ mod names;
 use std::fmt::Write;
 
 use crate::arena::Id;
-use crate::lane::{Expr, Input, Instruction, Program, Register, Variable};
+use crate::lane::{Expr, Function, Input, Instruction, Program, Register, Variable, has_literal};
 use crate::target::Target;
 use expression::Text;
 use memory::Verb;
@@ -24,6 +24,7 @@ pub fn print(program: &Program, heading: &[&str], target: &Target) -> String {
         out: String::new(),
         arrays: program.arrays.iter().map(|(_, array)| namer.fresh(&array.name)).collect(),
         uniforms: program.uniforms.iter().map(|(_, name)| namer.fresh(name)).collect(),
+        functions: program.functions.iter().map(|(_, function)| namer.fresh(function.name)).collect(),
         variables: vec![None; program.variables.len()],
         registers: vec![None; program.registers.len()],
         uses: vec![Uses::default(); program.registers.len()],
@@ -35,6 +36,7 @@ pub fn print(program: &Program, heading: &[&str], target: &Target) -> String {
         printer.line(format_args!("// {}", names::comment(line)));
     }
     printer.declarations(target);
+    program.functions.ids().for_each(|function| printer.function(function));
     printer.entry_point();
     printer.out
 }
@@ -45,6 +47,7 @@ struct Printer<'a> {
     namer: Namer,
     arrays: Vec<String>,
     uniforms: Vec<String>,
+    functions: Vec<String>,
     variables: Vec<Option<String>>,
     registers: Vec<Option<Text>>,
     uses: Vec<Uses>,
@@ -102,6 +105,24 @@ impl Printer<'_> {
             self.out += "}\n\n@group(1) @binding(0) var<uniform> launch: Launch;\n";
         }
         self.declare_arrays();
+    }
+
+    fn function(&mut self, id: Id<Function>) {
+        let Function { parameters, body, result, .. } = &self.program.functions[id];
+        if body.is_empty() {
+            return;
+        }
+        self.count_uses(body, 0);
+        self.uses[result.index()].count += 1;
+        let registers = &self.program.registers;
+        let parameters: Vec<_> =
+            parameters.iter().map(|&own| format!("{}: {}", self.bind(own), registers[own].dtype)).collect();
+        let (name, gives) = (&self.functions[id.index()], registers[*result].dtype);
+        self.out += &format!("\nfn {name}({}) -> {gives} {{\n", parameters.join(", "));
+        self.depth += 1;
+        body.iter().for_each(|instruction| self.instruction(instruction, 0));
+        self.depth -= 1;
+        self.out += &format!("    return {};\n}}\n", self.whole(*result));
     }
 
     fn entry_point(&mut self) {
@@ -167,7 +188,8 @@ impl Printer<'_> {
         let (register, uses) = (&self.program.registers[id], self.uses[id.index()]);
         let text = self.expression(register);
         let inline = match register.expr {
-            Expr::Constant(_) | Expr::Uniform(_) | Expr::Lane(..) => true,
+            Expr::Constant(value) => has_literal(value) || uses.count == 1,
+            Expr::Uniform(_) | Expr::Lane(..) => true,
             Expr::Load { .. }
             | Expr::UniformLoad(_)
             | Expr::Shuffle { .. }

@@ -150,6 +150,9 @@ pub fn fold(op: &Op, dtype: Dtype, constant: impl Fn(Node) -> Option<Scalar>) ->
         Op::Binary(op, a, b) => {
             constant(a).filter(|a| op.domain().admits(a.dtype()))?.binary(op, constant(b)?)
         }
+        Op::MulAdd([a, b, c]) => {
+            constant(a).filter(|a| a.dtype().is_float())?.mul_add(constant(b)?, constant(c)?)
+        }
         Op::Select { condition, then, otherwise } => {
             constant(if constant(condition)?.bits() != 0 { then } else { otherwise })?
         }

@@ -70,6 +70,7 @@ fn for_each_operand(op: &mut Op, visit: &mut dyn FnMut(&mut Node)) {
     match op {
         Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => visit(a),
         Op::Binary(_, a, b) => [a, b].into_iter().for_each(visit),
+        Op::MulAdd(operands) => operands.iter_mut().for_each(visit),
         Op::Select { condition, then, otherwise } => [condition, then, otherwise].into_iter().for_each(visit),
         Op::Load(access) => in_access(access, visit),
         _ => {}

@@ -64,19 +64,13 @@ fn probes(kernel: &mut Kernel, dtype: Dtype, [a, b]: [Id<IrValue>; 2]) -> Vec<Pr
         Dtype::ALL.map(|to| (format!("as {to}"), kernel.value(Op::Cast(a), to), never)).into();
     for op in unary {
         let value = kernel.value(Op::Unary(op, a), if op == IsNan { Dtype::Bool } else { dtype });
-        probes.push((
-            format!("{op:?}"),
-            value,
-            if matches!(op, Sin | Cos) { |a, _| a.abs() > 300.0 } else { never },
-        ));
+        probes.push((format!("{op:?}"), value, never));
     }
     for op in binary {
         let b = if matches!(op, Shl | Shr) { kernel.convert(b, Dtype::U32) } else { b };
         let is_loose = match op {
-            // The quotient is rounded before it is truncated.
-            Rem if dtype.is_float() => |a: f64, b: f64| (a / b).abs() > 100.0 || (b * 1024.0).fract() != 0.0,
             // Rust leaves the sign open.
-            Min | Max if dtype.is_float() => |a, b| a == 0.0 && b == 0.0,
+            Min | Max if dtype.is_float() => |a: f64, b: f64| a == 0.0 && b == 0.0,
             _ => never,
         };
         probes.push((format!("{op:?}"), kernel.binary(op, a, b), is_loose));
@@ -88,10 +82,10 @@ fn is_close(name: &str, dtype: Dtype, actual: Value, expected: Value) -> bool {
     let (Value::Float(actual), Value::Float(expected)) = (actual, expected) else {
         return actual == expected;
     };
-    let is_rounded = ["Div", "Rem", "Sqrt", "Exp", "Ln", "Tanh", "Sin", "Cos", "Pow"].contains(&name);
+    let is_rounded = ["Div", "Sqrt", "Exp", "Ln", "Tanh", "Sin", "Cos", "Pow"].contains(&name);
     let (relative, absolute) = match dtype {
-        Dtype::F64 => (1e-12, if matches!(name, "Sin" | "Cos") { 1e-13 } else { 1e-305 }),
-        Dtype::F32 => (2e-5, if matches!(name, "Sin" | "Cos" | "Tanh" | "Rem") { 1e-4 } else { 1e-37 }),
+        Dtype::F64 => (1e-13, 1e-305),
+        Dtype::F32 => (1e-5, 1e-37),
         _ => (1e-2, 1e-4),
     };
     // Rounding may fall on either side of overflow.

@@ -17,6 +17,11 @@ impl<'b> Number<'b> {
             (Dtype::Bf16, Dtype::F32) => (a << 16).bitcast(to).into(),
             (Dtype::F32, Dtype::F16) => Self { dtype: to, low: round_to_f16(a), high: None },
             (Dtype::F32, Dtype::Bf16) => Self { dtype: to, low: round_to_bf16(a), high: None },
+            (Dtype::F64, _) if is_half(to) => Self::from(to_odd(a)).cast(to),
+            // Past 24 bits an f16 is infinite anyway.
+            (_, Dtype::Bf16) if from.is_integer() && from.size() >= 4 => {
+                Self::from(wide_to_float(Wide::of(self), from.is_signed(), to)).cast(to)
+            }
             _ if is_half(from) || is_half(to) => self.cast(Dtype::F32).cast(to),
             // As bits, so that a device that flushes the smallest floats to zero does not make them false.
             (Dtype::F32, Dtype::Bool) => (a.word() << 1).differs(0).into(),
@@ -24,11 +29,21 @@ impl<'b> Number<'b> {
             _ if from.is_float() && to.is_float() => a.convert(to).into(),
             _ if from.is_float() => saturate(a, to),
             _ if is_wide(from) && to.is_float() => wide_to_float(Wide::of(self), from.is_signed(), to).into(),
-            (Dtype::Bool, _) if to.is_float() => a.word().convert(to).into(),
+            (Dtype::Bool, _) if to.is_float() => {
+                let one = a.builder().constant(Scalar::from_int(to, 1));
+                one.or_else(a, 0).into()
+            }
             _ if to.is_float() => a.convert(to).into(),
             _ => Wide::of(self).number(to),
         }
     }
+}
+
+/// An f64 as an f32 whose last bit is set if anything was dropped, so that a second rounding gives what one alone would.
+fn to_odd(value: Reg<'_>) -> Reg<'_> {
+    let near = value.convert(Dtype::F32);
+    let [kept, whole] = [near.convert(Dtype::F64), value].map(|own| own.unary(Unary::Abs));
+    ((near.word() - kept.gt(whole).word()) | (kept.gt(whole) | kept.lt(whole)).word()).bitcast(Dtype::F32)
 }
 
 /// Rounds to the nearest f16, ties to even. WGSL leaves the rounding of its own conversions to the driver.
@@ -54,16 +69,19 @@ fn round_off<'b>(digits: Reg<'b>, dropped: Reg<'b>) -> Reg<'b> {
     (digits + nearly_half + ((digits >> dropped) & 1)) >> dropped
 }
 
+/// A float as an integer type that it fits, without its fraction.
+pub fn truncate(value: Reg<'_>, to: Dtype) -> Number<'_> {
+    if !is_wide(to) {
+        return Number { dtype: to, low: value.convert(lane_type(to)), high: None };
+    }
+    let magnitude = value.unary(Unary::Abs);
+    let high = (magnitude * TWO_TO_32.recip()).unary(Unary::Floor);
+    let [low, high] = [magnitude - high * TWO_TO_32, high].map(|part| part.convert(Dtype::U32));
+    Wide { low, high }.negated_if(value.lt(0)).number(to)
+}
+
 fn saturate(value: Reg<'_>, to: Dtype) -> Number<'_> {
-    let (lowest, highest) = (Scalar::lowest(to), Scalar::highest(to));
-    let fitting = if is_wide(to) {
-        let magnitude = value.unary(Unary::Abs);
-        let high = (magnitude * TWO_TO_32.recip()).unary(Unary::Floor);
-        let [low, high] = [magnitude - high * TWO_TO_32, high].map(|part| part.convert(Dtype::U32));
-        Wide { low, high }.negated_if(value.lt(0)).number(to)
-    } else {
-        Number { dtype: to, low: value.convert(lane_type(to)), high: None }
-    };
+    let (lowest, highest, fitting) = (Scalar::lowest(to), Scalar::highest(to), truncate(value, to));
     let constant = |scalar| Number::constant(value.builder(), scalar);
     // Both bounds are zero or a power of two, so they are exact in any float.
     let bounded = constant(lowest).or_else(value.le(lowest.float()), fitting);
@@ -71,17 +89,19 @@ fn saturate(value: Reg<'_>, to: Dtype) -> Number<'_> {
     bounded.like(0).or_else(float::is_nan(value), bounded)
 }
 
+/// Gives an f32 for bf16, which is exact but for a last bit like that of [`to_odd`].
 fn wide_to_float(value: Wide<'_>, signed: bool, to: Dtype) -> Reg<'_> {
     let negative = value.is_negative(signed);
     let value = value.negated_if(negative);
     let magnitude = if to == Dtype::F64 {
         value.high.convert(to) * TWO_TO_32 + value.low.convert(to)
     } else {
-        // The top 32 bits, with the last one set if any below it was, round as the whole number would.
-        let spare = value.high.unary(Unary::LeadingZeros);
-        let dropped = spare.like(32) - spare;
-        let inexact = (value.low << (spare & 31)).differs(0) & dropped.differs(0);
-        (value.shr(dropped, false).low | inexact.word()).convert(to) * ((dropped + 127) << 23).bitcast(to)
+        // The top bits, with the last one set if any below it was, round as the whole number would.
+        let kept: u32 = if to == Dtype::F32 { 32 } else { 24 };
+        let dropped = (value.low.like(64) - value.count_bits(Unary::LeadingZeros)).max(kept) - kept;
+        let inexact = value.count_bits(Unary::TrailingZeros).lt(dropped);
+        let top = (value.shr(dropped, false).low | inexact.word()).convert(Dtype::F32);
+        top * ((dropped + 127) << 23).bitcast(Dtype::F32)
     };
     magnitude.unless(negative, -magnitude)
 }

@@ -2,7 +2,6 @@
 
 mod cast;
 mod float;
-mod float64;
 mod wide;
 
 use crate::dtype::Dtype;
@@ -125,6 +124,12 @@ impl<'b> Number<'b> {
     pub fn unary(self, op: Unary) -> Self {
         let (dtype, a) = (self.dtype, self.low);
         match op {
+            _ if dtype.is_float()
+                && !is_half(dtype)
+                && let Some(known) = a.known() =>
+            {
+                a.builder().constant(known.unary(op)).into()
+            }
             Unary::Neg if is_half(dtype) => self.wrapped(a ^ 0x8000),
             Unary::Abs if is_half(dtype) => self.wrapped(a & 0x7fff),
             Unary::IsNan if is_half(dtype) => self.cast(Dtype::F32).unary(op),
@@ -148,6 +153,11 @@ impl<'b> Number<'b> {
         }
     }
 
+    pub fn mul_add(self, factor: Self, addend: Self) -> Self {
+        let [a, b, c] = [self, factor, addend].map(|operand| operand.cast(self.dtype.accumulator()).low);
+        Self::from(float::mul_add(a, b, c)).cast(self.dtype)
+    }
+
     pub fn binary(self, op: Binary, other: Self) -> Self {
         let (dtype, a, b) = (self.dtype, self.low, other.low);
         if is_half(dtype) {
@@ -155,7 +165,10 @@ impl<'b> Number<'b> {
             return if op.is_comparison() { result } else { result.cast(dtype) };
         }
         match op {
-            _ if dtype.is_float() => float::binary(op, a, b).into(),
+            _ if dtype.is_float() => match a.known().zip(b.known()) {
+                Some((x, y)) => a.builder().constant(x.binary(op, y)).into(),
+                None => float::binary(op, a, b).into(),
+            },
             _ if dtype == Dtype::Bool => logic(op, a, b).into(),
             _ if is_wide(dtype) => wide::binary(op, self, other),
             _ if op.is_comparison() => a.binary(op, b).into(),

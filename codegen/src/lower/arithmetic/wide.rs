@@ -47,7 +47,7 @@ impl<'b> Wide<'b> {
         Self { low, high: number.high.unwrap_or_else(extension) }
     }
 
-    fn small(low: Reg<'b>) -> Self {
+    pub fn small(low: Reg<'b>) -> Self {
         Self { low, high: low.like(0) }
     }
 
@@ -76,7 +76,7 @@ impl<'b> Wide<'b> {
         Self::small(self.low.like(0)).sub(self).or_else(condition, self)
     }
 
-    fn add(self, other: Self) -> Self {
+    pub fn add(self, other: Self) -> Self {
         let low = self.low + other.low;
         Self { low, high: self.high + other.high + low.lt(self.low).word() }
     }
@@ -85,7 +85,7 @@ impl<'b> Wide<'b> {
         Self { low: self.low - other.low, high: self.high - other.high - self.low.lt(other.low).word() }
     }
 
-    fn mul(self, other: Self) -> Self {
+    pub fn mul(self, other: Self) -> Self {
         let ([a0, a1], [b0, b1]) = (halves(self.low), halves(other.low));
         let middle = a1 * b0 + ((a0 * b0) >> 16);
         let carried = a1 * b1 + (middle >> 16) + ((a0 * b1 + (middle & 0xffff)) >> 16);
@@ -93,7 +93,7 @@ impl<'b> Wide<'b> {
     }
 
     /// `count` is below 64.
-    fn shl(self, count: Reg<'b>) -> Self {
+    pub fn shl(self, count: Reg<'b>) -> Self {
         let within = count & 31;
         let low = self.low << within;
         // Two shifts, because one of 32 is not defined.

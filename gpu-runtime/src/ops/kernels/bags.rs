@@ -1,6 +1,5 @@
 //! Kernels that gather rows and pool them.
 
-use super::monoids::divided;
 use crate::kernel;
 use crate::launch::Definition;
 use crate::ops::Reduction;
@@ -21,7 +20,7 @@ macro_rules! bags {
                     let (value, present) = (table[(indices[k], d)], indices[k] != NO_INDEX);
                     $map
                 });
-                out[(b, d)] = $finish as U;
+                out[(b, d)] = ($finish) as U;
             }
         }
     )+};
@@ -30,7 +29,7 @@ macro_rules! bags {
 bags! {
     bag_sum<Number>() = sum(value as U::Acc) => total;
     bag_weighted_sum<Number>(weights) = sum(if present { weights[k] as U::Acc } else { 0 as U::Acc } * value as U::Acc) => total;
-    bag_mean<Float>() = sum((value as U::Acc, present as u32)) => divided(total.0, total.1);
+    bag_mean<Float>() = sum((value as U::Acc, present as u32)) => total.0 / total.1 as U::Acc;
     bag_min<Number>() = min(if present { value as U } else { U::MAX }) => total;
     bag_max<Number>() = max(if present { value as U } else { U::MIN }) => total;
 }

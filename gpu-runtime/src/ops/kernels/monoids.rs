@@ -23,28 +23,82 @@ pub fn logarithm<A: Float>(total: Exponentials<A>) -> A {
     total.max + total.sum.max(1.0).ln()
 }
 
-/// `total / count`, where `total` is not negative if `count` is 0. WGSL leaves a division by zero to the driver.
+/// A power of two so large that its square is out of range: 2^600 for an f64, and 2^80 for an f32.
 #[device]
-pub fn divided<A: Float>(total: A, count: u32) -> A {
-    let by_zero = if total > 0.0 { A::INFINITY } else { A::NAN };
-    if count == 0 { by_zero } else { total / count as A }
+fn magnifier<A: Float>() -> A {
+    let (root, single) = (1.2676506002282294e30 as A, 1.2089258196146292e24 as A);
+    let double = root * root * root * root * root * root;
+    if double.is_finite() { double } else { single }
 }
 
-/// A mean, and the sum of the squared distances from it.
+/// The square of `x` when it is made small, as it is, and when it is made large. Whatever the range of the items,
+/// one of the three sums neither overflows nor underflows.
+#[device]
+pub fn scaled_squares<A: Float>(x: A) -> [A; 3] {
+    let (small, large) = (x * magnifier::<A>().recip(), x * magnifier::<A>());
+    [small * small, x * x, large * large]
+}
+
+/// The root of a sum of [`scaled_squares`].
+#[device]
+pub fn length<A: Float>(squares: [A; 3]) -> A {
+    let scale = magnifier::<A>();
+    let (total, unit) = if !squares[1].is_finite() {
+        (squares[0], scale)
+    } else if squares[1] < scale.recip() {
+        (squares[2], scale.recip())
+    } else {
+        (squares[1], 1.0)
+    };
+    total.sqrt() * unit
+}
+
+/// What a spread is scaled by. Its square covers any count, and the digits of any type.
+#[device]
+const SPREAD_SCALE: u32 = 1 << 31;
+
+/// The mean of a quarter of each item, whose differences cannot overflow, and the sum of the squared distances from it.
 #[device]
 pub struct Moments<A: Float> {
     pub count: u32,
-    pub mean: A,
-    pub squares: A,
+    /// One of the items. The mean is kept as an offset from it, so a large one costs no digits.
+    pub origin: A,
+    pub offset: A,
+    /// With the distances made small, and made large.
+    pub squares: [A; 2],
 }
 
-/// The pairwise update of Chan, Golub and LeVeque, which does not cancel when the mean is large.
-#[monoid(commutative, identity = Moments { count: 0, mean: 0.0, squares: 0.0 })]
+#[device]
+pub fn moments<A: Float>(x: A) -> Moments<A> {
+    let spread = if x.is_finite() { 0.0 } else { A::NAN };
+    Moments { count: 1, origin: x * 0.25, offset: 0.0, squares: [spread; 2] }
+}
+
+/// The pairwise update of Chan, Golub and LeVeque.
+#[monoid(commutative, identity = Moments { count: 0, origin: 0.0, offset: 0.0, squares: [0.0; 2] })]
 pub fn add_moments<A: Float>(a: Moments<A>, b: Moments<A>) -> Moments<A> {
     let count = a.count + b.count;
-    let distance = b.mean - a.mean;
-    let step = if a.count == 0 { distance } else { distance * (b.count as A / count as A) };
-    Moments { count, mean: a.mean + step, squares: a.squares + b.squares + step * a.count as A * distance }
+    let (origin, offset) = if a.count == 0 { (b.origin, b.offset) } else { (a.origin, a.offset) };
+    let distance = if b.count == 0 { 0.0 } else { (b.origin - origin) + (b.offset - offset) };
+    let share = (b.count as A).native_div(count.max(1) as A);
+    let (small, large) = (distance / SPREAD_SCALE as A, distance * SPREAD_SCALE as A);
+    let weight = share * a.count as A;
+    let squares = [
+        a.squares[0] + b.squares[0] + small * weight * small,
+        a.squares[1] + b.squares[1] + large * weight * large,
+    ];
+    Moments { count, origin, offset: offset + distance * share, squares }
+}
+
+#[device]
+pub fn variance<A: Float>(total: Moments<A>, divisor: u32) -> A {
+    let scale = SPREAD_SCALE as A;
+    let (squares, unit) = if total.squares[1].is_finite() {
+        (total.squares[1], 4.0 / scale)
+    } else {
+        (total.squares[0], 4.0 * scale)
+    };
+    squares / divisor as A * (unit * unit)
 }
 
 /// An extreme, and where it is.

@@ -1,6 +1,8 @@
 //! Each [`Reduction`], along an axis and along segments.
 
-use super::monoids::{Exponentials, Moments, add_exponentials, add_moments, divided, logarithm};
+use super::monoids::{
+    Exponentials, add_exponentials, add_moments, length, logarithm, moments, scaled_squares, variance,
+};
 use crate::kernel;
 use crate::launch::Definition;
 use crate::ops::Reduction;
@@ -22,7 +24,7 @@ macro_rules! reductions {
                         let value = x[(r, k)];
                         $map
                     });
-                    out[r] = $finish as U;
+                    out[r] = ($finish) as U;
                 }
             }
 
@@ -61,13 +63,12 @@ reductions! {
     Or: reduce_or, segment_or<Bits> = or(value as U) => total;
     All: reduce_all, segment_all<Element> = and(value as bool) => total;
     Any: reduce_any, segment_any<Element> = or(value as bool) => total;
-    Mean: reduce_mean, segment_mean<Float> = sum(value as U::Acc) => divided(total, count);
+    Mean: reduce_mean, segment_mean<Float> = sum(value as U::Acc) => total / count as U::Acc;
     L1: reduce_l1, segment_l1<Number> = sum((value as U::Acc).abs()) => total;
-    L2: reduce_l2, segment_l2<Float> = sum(value as U::Acc * value as U::Acc) => total.sqrt();
+    L2: reduce_l2, segment_l2<Float> = sum(scaled_squares(value as U::Acc)) => length(total);
     SumOfSquares: reduce_squares, segment_squares<Number> = sum(value as U::Acc * value as U::Acc) => total;
     LogSumExp: reduce_log_sum_exp, segment_log_sum_exp<Float> =
         add_exponentials(Exponentials { max: value as U::Acc, sum: 1.0 }) => logarithm(total);
     Variance: reduce_variance, segment_variance<Float> =
-        add_moments(Moments { count: 1, mean: value as U::Acc, squares: 0.0 })
-            => divided(total.squares, count - count.min(correction));
+        add_moments(moments(value as U::Acc)) => variance(total, count - count.min(correction));
 }

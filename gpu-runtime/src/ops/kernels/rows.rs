@@ -1,21 +1,15 @@
 //! Kernels that write a whole row or run from what is along it.
 
 use super::monoids::{Exponentials, add_exponentials, logarithm};
+use crate::kernel;
 use crate::launch::Definition;
 use crate::ops::Reduction;
-use crate::{device, kernel};
-
-/// What scales a softmax. The NaN is spelt out because, in a row of one, drivers fold `x - high` to 0.
-#[device]
-fn normaliser<A: Float>(high: A, total: A) -> A {
-    if high.is_finite() { 1.0 / total } else { A::NAN }
-}
 
 #[kernel]
 pub fn softmax<T: Float, U: Float>(x: In<T, (R, K)>, out: Out<U, (R, K)>) {
     for r in grid(R) {
         let high = reduce(max, K, |k| x[(r, k)] as U::Acc);
-        let scale = normaliser(high, reduce(sum, K, |k| (x[(r, k)] as U::Acc - high).exp()));
+        let scale = reduce(sum, K, |k| (x[(r, k)] as U::Acc - high).exp()).recip();
         for k in grid(K) {
             out[(r, k)] = ((x[(r, k)] as U::Acc - high).exp() * scale) as U;
         }
@@ -26,7 +20,7 @@ pub fn softmax<T: Float, U: Float>(x: In<T, (R, K)>, out: Out<U, (R, K)>) {
 pub fn segment_softmax<T: Float>(x: In<T, (O, K, I)>, segments: Segments<S, K>, out: Out<T, (O, K, I)>) {
     for (o, s, i) in grid(O, S, I) {
         let high = reduce(max, segments[s], |k| x[(o, k, i)] as T::Acc);
-        let scale = normaliser(high, reduce(sum, segments[s], |k| (x[(o, k, i)] as T::Acc - high).exp()));
+        let scale = reduce(sum, segments[s], |k| (x[(o, k, i)] as T::Acc - high).exp()).recip();
         for k in segments[s] {
             out[(o, k, i)] = ((x[(o, k, i)] as T::Acc - high).exp() * scale) as T;
         }

@@ -98,7 +98,7 @@ impl Evaluator<'_> {
         let &Tree::Leaf(first) = first else { unreachable!("it has a scalar type") };
         if !from_bits {
             self.not_constant();
-            return self.scalar_method(name, first, &arguments[1..]).map(Tree::Leaf);
+            return self.method(name, first, &arguments[1..]);
         }
         self.expect_count(1, arguments.len(), name)?;
         self.at(name.span());

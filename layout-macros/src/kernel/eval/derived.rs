@@ -44,50 +44,47 @@ pub fn method(name: &Ident, on_float: bool) -> Option<ItemFn> {
             if x.fract().abs() == 0.5 { 2.0 * (x * 0.5).round() } else { x.round() }
         }),
         ("recip", _) => define!(<T: Float>(x: T) -> T { 1.0 / x }),
-        ("mul_add", _) => define!(<T: Float>(x: T, a: T, b: T) -> T {
-            (x as T::Acc * a as T::Acc + b as T::Acc) as T
-        }),
         ("powi", _) => define!(<T: Float>(x: T, n: i32) -> T {
             // The sign is taken from `n` itself, whose last bit a float may lose.
             let size = (x.abs() as T::Acc).powf(n as T::Acc) as T;
             if x.is_sign_negative() & (n & 1 == 1) { -size } else { size }
         }),
-        ("exp2", _) => define!(<T: Float>(x: T) -> T { (2.0 as T).powf(x) }),
-        ("exp_m1", _) => define!(<T: Float>(x: T) -> T {
-            let half = (x as T::Acc * 0.5).tanh();
-            (if x.abs() < 1.0 { 2.0 * half / (1.0 - half) } else { (x as T::Acc).exp() - 1.0 }) as T
-        }),
-        ("ln_1p", _) => define!(<T: Float>(x: T) -> T {
-            // 2 atanh(z), as a series where `1 + x` would lose the digits of x.
-            let z = x as T::Acc / (x as T::Acc + 2.0);
-            let mut series = 0.0 as T::Acc;
-            for term in (0..8).rev() {
-                series = series * z * z + 2.0 / (2 * term + 1) as T::Acc;
-            }
-            (if x.abs() < 0.2 { z * series } else { (x as T::Acc + 1.0).ln() }) as T
-        }),
-        ("log2", _) => define!(<T: Float>(x: T) -> T { ((x as T::Acc).ln() / <T::Acc>::LN_2) as T }),
-        ("log10", _) => define!(<T: Float>(x: T) -> T { ((x as T::Acc).ln() / <T::Acc>::LN_10) as T }),
         ("log", _) => {
             define!(<T: Float>(x: T, base: T) -> T { ((x as T::Acc).ln() / (base as T::Acc).ln()) as T })
         }
-        ("cbrt", _) => {
-            define!(<T: Float>(x: T) -> T { ((x.abs() as T::Acc).powf(1.0 / 3.0) as T).copysign(x) })
-        }
-        ("hypot", _) => define!(<T: Float>(x: T, y: T) -> T {
-            let high = x.abs().maximum(y.abs()) as T::Acc;
-            let ratio = x.abs().minimum(y.abs()) as T::Acc / high;
-            let length = (high * (1.0 + ratio * ratio).sqrt()) as T;
-            if x.is_infinite() | y.is_infinite() { T::INFINITY } else if high == 0.0 { 0.0 } else { length }
-        }),
         ("tan", _) => define!(<T: Float>(x: T) -> T { ((x as T::Acc).sin() / (x as T::Acc).cos()) as T }),
-        ("cosh", _) => define!(<T: Float>(x: T) -> T {
-            let root = (x.abs() as T::Acc * 0.5).exp();
-            (0.5 * root * root + 0.5 / root / root) as T
+        ("atan", _) => define!(<T: Float>(x: T) -> T { x.atan2(1.0) }),
+        ("asin", _) => define!(<T: Float>(x: T) -> T {
+            let x = x as T::Acc;
+            x.atan2(((1.0 - x) * (1.0 + x)).sqrt()) as T
         }),
-        ("sinh", _) => define!(<T: Float>(x: T) -> T { ((x as T::Acc).tanh() * (x as T::Acc).cosh()) as T }),
-        ("to_radians", _) => define!(<T: Float>(x: T) -> T { (x as T::Acc * (<T::Acc>::PI / 180.0)) as T }),
-        ("to_degrees", _) => define!(<T: Float>(x: T) -> T { (x as T::Acc * (180.0 / <T::Acc>::PI)) as T }),
+        ("acos", _) => define!(<T: Float>(x: T) -> T {
+            let x = x as T::Acc;
+            ((1.0 - x) * (1.0 + x)).sqrt().atan2(x) as T
+        }),
+        // Far out, these two are ln(2x) to the last place, and the square would overflow.
+        ("asinh", _) => define!(<T: Float>(x: T) -> T {
+            let size = x.abs() as T::Acc;
+            let near = size + size * size / (1.0 + (1.0 + size * size).sqrt());
+            let (excess, more) = if size > 1e17 { (size, <T::Acc>::LN_2) } else { (near, 0.0) };
+            ((excess.ln_1p() + more) as T).copysign(x)
+        }),
+        ("acosh", _) => define!(<T: Float>(x: T) -> T {
+            let over = x as T::Acc - 1.0;
+            let near = over + (over * (over + 2.0)).sqrt();
+            let (excess, more) = if over > 1e17 { (over, <T::Acc>::LN_2) } else { (near, 0.0) };
+            if over < 0.0 { T::NAN } else { (excess.ln_1p() + more) as T }
+        }),
+        ("atanh", _) => define!(<T: Float>(x: T) -> T {
+            let size = x.abs() as T::Acc;
+            if size > 1.0 { T::NAN } else { ((0.5 * (2.0 * size / (1.0 - size)).ln_1p()) as T).copysign(x) }
+        }),
+        ("to_radians", _) => define!(<T: Float>(x: T) -> T { (x as T::Acc * 0.017453292519943295) as T }),
+        ("to_degrees", _) => define!(<T: Float>(x: T) -> T { (x as T::Acc * 57.29577951308232) as T }),
+        ("native_recip", _) => define!(<T: Float>(x: T) -> T { (1 as T).native_div(x) }),
+        ("native_powf", _) => define!(<T: Float>(x: T, y: T) -> T {
+            (y as T::Acc * (x as T::Acc).native_log2()).native_exp2() as T
+        }),
 
         ("pow", _) => define!(<T: Integer>(x: T, n: u32) -> T {
             let (mut product, mut square) = (1 as T, x);

@@ -2,7 +2,7 @@
 
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::{Bound, Op, Type};
-use cosize_codegen::scalar::{Binary, Unary};
+use cosize_codegen::scalar::{Binary, Native, Unary};
 use proc_macro2::Ident;
 use syn::ExprMethodCall;
 
@@ -10,7 +10,7 @@ use super::call::Argument;
 use super::{Binding, Evaluator, Hosting, Val, derived};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Kind, Need, Ty};
-use crate::kernel::report::Outcome;
+use crate::kernel::report::{Outcome, all};
 use crate::kernel::tree::{Shape, Tree};
 
 const ANY: Need = Need::Meets(Bound::Element);
@@ -29,11 +29,29 @@ fn unary(name: &str) -> Option<(Unary, Need)> {
         "ceil" => (Unary::Ceil, FLOAT),
         "trunc" => (Unary::Trunc, FLOAT),
         "sqrt" => (Unary::Sqrt, FLOAT),
+        "cbrt" => (Unary::Cbrt, FLOAT),
         "exp" => (Unary::Exp, FLOAT),
+        "exp2" => (Unary::Exp2, FLOAT),
+        "exp_m1" => (Unary::ExpM1, FLOAT),
         "ln" => (Unary::Ln, FLOAT),
-        "tanh" => (Unary::Tanh, FLOAT),
+        "ln_1p" => (Unary::Ln1p, FLOAT),
+        "log2" => (Unary::Log2, FLOAT),
+        "log10" => (Unary::Log10, FLOAT),
         "sin" => (Unary::Sin, FLOAT),
         "cos" => (Unary::Cos, FLOAT),
+        "sinh" => (Unary::Sinh, FLOAT),
+        "cosh" => (Unary::Cosh, FLOAT),
+        "tanh" => (Unary::Tanh, FLOAT),
+        "erf" => (Unary::Erf, FLOAT),
+        "native_sqrt" => (Unary::Native(Native::Sqrt), FLOAT),
+        "native_rsqrt" => (Unary::Native(Native::Rsqrt), FLOAT),
+        "native_exp" => (Unary::Native(Native::Exp), FLOAT),
+        "native_exp2" => (Unary::Native(Native::Exp2), FLOAT),
+        "native_ln" => (Unary::Native(Native::Ln), FLOAT),
+        "native_log2" => (Unary::Native(Native::Log2), FLOAT),
+        "native_sin" => (Unary::Native(Native::Sin), FLOAT),
+        "native_cos" => (Unary::Native(Native::Cos), FLOAT),
+        "native_tanh" => (Unary::Native(Native::Tanh), FLOAT),
         _ => return None,
     })
 }
@@ -45,6 +63,9 @@ fn binary(name: &str) -> Option<(Binary, Need)> {
         "minimum" => (Binary::Minimum, ANY),
         "maximum" => (Binary::Maximum, ANY),
         "powf" => (Binary::Pow, FLOAT),
+        "hypot" => (Binary::Hypot, FLOAT),
+        "atan2" => (Binary::Atan2, FLOAT),
+        "native_div" => (Binary::NativeDiv, FLOAT),
         "wrapping_add" => (Binary::Add, INTEGER),
         "wrapping_sub" => (Binary::Sub, INTEGER),
         "wrapping_mul" => (Binary::Mul, INTEGER),
@@ -73,7 +94,7 @@ impl Evaluator<'_> {
         }
         let (receiver, arguments) = (self.expr(&call.receiver), self.arguments(&call.args));
         match receiver? {
-            Tree::Leaf(receiver) => self.scalar_method(&call.method, receiver, &arguments?).map(Tree::Leaf),
+            Tree::Leaf(receiver) => self.method(&call.method, receiver, &arguments?),
             Tree::Group(Shape::Array, parts) if call.method == "len" && call.args.is_empty() => {
                 self.restrict(Hosting::ConstantsOnly);
                 Ok(Tree::Leaf(self.graph.literal(parts.len() as u32)))
@@ -90,6 +111,17 @@ impl Evaluator<'_> {
         }
     }
 
+    /// A method of a scalar.
+    pub(super) fn method(&mut self, name: &Ident, receiver: Node, arguments: &[Argument]) -> Outcome<Val> {
+        if name != "sin_cos" {
+            return self.scalar_method(name, receiver, arguments).map(Tree::Leaf);
+        }
+        self.expect_count(0, arguments.len(), name)?;
+        self.need(self.graph.ty(receiver), FLOAT, "`sin_cos`", name.span())?;
+        let parts = ["sin", "cos"].map(|part| self.method(&Ident::new(part, name.span()), receiver, &[]));
+        Ok(Tree::Group(Shape::Tuple, all(parts)?.into()))
+    }
+
     pub(super) fn scalar_method(
         &mut self,
         ident: &Ident,
@@ -101,7 +133,7 @@ impl Evaluator<'_> {
             Ty::Known(known) => self.graph.kernel.meets(known, Bound::Float),
             Ty::Open(_) => self.graph.types.kind(ty) == Some(Kind::FloatLiteral),
         };
-        let unstable = matches!(&*name, "minimum" | "maximum");
+        let unstable = matches!(&*name, "minimum" | "maximum" | "erf") || name.starts_with("native_");
         if unstable
             || matches!(ty, Ty::Open(_))
             || (name == "is_nan" && !is_float)
@@ -141,9 +173,18 @@ impl Evaluator<'_> {
                     if name == "pow" { (INTEGER, Ty::U32) } else { (FLOAT, Ty::of(Dtype::I32)) };
                 let exponent = self.only_argument(ident, arguments, exponent)?;
                 self.need(ty, need, what, span)?;
-                if let Some(exponent) = self.decide(exponent, span) {
+                // Many products of floats lose digits, and a negative power may overflow on the way.
+                let by_products = |exponent: &i128| name == "pow" || (0..64).contains(exponent);
+                if let Some(exponent) = self.decide(exponent, span).filter(by_products) {
                     return Ok(self.power(receiver, exponent, ident));
                 }
+            }
+            "mul_add" => {
+                self.expect_count(2, arguments.len(), ident)?;
+                let factor = self.only_argument(ident, &arguments[..1], ty)?;
+                let addend = self.only_argument(ident, &arguments[1..], ty)?;
+                self.need(ty, FLOAT, what, span)?;
+                return Ok(self.graph.node(Op::MulAdd([receiver, factor, addend]), ty));
             }
             "div_ceil" | "is_power_of_two" => self.need(ty, Need::Unsigned, what, span)?,
             "signum" => self.need(ty, Need::Signed, what, span)?,
@@ -166,17 +207,15 @@ impl Evaluator<'_> {
         let wide = self.accumulator(ty, name.span().into());
         let mut square = self.graph.convert(base, wide);
         let mut product = None;
-        for bit in 0..i128::BITS - exponent.abs().leading_zeros() {
-            if exponent.abs() >> bit & 1 == 1 {
+        for bit in 0..i128::BITS - exponent.leading_zeros() {
+            if exponent >> bit & 1 == 1 {
                 product =
                     Some(product.map_or(square, |product| self.graph.binary(Binary::Mul, product, square)));
             }
             square = self.graph.binary(Binary::Mul, square, square);
         }
-        let one = self.graph.integer(1, wide);
-        let product = product.unwrap_or(one);
-        let result = if exponent < 0 { self.graph.binary(Binary::Div, one, product) } else { product };
-        self.graph.convert(result, ty)
+        let product = product.unwrap_or_else(|| self.graph.integer(1, wide));
+        self.graph.convert(product, ty)
     }
 
     /// `abs_diff` and `unsigned_abs`, whose results have the unsigned type of the same size.

@@ -47,10 +47,8 @@ fn identical(found: f32, expected: f32) -> bool {
     found.to_bits() == expected.to_bits() || (found.is_nan() && expected.is_nan())
 }
 
-/// WGSL's elementary functions are good to about 2^-11 at worst; most drivers do much better.
 fn close(found: f32, expected: f32) -> bool {
-    identical(found, expected)
-        || (expected.is_finite() && (found - expected).abs() <= 2e-5 * expected.abs().max(0.1))
+    identical(found, expected) || (expected.is_finite() && (found - expected).abs() <= 1e-5 * expected.abs())
 }
 
 agree!(exact_float_methods, f32 => f32,
@@ -74,7 +72,8 @@ agree!(rounded_float_methods, f32 => f32, [0.001, 0.15, -0.75, 1.0, 2.0, -3.0, 7
         a / b, a.recip(), a.abs().sqrt(), a.cbrt(), a.hypot(b), a.mul_add(b, 0.5), a.exp(), a.exp2(), a.exp_m1() / a,
         a.abs().ln(), a.abs().ln_1p() / a, a.abs().log2(), a.abs().log10(), a.abs().log(3.0), a.abs().powf(b), a.powi(0),
         a.powi(5), a.powi(-2), a.powi(b as i32), a.sin(), a.cos(), a.tan(), a.tanh(), a.sinh(), a.cosh(),
-        a.to_radians(), a.to_degrees(),
+        (a / 8.0).asin(), (a / 8.0).acos(), a.atan(), a.atan2(b), a.asinh(), (a.abs() + 2.0).acosh(), (a / 8.0).atanh(),
+        a.sin_cos().0, f32::sin_cos(a).1, a.to_radians(), a.to_degrees(),
     ]
 );
 
