@@ -23,8 +23,9 @@ pub struct Target {
     pub subgroups: Option<(u32, u32)>,
     /// Whether f32 has a native atomic add.
     pub float_atomics: bool,
-    /// Whether the driver is known to compile `fma` to one fused instruction, and never to take it apart.
-    pub exact_fma: bool,
+    /// Whether the driver is known to do more than WGSL promises: `fma` is one fused instruction that it never takes
+    /// apart, and `pack2x16float` rounds to the nearest, ties to even.
+    pub exact_floats: bool,
     /// Whether f64 may be used.
     pub f64: bool,
     /// Whether the WGSL is for a browser, which wants a directive for subgroups that naga refuses.
@@ -44,7 +45,7 @@ impl Target {
         workgroups_per_axis: 65_535,
         subgroups: None,
         float_atomics: false,
-        exact_fma: false,
+        exact_floats: false,
         f64: false,
         browser: false,
     };
@@ -74,7 +75,7 @@ impl Target {
             threads: 1024,
             subgroups: Some((subgroup_size, subgroup_size)),
             float_atomics: true,
-            exact_fma: true,
+            exact_floats: true,
             f64: true,
             ..Self::PORTABLE
         }

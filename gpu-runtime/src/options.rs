@@ -127,7 +127,7 @@ pub(crate) fn target(device: &wgpu::Device) -> Target {
             .contains(Features::SUBGROUP)
             .then_some((info.subgroup_min_size, info.subgroup_max_size)),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
-        exact_fma: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
+        exact_floats: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
         f64: features.contains(Features::SHADER_F64),
         browser: info.backend == wgpu::Backend::BrowserWebGpu,
     }

@@ -52,7 +52,7 @@ struct State {
     homes: Vec<(usize, u32)>,
     known: FxHashMap<(Expr, Dtype), Id<Register>>,
     line: u32,
-    exact_fma: bool,
+    exact_floats: bool,
 }
 
 impl State {
@@ -84,18 +84,18 @@ impl State {
 }
 
 impl Builder {
-    /// For a target with or without [`exact_fma`](crate::target::Target::exact_fma).
-    pub fn new(exact_fma: bool) -> Self {
-        Self(RefCell::new(State { exact_fma, ..State::default() }))
+    /// For a target with or without [`exact_floats`](crate::target::Target::exact_floats).
+    pub fn new(exact_floats: bool) -> Self {
+        Self(RefCell::new(State { exact_floats, ..State::default() }))
     }
 
-    pub(super) fn has_exact_fma(&self) -> bool {
-        self.0.borrow().exact_fma
+    pub fn has_exact_floats(&self) -> bool {
+        self.0.borrow().exact_floats
     }
 
     /// Whether [`Expr::Fma`] rounds once. WGSL leaves that open, so unless the target says, the shader tries one.
     pub fn fuses(&self, dtype: Dtype) -> Reg<'_> {
-        if self.has_exact_fma() {
+        if self.has_exact_floats() {
             return self.constant(true);
         }
         // The square of 1 + step has one bit too many.

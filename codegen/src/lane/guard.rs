@@ -36,10 +36,10 @@ impl Sight {
                 _ if dtype == Dtype::Bool => sight.mask = true,
                 Expr::Constant(value) => sight.mask |= !dtype.is_float() && value.bits() == 0,
                 Expr::Select { then, otherwise, .. } => pending.extend([then, otherwise]),
-                Expr::Bitcast(a)
-                | Expr::Convert(a)
-                | Expr::UnpackHalf(a)
-                | Expr::Unary(Unary::Neg | Unary::Abs, a) => pending.push(a),
+                Expr::Bitcast(a) | Expr::Convert(a) | Expr::Unary(Unary::Neg | Unary::Abs, a) => {
+                    pending.push(a)
+                }
+                Expr::UnpackHalf(a, 0) => pending.push(a),
                 Expr::Binary(Binary::Xor | Binary::And, a, bits) if is_constant(bits) => pending.push(a),
                 _ if dtype.is_float() => sight.note(id, expr),
                 _ => sight.parts.push(id),
@@ -117,11 +117,11 @@ pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
     let [left, right] = [a, b].map(Sight::of);
     let (hides, meet) = match op {
         Binary::Add | Binary::Sub => {
-            let hides = [left.joins_sum(), right.joins_sum()];
-            if let Some(fused) = fused(op, [a, b], hides) {
-                return fused;
+            let (hides, meet) = ([left.joins_sum(), right.joins_sum()], left.meets(&right));
+            if a.builder().has_exact_floats() && (meet || hides.contains(&true)) {
+                return as_fma(op, a, b);
             }
-            (hides, left.meets(&right))
+            (hides, meet)
         }
         // Nothing is gained by multiplying out a square.
         Binary::Mul if a == b => ([left.product || left.native; 2], false),
@@ -136,18 +136,15 @@ pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
     x.accumulate(op, hidden_if(y, hides == [true; 2] && op != Binary::Mul))
 }
 
-/// A product added to an earlier sum needs no guard as an `fma` that the driver leaves whole.
-fn fused<'b>(op: Binary, [a, b]: [Reg<'b>; 2], are_sums: [bool; 2]) -> Option<Reg<'b>> {
-    let builder = Some(a.builder()).filter(|builder| builder.has_exact_fma())?;
+/// A sum or a difference as an `fma`, which needs no guard where the driver leaves it whole.
+fn as_fma<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
+    let reg = |id| Reg::new(a.builder(), id);
+    let sign = if op == Binary::Sub { -1.0 } else { 1.0 };
     let signed = |value: Reg<'b>| if op == Binary::Sub { -value } else { value };
-    match (a.expr(), b.expr(), are_sums) {
-        (_, Expr::Binary(Binary::Mul, x, y), [true, _]) => {
-            Some(signed(Reg::new(builder, x)).fma(Reg::new(builder, y), a))
-        }
-        (Expr::Binary(Binary::Mul, x, y), _, [_, true]) => {
-            Some(Reg::new(builder, x).fma(Reg::new(builder, y), signed(b)))
-        }
-        _ => None,
+    match (a.expr(), b.expr()) {
+        (_, Expr::Binary(Binary::Mul, x, y)) if a != b => signed(reg(x)).fma(reg(y), a),
+        (Expr::Binary(Binary::Mul, x, y), _) if a != b => reg(x).fma(reg(y), signed(b)),
+        _ => b.fma(b.like(sign).opaque(), a),
     }
 }
 

@@ -131,7 +131,7 @@ pub enum Expr {
     Binary(Binary, Id<Register>, Id<Register>),
     /// A float product and a sum, which round once where [`Builder::fuses`] holds.
     Fma([Id<Register>; 3]),
-    /// The same float, of which a shader compiler knows nothing.
+    /// The same float or u32, of which a shader compiler knows nothing.
     Opaque(Id<Register>),
     Call(Id<Function>, [Option<Id<Register>>; 3]),
     Parameter,
@@ -143,8 +143,10 @@ pub enum Expr {
     /// To the register's type. A float that does not fit an integer type gives an unspecified value.
     Convert(Id<Register>),
     Bitcast(Id<Register>),
-    /// The f16 in the low half of a u32, as an f32.
-    UnpackHalf(Id<Register>),
+    /// The f16 in the low (0) or high (1) half of a u32, as an f32.
+    UnpackHalf(Id<Register>, u32),
+    /// One or two f32s as the f16s in a u32, the first lowest. Only where [`Builder::has_exact_floats`].
+    PackHalves(Id<Register>, Option<Id<Register>>),
     /// An element, which may be a vector. Where the mask is false, nothing is addressed and the value is unspecified.
     Load {
         cell: Cell,
@@ -241,7 +243,7 @@ impl Expr {
             Self::Unary(_, a)
             | Self::Convert(a)
             | Self::Bitcast(a)
-            | Self::UnpackHalf(a)
+            | Self::UnpackHalf(a, _)
             | Self::Opaque(a)
             | Self::Lane(a, _) => [Some(a), None, None],
             Self::Shuffle { value, .. } | Self::Ballot(value) => [Some(value), None, None],
@@ -250,6 +252,7 @@ impl Expr {
                 [Some(cell.page), Some(cell.index), Some(a)]
             }
             Self::Select { condition, then, otherwise } => [Some(condition), Some(then), Some(otherwise)],
+            Self::PackHalves(low, high) => [Some(low), high, None],
             Self::Fma(operands) => operands.map(Some),
             Self::Call(_, arguments) => arguments,
             _ => [None; 3],

@@ -185,7 +185,11 @@ impl<'b> Reg<'b> {
     }
 
     pub fn unpack_half(self) -> Self {
-        self.builder.pure(Expr::UnpackHalf(self.id), Dtype::F32)
+        self.builder.pure(Expr::UnpackHalf(self.id, 0), Dtype::F32)
+    }
+
+    pub fn pack_half(self) -> Self {
+        self.builder.pure(Expr::PackHalves(self.id, None), Dtype::U32)
     }
 
     /// Rounds up, without overflow.

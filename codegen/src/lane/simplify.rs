@@ -13,7 +13,28 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
             Expr::Bitcast(inner) => return Some(reg(inner).bitcast(dtype)),
             _ => Scalar::from_bits(dtype, known(a)?.bits()),
         },
-        Expr::UnpackHalf(a) => Scalar::from_bits(Dtype::F16, known(a)?.bits()).cast(dtype),
+        Expr::UnpackHalf(a, half) => match (reg(a).expr(), half) {
+            (Expr::Binary(op, word, by), 0)
+                if reg(word).dtype() == Dtype::U32
+                    && let Some(half) = selects_half(op, known(by)) =>
+            {
+                return Some(builder.pure(Expr::UnpackHalf(word, half), dtype));
+            }
+            // A driver may drop a rounding that is undone at once.
+            (Expr::PackHalves(..), _) => {
+                return Some(builder.pure(Expr::UnpackHalf(reg(a).opaque().id(), half), dtype));
+            }
+            _ => Scalar::from_bits(Dtype::F16, known(a)?.bits() >> (16 * half)).cast(dtype),
+        },
+        Expr::PackHalves(a, None) => Scalar::from_bits(dtype, known(a)?.cast(Dtype::F16).bits()),
+        Expr::Binary(Binary::Or, a, b)
+            if let (Expr::PackHalves(low, None), Expr::Binary(Binary::Shl, b, by)) =
+                (reg(a).expr(), reg(b).expr())
+                && let Expr::PackHalves(high, None) = reg(b).expr()
+                && known(by) == Some(16.into()) =>
+        {
+            return Some(builder.pure(Expr::PackHalves(low, Some(high)), dtype));
+        }
         Expr::Unary(op, a) => match reg(a).expr() {
             Expr::Unary(Unary::Not, inner) if op == Unary::Not => return Some(reg(inner)),
             _ => known(a)?.unary(op),
@@ -46,6 +67,15 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
         _ => return None,
     };
     Some(builder.constant(folded))
+}
+
+/// The half of a word that `op` with this constant leaves in the low half.
+fn selects_half(op: Binary, constant: Option<Scalar>) -> Option<u32> {
+    match (op, constant.filter(|constant| constant.dtype() == Dtype::U32)?.bits()) {
+        (Binary::And, 0xffff) => Some(0),
+        (Binary::Shr, 16) => Some(1),
+        _ => None,
+    }
 }
 
 fn is_symmetric(op: Binary) -> bool {

@@ -63,7 +63,8 @@ struct Lowering<'a> {
 
 /// The program for `spec`, whose schedule gives `distribution`.
 pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Program {
-    let (builder, kernel, threads) = (Builder::new(target.exact_fma), &spec.kernel, distribution.threads());
+    let (builder, kernel, threads) =
+        (Builder::new(target.exact_floats), &spec.kernel, distribution.threads());
     let arrays = spec.bindings.iter().map(|binding| {
         builder.array(
             &binding.name,

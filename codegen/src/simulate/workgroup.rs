@@ -267,7 +267,14 @@ impl Workgroup<'_> {
                 .map_or_else(unknown, |holds| get(if holds.bits() == 1 { then } else { otherwise })),
             Expr::Convert(a) => get(a).cast(dtype),
             Expr::Bitcast(a) => get(a).bitcast(dtype),
-            Expr::UnpackHalf(a) => get(a).bitcast(Dtype::F16).cast(dtype),
+            Expr::UnpackHalf(a, half) => {
+                get(a).binary(Binary::Shr, Scalar::from(16 * half).into()).bitcast(Dtype::F16).cast(dtype)
+            }
+            Expr::PackHalves(low, high) => {
+                let half = |register| get(register).cast(Dtype::F16).bitcast(dtype);
+                let shifted = |high| half(high).binary(Binary::Shl, Scalar::from(16).into());
+                high.map_or(half(low), |high| half(low).binary(Binary::Or, shifted(high)))
+            }
             Expr::Lane(vector, lane) => {
                 self.registers[vector.index()][(lane * self.program.threads + thread) as usize]
             }

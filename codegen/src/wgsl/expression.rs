@@ -84,7 +84,16 @@ impl Printer<'_> {
             Expr::Convert(a) => return self.call(dtype.name(), &[a]),
             Expr::Bitcast(a) => return self.call(&format!("bitcast<{dtype}>"), &[a]),
             Expr::Uniform(uniform) => self.uniform(uniform),
-            Expr::UnpackHalf(a) => format!("unpack2x16float({}).x", self.whole(a)),
+            Expr::UnpackHalf(a, half) => {
+                format!("unpack2x16float({}).{}", self.whole(a), ['x', 'y'][half as usize])
+            }
+            Expr::PackHalves(low, high) => {
+                format!(
+                    "pack2x16float(vec2({}, {}))",
+                    self.whole(low),
+                    high.map_or("0f", |high| self.whole(high))
+                )
+            }
             Expr::Load { cell, mask } => {
                 let is_masked = self.program.registers[mask].expr != Expr::Constant(true.into());
                 self.access(Verb::Load, cell, is_masked.then_some(mask), "")
@@ -115,6 +124,7 @@ impl Printer<'_> {
         match self.program.registers[a].dtype {
             // Its bits cannot be read. Each value has a condition of its own, since selects that share one are merged.
             Dtype::F64 => format!("select(f64({zero}), {value}, {zero} != {}u)", a.index() + 1),
+            Dtype::U32 => format!("({} + {zero})", self.operand(a)),
             // A second xor would undo the first.
             _ => format!("bitcast<f32>(bitcast<u32>({value}) + {zero})"),
         }

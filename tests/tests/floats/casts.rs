@@ -21,7 +21,7 @@ fn near_tie(rng: &mut Rng, from: Dtype) -> Value {
     let tie = i128::from((rng.u64(..) | 1 << 63) >> (63 - digits) | 1) * if rng.bool() { 1 } else { -1 };
     let shift = rng.i32(0..=(from.bits() as i32 - digits).max(0));
     let whole = (tie << shift) + rng.i128(-1..=1);
-    let reach = [17, 66, 130, 1023][rng.usize(..4)];
+    let reach = [17, 17, 66, 130, 1023][rng.usize(..5)];
     match from.is_float() {
         true => Value::Float(whole as f64 * two_to(-digits - shift) * two_to(rng.i32(-reach - 8..=reach))),
         false => Value::Int(whole),
@@ -72,6 +72,31 @@ fn every_cast_to_or_from_a_float_rounds_once() -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[test]
+fn half_width_arithmetic_rounds_at_each_step() -> Result<()> {
+    #[kernel]
+    fn steps<T: Float>(x: In<f32, N>, y: Out<T, N>) {
+        for n in grid(N) {
+            let third = (x[n] * 0.333) as T;
+            y[n] = (third * 3.0 + 2048.0) - 2048.0 + third;
+        }
+    }
+    fn check<T: Convert + cosize::Float>(device: &str, gpu: &Gpu) -> Result<()> {
+        let (mut rng, round) = (Rng::with_seed(17), Format::of::<T>().round);
+        let x: Vec<_> = (0..1024).map(|_| Format::draw(&mut rng, 24, -16..=12) as f32).collect();
+        let mut y = Tensor::<T>::zeros(gpu, &[x.len()])?;
+        steps::launch(gpu, &vector(gpu, &x), &mut y)?;
+        for (x, found) in x.into_iter().zip(y.to_vec()?) {
+            let third = round((x * 0.333).into());
+            let expected = round(round(round(round(third * 3.0) + 2048.0) - 2048.0) + third);
+            assert_eq!(found.value().float(), expected, "{device}: {x} in {}", T::DTYPE);
+        }
+        Ok(())
+    }
+    devices()
+        .try_for_each(|(device, gpu)| check::<f16>(device, &gpu).and_then(|()| check::<bf16>(device, &gpu)))
 }
 
 #[test]

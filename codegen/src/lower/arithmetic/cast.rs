@@ -48,6 +48,9 @@ fn to_odd(value: Reg<'_>) -> Reg<'_> {
 
 /// Rounds to the nearest f16, ties to even. WGSL leaves the rounding of its own conversions to the driver.
 fn round_to_f16(value: Reg<'_>) -> Reg<'_> {
+    if value.builder().has_exact_floats() {
+        return value.pack_half();
+    }
     let magnitude = value.word() & 0x7fff_ffff;
     let exponent = magnitude >> 23;
     // Below 2^-14 the result has no hidden bit, and loses one more bit for each step down.
