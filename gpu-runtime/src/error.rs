@@ -43,14 +43,14 @@ pub enum Error {
         reason: PlanError,
     },
     /// A launch that this data came from met an index outside its axis.
-    #[error("kernel `{kernel}`: index {index} is out of range for extent {extent}, in `{argument}`")]
+    #[error("kernel `{kernel}`: {} is out of range for extent {extent}, in `{argument}`", bad_index(*index))]
     #[non_exhaustive]
     IndexOutOfRange {
         /// The kernel's name.
         kernel: String,
-        /// The argument that held the index, or the tensor that a computed index was applied to.
+        /// The argument that held the index, or the tensor or array that a computed index was applied to.
         argument: String,
-        /// One of the bad indices.
+        /// One of the bad indices. `i64::MAX` stands for a subscript that overflowed, where no value would explain it.
         index: i128,
         /// The extent of the axis.
         extent: u64,
@@ -162,3 +162,10 @@ macro_rules! require {
 }
 
 pub(crate) use {invalid, require};
+
+fn bad_index(index: i128) -> String {
+    match index {
+        cosize_codegen::call::BadIndex::OVERFLOW => "an index that overflows its type".into(),
+        _ => format!("index {index}"),
+    }
+}

@@ -9,12 +9,13 @@ use cosize_layout::OneToOne;
 impl Call {
     /// Binds the arguments to a kernel that has been checked.
     pub fn new(kernel: &Kernel, signature: &Signature) -> Result<Self, CallError> {
-        let kernel = specialise(kernel, signature)?;
+        let mut kernel = specialise(kernel, signature)?;
         let extents = unify_extents(&kernel, signature)?;
         let arguments = || kernel.params.iter().map(|(_, param)| param).zip(&signature.arguments);
         let operands = arguments().map(|(param, argument)| operand(param, argument, signature));
         let operands = operands.collect::<Result<_, _>>()?;
         check_outputs(&arguments().collect::<Vec<_>>())?;
+        super::subscripts::spell_out(&mut kernel, &extents);
         Ok(Self { kernel, extents, operands, buffers: signature.buffers.to_vec() })
     }
 

@@ -1,19 +1,22 @@
 //! A kernel together with the arguments of one launch.
 
+mod bad_index;
 mod bind;
 mod error;
+mod exact;
+mod ranges;
 mod signature;
+mod subscripts;
 mod view;
 
+pub use bad_index::{BadIndex, Indexed};
 use cosize_layout::Layout;
 pub use error::CallError;
 pub use signature::{Argument, IndexArgument, Signature};
 pub use view::reach;
 
 use crate::arena::Id;
-use crate::dtype::Dtype;
 use crate::ir::{Axis, Kernel, NO_INDEX, Param};
-use crate::scalar::Scalar;
 
 /// A number of bytes. Everything else counts elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -75,7 +78,7 @@ impl Window {
 /// output is one-to-one and overlaps no other argument. The values of scalar arguments are not part of it.
 #[derive(Clone, Debug)]
 pub struct Call {
-    /// The kernel, with the launch's types and index policies filled in.
+    /// The kernel, with the launch's types and index policies filled in, and the checks of its subscripts spelt out.
     pub(crate) kernel: Kernel,
     /// By axis.
     pub(crate) extents: Vec<u64>,
@@ -108,38 +111,5 @@ impl Call {
 
     pub(crate) fn operand(&self, param: Id<Param>) -> &Operand {
         self.operands[param.index()].as_ref().expect("a tensor parameter has an operand")
-    }
-}
-
-/// An index that was out of range.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct BadIndex {
-    /// The index argument that held it, or the tensor that a computed subscript was applied to.
-    pub param: Id<Param>,
-    /// The axis that it missed.
-    pub axis: Id<Axis>,
-    /// Its value.
-    pub index: i128,
-}
-
-impl BadIndex {
-    /// The words that a launch has in the status buffer: a site, or 0 if all is well, and a 64-bit index.
-    pub const WORDS: usize = 3;
-
-    /// The first word of a report.
-    pub fn site(param: Id<Param>, axis: Id<Axis>, dtype: Dtype) -> u32 {
-        let kind = u32::from(dtype.size() == 8) << 2 | u32::from(dtype.is_signed()) << 1;
-        (param.index() as u32) << 16 | (axis.index() as u32) << 3 | kind | 1
-    }
-
-    /// Reads a launch's words.
-    pub fn decode([site, low, high]: [u32; Self::WORDS]) -> Option<Self> {
-        let bits = u64::from(high) << 32 | u64::from(low);
-        let dtype = [Dtype::U32, Dtype::I32, Dtype::U64, Dtype::I64][site as usize >> 1 & 3];
-        (site != 0).then(|| Self {
-            param: Id::new(site as usize >> 16),
-            axis: Id::new((site as usize & 0xffff) >> 3),
-            index: Scalar::from_bits(dtype, bits).int(),
-        })
     }
 }

@@ -14,6 +14,7 @@ pub(super) fn check(kernel: &Kernel) -> Checked {
     within("axes", kernel.axes.len(), MAX_PARAMS * MAX_RANK, whole)?;
     within("loops", kernel.loops.len(), LoopSet::LIMIT, whole)?;
     within("values", kernel.values.len(), MAX_VALUES, whole)?;
+    within("arrays", kernel.arrays.len(), MAX_VALUES, whole)?;
     within("monoids", kernel.monoids.len(), MAX_STATEMENTS, whole)?;
     let admitted = kernel.generics.iter().all(|(_, generic)| generic.bound.admits(generic.dtype));
     require(admitted, whole, "a type does not meet its parameter's bound")?;
@@ -83,6 +84,7 @@ fn value(kernel: &Kernel, id: Id<Value>) -> Checked {
     require(op.operands().iter().all(|&operand| operand < id), location, "a value comes before its operand")?;
     let exists = match *op {
         Op::Argument(param) | Op::SegmentOf { offsets: param, .. } => has(&kernel.params, [param]),
+        Op::Position { array, .. } => has(&kernel.arrays, [array]),
         Op::Extent(axis) => has(&kernel.axes, [axis]),
         Op::Coordinate(over) => has(&kernel.loops, [over]) && kernel.loops[over].coordinate == id,
         Op::Load(ref load) => access(kernel, load, location).map(|()| true)?,

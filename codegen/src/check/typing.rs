@@ -109,6 +109,12 @@ impl Types<'_> {
             Op::Select { condition, then, otherwise } => {
                 self.of(condition) == BOOL && self.of(then) == ty && self.of(otherwise) == ty
             }
+            Op::Bitcast(a) if self.of(a) == ty => true,
+            Op::Position { subscript, guard, .. } => {
+                kernel.meets(self.of(subscript), Bound::Integer)
+                    && guard.is_none_or(|guard| self.of(guard) == BOOL)
+                    && ty == U32
+            }
             Op::Bitcast(a) => match (self.of(a), ty) {
                 (Type::Concrete(from), Type::Concrete(to)) => {
                     from.size() == to.size()
@@ -137,7 +143,8 @@ impl Types<'_> {
             self.0.closure(roots.iter().copied()).into_iter().all(|value| match self.0.values[value].op {
                 Op::Operand => operands.binary_search(&value).is_ok(),
                 Op::Literal(_) | Op::Lowest | Op::Highest | Op::Cast(_) | Op::Bitcast(_) => true,
-                Op::Unary(..) | Op::Binary(..) | Op::MulAdd(_) | Op::Select { .. } => true,
+                Op::Unary(..) | Op::Binary(..) | Op::MulAdd(_) => true,
+                Op::Select { .. } | Op::Position { .. } => true,
                 _ => false,
             })
         };

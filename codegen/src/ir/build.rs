@@ -160,6 +160,11 @@ impl Kernel {
         self.value(Op::Select { condition, then, otherwise }, self.values[then].ty)
     }
 
+    /// The guard that also needs `condition`.
+    pub(crate) fn both(&mut self, guard: Option<Id<Value>>, condition: Id<Value>) -> Option<Id<Value>> {
+        Some(guard.map_or(condition, |guard| self.binary(Binary::And, guard, condition)))
+    }
+
     /// `value` as `ty`: itself, if it has that type.
     pub fn convert(&mut self, value: Id<Value>, ty: impl Into<Type>) -> Id<Value> {
         let ty = ty.into();

@@ -16,7 +16,7 @@ use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use accesses::{Use, UseKind};
-pub use uses::{Dependencies, LoopSet, walk};
+pub use uses::{Dependencies, LoopSet, edit, walk};
 
 /// What an index that is absent or out of range resolves to. No axis is long enough to contain it.
 pub const NO_INDEX: u32 = u32::MAX;
@@ -33,6 +33,7 @@ pub struct Kernel {
     pub loops: Arena<Loop>,
     pub values: Arena<Value>,
     pub monoids: Arena<Monoid>,
+    pub arrays: Arena<LocalArray>,
     pub body: Vec<Statement>,
     /// Without one, the planner chooses.
     pub schedule: Option<Schedule>,
@@ -167,6 +168,14 @@ pub struct Loop {
     pub location: Location,
 }
 
+/// What an index error says of an array that is subscripted at run time. Its elements are ordinary values.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct LocalArray {
+    pub name: String,
+    pub length: u32,
+}
+
 /// A scalar.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
@@ -204,7 +213,8 @@ pub enum Op {
     },
     /// [`Scalar::cast`]. Even to its own type, it makes a coordinate or an index an ordinary number.
     Cast(Id<Value>),
-    /// The same bits as another type of that size. Neither type is f64 or bool.
+    /// The same bits as another type of that size, where neither is f64 or bool. Or any value as itself, which marks
+    /// the arithmetic under it as meant to wrap.
     Bitcast(Id<Value>),
     /// Gives 0 where the access does not happen, or [`NO_INDEX`] for an index argument.
     Load(Access),
@@ -212,6 +222,13 @@ pub enum Op {
     SegmentOf {
         offsets: Id<Param>,
         item: Id<Value>,
+    },
+    /// `subscript` as a u32, if the guard holds and it is inside the array, and otherwise [`NO_INDEX`].
+    /// It is checked like a [`Subscript`] that reports.
+    Position {
+        array: Id<LocalArray>,
+        subscript: Id<Value>,
+        guard: Option<Id<Value>>,
     },
     /// An operand of a [`Monoid`].
     Operand,
@@ -235,6 +252,11 @@ pub struct Subscript {
     pub value: Id<Value>,
     /// Whether being out of range, under a true guard, is an error. A coordinate cannot be, and an index
     /// argument has reported for itself. A subscript that does not report is a u32.
+    ///
+    /// One that reports is judged by its true value: that of its outermost sums, differences, products, negations and
+    /// left shifts, through selects and casts that drop no bits, as if none wrapped. If its type does not hold that
+    /// value, it is out of range. And if it is computed from an index that is [`NO_INDEX`], other than through a
+    /// bool or a load, the access does not happen. A [`Call`](crate::call::Call) has both rules spelt out.
     pub reports: bool,
 }
 
@@ -251,7 +273,7 @@ pub struct Monoid {
     pub left: Vec<Id<Value>>,
     /// [`Op::Operand`]s: the later tuple.
     pub right: Vec<Id<Value>>,
-    /// Arithmetic on the operands and constants.
+    /// Arithmetic on the operands and constants, and positions in arrays.
     pub combined: Vec<Id<Value>>,
 }
 

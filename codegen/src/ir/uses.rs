@@ -22,6 +22,7 @@ impl Op {
             Op::MulAdd(operands) => SmallVec::from_slice(&operands),
             Op::Select { condition, then, otherwise } => smallvec![condition, then, otherwise],
             Op::Load(ref access) => access.operands().collect(),
+            Op::Position { subscript, guard, .. } => [subscript].into_iter().chain(guard).collect(),
             _ => Values::new(),
         }
     }
@@ -108,6 +109,21 @@ pub fn walk<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statement, &[&
     descend(body, &mut Vec::new(), visit);
 }
 
+/// Visits every statement to change it, outer ones first.
+pub fn edit(body: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
+    for statement in body {
+        visit(statement);
+        match statement {
+            Statement::For { body, .. } => edit(body, visit),
+            Statement::Reduce { parts, .. } => parts.iter_mut().for_each(|part| edit(&mut part.body, visit)),
+            Statement::Scan(scan) => {
+                [&mut scan.sequence.body, &mut scan.body].into_iter().for_each(|body| edit(body, visit))
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Kernel {
     /// `roots` and all they are computed from, operands first. Results of statements are not looked behind.
     pub fn closure(&self, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
@@ -127,6 +143,12 @@ impl Kernel {
             }
         }
         order
+    }
+
+    /// Whether applying `monoid` can be an index error, so that it must be given nothing but its own values.
+    pub fn monoid_reports(&self, monoid: Id<Monoid>) -> bool {
+        let combined = self.closure(self.monoids[monoid].combined.iter().copied());
+        combined.into_iter().any(|value| matches!(self.values[value].op, Op::Position { .. }))
     }
 
     /// Every value that `body` needs, operands first.

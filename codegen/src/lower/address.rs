@@ -2,9 +2,9 @@
 
 use super::{Lowering, Number, Point};
 use crate::arena::Id;
-use crate::call::Window;
+use crate::call::{Indexed, Window};
 use crate::dtype::Dtype;
-use crate::ir::{Access, Axis, IndexPolicy, LoopSet, NO_INDEX, OutOfRange, Param};
+use crate::ir::{Access, Axis, IndexPolicy, LocalArray, LoopSet, NO_INDEX, OutOfRange, Param};
 use crate::lane::Reg;
 use crate::scalar::Binary;
 use crate::spec::{Half, TensorClass, Uniform};
@@ -87,7 +87,7 @@ impl<'a> Lowering<'a> {
             let (position, fits) = position(number, self.extent(axis).into(), false);
             if subscript.reports {
                 let is_bad = self.happens(access, point) & !fits;
-                self.report.note(is_bad, access.param, axis, number);
+                self.report.note(is_bad, Indexed::Axis(access.param, axis), number);
             }
             positions.push(position.reg());
             in_range = in_range & fits;
@@ -123,7 +123,7 @@ impl<'a> Lowering<'a> {
             fits = total.binary(Binary::Ne, total.like(0)).reg();
         }
         if policy.out_of_range != OutOfRange::Skip {
-            self.report.note(was_read & !fits, param, axis, index);
+            self.report.note(was_read & !fits, Indexed::Axis(param, axis), index);
         }
         if window.is_none() {
             return position.reg().or_else(was_read & fits, NO_INDEX);
@@ -138,6 +138,20 @@ impl<'a> Lowering<'a> {
             .cast(Dtype::U32)
             .reg()
             .or_else(is_here, extent.like(NO_INDEX).or_else(owns_bad, Window::ELSEWHERE))
+    }
+
+    /// An [`Op::Position`](crate::ir::Op::Position), from its `operands`. It reports only where it `is_inside`.
+    pub(super) fn position_in(
+        &self,
+        array: Id<LocalArray>,
+        operands: &[Number<'a>],
+        is_inside: Reg<'a>,
+    ) -> Reg<'a> {
+        let guard = operands.get(1).map_or(self.builder.constant(true), |guard| guard.reg());
+        let length = self.builder.constant(self.kernel.arrays[array].length);
+        let (position, fits) = position(operands[0], length.into(), false);
+        self.report.note(is_inside & guard & !fits, Indexed::Array(array), operands[0]);
+        position.reg().or_else(guard & fits, NO_INDEX)
     }
 
     /// The last segment that starts at or before `item`, if it reaches that far: a binary search, unrolled.

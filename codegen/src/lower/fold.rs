@@ -37,12 +37,20 @@ impl<'a> Accumulator<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    /// The current tile's items for each of `rows`, slot by slot, with the identity past the edge.
+    /// The loops past whose edges `monoid` must be given its identity, beside the one that it combines along.
+    /// What is computed there is thrown away, but an index error would not be.
+    fn masked_rows(&self, monoid: Id<Monoid>, result: Id<Value>) -> LoopSet {
+        if self.kernel.monoid_reports(monoid) { self.dependencies.of(result) } else { LoopSet::default() }
+    }
+
+    /// The current tile's items for each of `rows`, slot by slot, with the identity past the edge, and past those of
+    /// the loops `masked`.
     fn items(
         &mut self,
         monoid: Id<Monoid>,
         sequence: &'a Sequence,
         rows: &[Point],
+        masked: LoopSet,
         identity: &Tuple<'a>,
     ) -> Vec<Tuple<'a>> {
         self.block(&sequence.body);
@@ -51,7 +59,7 @@ impl<'a> Lowering<'a> {
         for &row in rows {
             let points = self.along(&[row], over);
             for (item, &point) in self.items_at(monoid, &sequence.items, &points).iter().zip(&points) {
-                items.push(choose(self.is_inside(over, point), item, identity));
+                items.push(choose(self.mask(masked.union(LoopSet::of(over)), point), item, identity));
             }
         }
         items
@@ -72,11 +80,11 @@ impl<'a> Lowering<'a> {
         let is_single = matches!(parts, [part] if self.spec.edges[part.span.over.index()].single_tile);
         let kept = if is_single { &[][..] } else { &rows };
         let running: Vec<_> = kept.iter().map(|_| Accumulator::new(self.builder, name, &identity)).collect();
-        let mut totals = Vec::new();
+        let (mut totals, masked) = (Vec::new(), self.masked_rows(monoid, results[0]));
         for part in parts {
             let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
             self.run_loop(&part.span, together, |lowering| {
-                let items = lowering.items(monoid, part, &rows, &identity);
+                let items = lowering.items(monoid, part, &rows, masked, &identity);
                 let combine = lowering.combiner(monoid);
                 totals = match by_tile {
                     true => lowering.workgroup.reduce(&spread, items, true, &combine),
@@ -102,10 +110,14 @@ impl<'a> Lowering<'a> {
         let Scan { monoid, sequence, exclusive, start, results, body } = scan;
         let (over, identity) = (sequence.span.over, self.identity(*monoid));
         let rows = self.points(self.dependencies.of(results[0]).without(LoopSet::of(over)));
-        let carry = |&row: &Point| Accumulator::new(self.builder, "carry", &self.values(start, row));
+        let masked = self.masked_rows(*monoid, results[0]).without(LoopSet::of(over));
+        let carry = |&row: &Point| {
+            let start = self.values(start, row);
+            Accumulator::new(self.builder, "carry", &choose(self.mask(masked, row), &start, &identity))
+        };
         let carries: Vec<_> = rows.iter().map(carry).collect();
         self.run_loop(&sequence.span, true, |lowering| {
-            let items = lowering.items(*monoid, sequence, &rows, &identity);
+            let items = lowering.items(*monoid, sequence, &rows, masked, &identity);
             let combine = lowering.combiner(*monoid);
             let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
             let [mut prefixes, totals] =

@@ -1,37 +1,38 @@
 //! Reporting an index that is out of range.
 
+use std::cell::{OnceCell, RefCell};
+
 use super::Number;
 use crate::arena::Id;
-use crate::call::BadIndex;
+use crate::call::{BadIndex, Indexed};
 use crate::dtype::Dtype;
-use crate::ir::{Axis, Param};
 use crate::lane::{Atomic, Builder, Element, Reg, Space, Variable};
 use crate::spec::Uniform;
 
 /// A thread remembers a bad index and reports it as it ends, so that no branch stands between its loads.
 #[derive(Default)]
 pub struct Report<'a> {
-    words: Option<[Id<Variable>; BadIndex::WORDS]>,
-    noted: Vec<Reg<'a>>,
+    words: OnceCell<[Id<Variable>; BadIndex::WORDS]>,
+    noted: RefCell<Vec<Reg<'a>>>,
 }
 
 impl<'a> Report<'a> {
-    pub fn note(&mut self, is_bad: Reg<'a>, param: Id<Param>, axis: Id<Axis>, index: Number<'a>) {
-        if is_bad.known() == Some(false.into()) || self.noted.contains(&is_bad) {
+    pub fn note(&self, is_bad: Reg<'a>, of: Indexed, index: Number<'a>) {
+        if is_bad.known() == Some(false.into()) || self.noted.borrow().contains(&is_bad) {
             return;
         }
-        self.noted.push(is_bad);
+        self.noted.borrow_mut().push(is_bad);
         let builder = is_bad.builder();
         let declare =
             || ["bad_site", "bad_low", "bad_high"].map(|name| builder.variable(name, builder.constant(0)));
-        let variables = *self.words.get_or_insert_with(|| builder.beside(&[], declare));
+        let variables = *self.words.get_or_init(|| builder.beside(&[], declare));
         // A narrow index leaves the high word alone: its site says so.
         let wide = if index.dtype.size() == 8 {
             index
         } else {
             index.cast(if index.dtype.is_signed() { Dtype::I32 } else { Dtype::U32 })
         };
-        let site = builder.constant(BadIndex::site(param, axis, wide.dtype));
+        let site = builder.constant(BadIndex::site(of, wide.dtype));
         let words: Vec<_> = [site].into_iter().chain(wide.stored()).collect();
         builder.beside(&[&words[..], &[is_bad]].concat(), || {
             for (variable, word) in variables.into_iter().zip(&words) {
@@ -41,7 +42,7 @@ impl<'a> Report<'a> {
     }
 
     pub fn finish(self, builder: &Builder) {
-        let Some([site, index @ ..]) = self.words else { return };
+        let Some([site, index @ ..]) = self.words.into_inner() else { return };
         let status = builder.array("status", Space::Status, Element::atomic(Dtype::U32));
         let (first, site) = (builder.uniform(Uniform::Status, || "status_word".into()), builder.get(site));
         builder.when(site.differs(0), || {

@@ -40,6 +40,10 @@ impl<'a> Lowering<'a> {
             Op::Coordinate(over) => self.coordinate(over, point).into(),
             Op::Load(ref access) => self.load(access, point),
             Op::SegmentOf { offsets, .. } => self.segment_of(offsets, operands[0].reg()).into(),
+            Op::Position { array, .. } => {
+                let is_inside = self.mask(self.dependencies.of(id), point);
+                self.position_in(array, &operands, is_inside).into()
+            }
             _ => self.arithmetic(id, &operands),
         };
         self.define(id, point, number);
@@ -71,6 +75,10 @@ impl<'a> Lowering<'a> {
             Op::MulAdd(_) => operands[0].mul_add(operands[1], operands[2]),
             Op::Select { .. } => operands[1].select(operands[0].reg(), operands[2]),
             Op::Cast(_) => operands[0].cast(dtype),
+            Op::Position { array, .. } => {
+                self.position_in(array, operands, self.builder.constant(true)).into()
+            }
+            Op::Bitcast(_) if operands[0].dtype == dtype => operands[0],
             Op::Bitcast(_) => operands[0].bitcast(dtype),
             ref op => unreachable!("{op:?} is used outside the statement or monoid that defines it"),
         }

@@ -58,6 +58,10 @@ impl Planning<'_> {
         {
             return None;
         }
+        // A table also combines what lies past the end of a row.
+        if scatter.call.kernel.monoid_reports(scatter.merge.monoid) {
+            return None;
+        }
         let large = self.buckets(scatter, 1, tuning.bucket_items)?;
         if u64::from(large.count) * large.tiles <= tuning.bucket_waves * tuning.cores {
             return Some(large);

@@ -3,7 +3,6 @@
 use cosize_layout::{Layout, Leaf};
 use num_integer::Integer;
 
-use super::rewrite::edit;
 use crate::arena::Id;
 use crate::call::{Call, Window};
 use crate::dtype::Dtype;

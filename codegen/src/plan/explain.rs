@@ -148,6 +148,12 @@ fn kernel_checks(pass: &Pass) -> String {
             checks.push(format!("the computed subscripts of {name}"));
         }
     }
+    let combined = kernel.monoids.iter().flat_map(|(_, monoid)| monoid.combined.iter().copied());
+    for value in [kernel.used_by(&kernel.body), kernel.closure(combined)].concat() {
+        if let crate::ir::Op::Position { array, .. } = kernel.values[value].op {
+            checks.push(format!("the computed subscripts of {}", kernel.arrays[array].name));
+        }
+    }
     checks.sort();
     checks.dedup();
     if checks.is_empty() { "nothing".into() } else { checks.join("; ") }

@@ -1,7 +1,7 @@
 //! Taking a kernel apart into passes of one job each, for when one workgroup's share of it is too long, or a merge
 //! in it needs passes of its own. The results of reductions and scans go through scratch.
 
-use super::rewrite::{edit, nested};
+use super::rewrite::nested;
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
 use crate::arena::Id;

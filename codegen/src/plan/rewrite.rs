@@ -201,12 +201,13 @@ impl Kernel {
         (Statement::Reduce { monoid, parts: vec![sequence], results: results.clone() }, results)
     }
 
-    /// The monoid's operation on two tuples, as ordinary values.
+    /// The monoid's operation on two tuples, as ordinary values. It reports no index unless `happens`.
     pub(super) fn combine(
         &mut self,
         monoid: Id<Monoid>,
         earlier: &[Id<Value>],
         later: &[Id<Value>],
+        happens: Id<Value>,
     ) -> Vec<Id<Value>> {
         let Monoid { left, right, combined, .. } = self.monoids[monoid].clone();
         let mut copies: FxHashMap<_, _> =
@@ -223,6 +224,10 @@ impl Kernel {
                 },
                 Op::Cast(a) => Op::Cast(copies[&a]),
                 Op::Bitcast(a) => Op::Bitcast(copies[&a]),
+                Op::Position { array, subscript, guard } => {
+                    let guard = self.both(guard.map(|guard| copies[&guard]), happens);
+                    Op::Position { array, subscript: copies[&subscript], guard }
+                }
                 _ => {
                     copies.entry(value).or_insert(value);
                     continue;
@@ -231,10 +236,6 @@ impl Kernel {
             copies.insert(value, self.values.push(Value { op, ..self.values[value].clone() }));
         }
         combined.iter().map(|value| copies[value]).collect()
-    }
-
-    fn both(&mut self, guard: Option<Id<Value>>, condition: Id<Value>) -> Option<Id<Value>> {
-        Some(guard.map_or(condition, |guard| self.binary(Binary::And, guard, condition)))
     }
 
     /// Keeps `body` from writing, or from reporting an index, where `condition` is false.
@@ -249,6 +250,10 @@ impl Kernel {
                 let access = access.clone();
                 self.values[value].op =
                     Op::Load(Access { guard: self.both(access.guard, condition), ..access });
+            } else if let Op::Position { array, subscript, guard } = self.values[value].op
+                && !needed.contains(&value)
+            {
+                self.values[value].op = Op::Position { array, subscript, guard: self.both(guard, condition) };
             }
         }
         edit(body, &mut |statement| match statement {
@@ -274,20 +279,5 @@ impl Kernel {
             }
         });
         (self.body, self.schedule) = (body, None);
-    }
-}
-
-/// Visits every statement, outer ones first.
-pub fn edit(body: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
-    for statement in body {
-        visit(statement);
-        match statement {
-            Statement::For { body, .. } => edit(body, visit),
-            Statement::Reduce { parts, .. } => parts.iter_mut().for_each(|part| edit(&mut part.body, visit)),
-            Statement::Scan(scan) => {
-                [&mut scan.sequence.body, &mut scan.body].into_iter().for_each(|body| edit(body, visit))
-            }
-            _ => {}
-        }
     }
 }

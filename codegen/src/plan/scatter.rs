@@ -168,7 +168,7 @@ pub fn update_targets(
     });
     let olds: Vec<_> = olds.collect();
     let stores =
-        merge.targets.iter().zip(kernel.combine(merge.monoid, &olds, totals)).map(|(target, new)| {
+        merge.targets.iter().zip(kernel.combine(merge.monoid, &olds, totals, guard)).map(|(target, new)| {
             let value = kernel.convert(new, kernel.params[target.param].ty);
             Statement::Store { access: at(target, Some(guard)), value, location: merge.location }
         });

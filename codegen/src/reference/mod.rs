@@ -10,10 +10,11 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use crate::arena::Id;
-use crate::call::{BadIndex, Call};
+use crate::call::{BadIndex, Call, Indexed};
 use crate::dtype::Dtype;
 use crate::ir::{
-    Access, IndexPolicy, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Range, Role, Span, Statement, Value,
+    Access, IndexPolicy, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Range, Role, Span,
+    Statement, Value,
 };
 use crate::plan::PlanError;
 use crate::scalar::Scalar;
@@ -149,6 +150,10 @@ impl Machine<'_, '_> {
                 Op::Bitcast(a) => Scalar::from_bits(kernel.dtype(value), self.get(a).bits()),
                 Op::Load(ref access) => self.load(access),
                 Op::SegmentOf { offsets, item } => self.segment_of(offsets, self.get(item).bits()).into(),
+                Op::Position { array, subscript, guard } if self.holds(guard) => {
+                    self.position(array, self.get(subscript).int()).into()
+                }
+                Op::Position { .. } => NO_INDEX.into(),
                 _ => continue,
             };
         }
@@ -162,13 +167,21 @@ impl Machine<'_, '_> {
         self.tuple(&definition.combined)
     }
 
-    fn guard_holds(&self, access: &Access) -> bool {
-        access.guard.is_none_or(|guard| self.get(guard).bits() != 0)
+    fn holds(&self, guard: Option<Id<Value>>) -> bool {
+        guard.is_none_or(|guard| self.get(guard).bits() != 0)
+    }
+
+    fn position(&mut self, array: Id<LocalArray>, index: i128) -> u32 {
+        if (0..self.call.kernel.arrays[array].length.into()).contains(&index) {
+            return index as u32;
+        }
+        self.bad_index.get_or_insert(BadIndex { of: Indexed::Array(array), index });
+        NO_INDEX
     }
 
     /// The element that `access` reaches, if it happens.
     fn locate(&mut self, access: &Access) -> Option<i64> {
-        if !self.guard_holds(access) {
+        if !self.holds(access.guard) {
             return None;
         }
         let param = access.param;
@@ -181,7 +194,7 @@ impl Machine<'_, '_> {
             } else {
                 element = None;
                 if subscript.reports {
-                    self.bad_index.get_or_insert(BadIndex { param, axis, index });
+                    self.bad_index.get_or_insert(BadIndex { of: Indexed::Axis(param, axis), index });
                 }
             }
         }
@@ -197,7 +210,7 @@ impl Machine<'_, '_> {
         let Some(index) = stored.map(Scalar::int) else { return NO_INDEX.into() };
         let position = resolve(index, self.call.extent(into), policy);
         if position.is_none() && policy.out_of_range != OutOfRange::Skip {
-            self.bad_index.get_or_insert(BadIndex { param, axis: into, index });
+            self.bad_index.get_or_insert(BadIndex { of: Indexed::Axis(param, into), index });
         }
         position.unwrap_or(NO_INDEX).into()
     }

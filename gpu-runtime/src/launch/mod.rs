@@ -45,13 +45,8 @@ pub(crate) struct Prepared {
 impl Prepared {
     /// The error for an index that this launch reported.
     pub fn index_error(&self, bad: BadIndex) -> Error {
-        let kernel = self.call.kernel();
-        Error::IndexOutOfRange {
-            kernel: kernel.name.clone(),
-            argument: kernel.params[bad.param].name.clone(),
-            index: bad.index,
-            extent: self.call.length(bad.axis),
-        }
+        let (kernel, (argument, extent)) = (self.call.kernel().name.clone(), bad.of.describe(&self.call));
+        Error::IndexOutOfRange { kernel, argument: argument.into(), index: bad.index, extent }
     }
 }
 
