@@ -1,6 +1,6 @@
 //! What a call needs before its halves can run one after the other and give the answer of the whole.
 
-use super::rewrite::{edit, nested, store};
+use super::rewrite::{nested, store};
 use super::scratch::Shelf;
 use super::{PlanError, Planning};
 use crate::arena::Id;

@@ -57,7 +57,7 @@ fn expand(kind: &str, tokens: TokenStream, imports: &Imports) -> syn::Result<Tok
         Definition::failed(name)
     };
     let export = import::export(vis, name, &definition);
-    let host = on_host(&item, hosting, is_sound).map(|item| quote!(#[allow(dead_code)] #item));
+    let host = on_host(&item, hosting, is_sound).map(|item| quote!(#[allow(dead_code, unused_parens)] #item));
     Ok([report.to_compile_errors(), quote!(#host #export)].into_iter().collect())
 }
 
@@ -112,7 +112,14 @@ impl Evaluator<'_> {
                 self.fail(name, "`#[monoid]` is for a function; mark its struct `#[device]`")
             }
             Item::Struct(item) => all(item.fields.iter().map(|field| self.ty(&field.ty))).map(drop),
-            Item::Const(item) => self.constant_item(item).map(drop),
+            Item::Const(item) => {
+                self.constant_item(item)?;
+                // The host's `usize` is wider, so it would not overflow there.
+                if self.hosting == Hosting::ConstantsOnly {
+                    self.forbid_overflow();
+                }
+                Ok(())
+            }
             _ => Err(Reported),
         }
     }

@@ -1,6 +1,6 @@
 //! The kernel's values while it is being built: shared where equal, and typed as far as is known.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
@@ -23,6 +23,8 @@ pub struct Graph {
     shared: HashMap<(Op, Ty), Node>,
     /// While an integer's type is open, it is computed as an i64.
     constants: HashMap<Node, Scalar>,
+    /// The literals whose nearest f32 is not that of their nearest f64.
+    singles: Vec<(Node, f32)>,
 }
 
 impl Graph {
@@ -104,6 +106,22 @@ impl Graph {
         self.node(Op::Literal(Scalar::from_float(Dtype::F64, value)), ty)
     }
 
+    /// A float literal, from its nearest f64 and its nearest f32.
+    pub fn decimal(&mut self, double: f64, single: f32, ty: Ty) -> Node {
+        if double as f32 == single {
+            return self.float(double, ty);
+        }
+        let node = self.unique(Op::Literal(Scalar::from_float(Dtype::F64, double)), ty);
+        self.singles.push((node, single));
+        node
+    }
+
+    /// The floats that nothing has given a type.
+    pub fn untyped_floats(&self) -> HashSet<Node> {
+        let is_untyped = |&node: &Node| self.types.kind(self.ty(node)) == Some(Kind::FloatLiteral);
+        self.open.keys().copied().filter(is_untyped).collect()
+    }
+
     pub fn unary(&mut self, op: Unary, a: Node) -> Node {
         self.node(Op::Unary(op, a), if op == Unary::IsNan { Ty::BOOL } else { self.ty(a) })
     }
@@ -134,6 +152,11 @@ impl Graph {
         for (&node, &ty) in &self.open {
             self.kernel.values[node].ty = self.types.force(ty);
         }
+        for (node, single) in self.singles {
+            if self.kernel.values[node].ty == Dtype::F32.into() {
+                self.kernel.values[node].op = Op::Literal(Scalar::from_float(Dtype::F32, single.into()));
+            }
+        }
         self.kernel
     }
 }
@@ -159,4 +182,13 @@ pub fn fold(op: &Op, dtype: Dtype, constant: impl Fn(Node) -> Option<Scalar>) ->
         _ => return None,
     };
     Some(folded.cast(dtype))
+}
+
+/// Whether a subscript's overflow is followed through `op`.
+pub fn is_arithmetic(op: &Op) -> bool {
+    use Binary::*;
+    matches!(
+        op,
+        Op::Binary(Add | Sub | Mul | Shl, ..) | Op::Unary(Unary::Neg, _) | Op::Select { .. } | Op::Cast(_)
+    )
 }

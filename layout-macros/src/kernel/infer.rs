@@ -132,12 +132,12 @@ impl Inference {
         }
     }
 
-    /// Settles `ty` now: as i32 or f32, where nothing has said otherwise.
+    /// Settles `ty` now: as i32 or f64, where nothing has said otherwise.
     pub fn force(&mut self, ty: Ty) -> Type {
         match self.resolve(ty) {
             Ty::Known(known) => known,
             Ty::Open(variable) => {
-                let dtype = if self.kind(ty) == Some(Kind::FloatLiteral) { Dtype::F32 } else { Dtype::I32 };
+                let dtype = if self.kind(ty) == Some(Kind::FloatLiteral) { Dtype::F64 } else { Dtype::I32 };
                 self.slots[variable] = Slot::Same(Ty::of(dtype));
                 dtype.into()
             }

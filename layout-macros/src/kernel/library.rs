@@ -16,6 +16,7 @@ use super::syntax;
 use crate::import::{self, Imports};
 use crate::layout::LayoutExpr;
 
+#[derive(Clone)]
 pub struct Library<'a> {
     imports: &'a Imports,
     /// The name of the helper, struct or constant that is being expanded.

@@ -18,6 +18,7 @@ mod signature;
 mod syntax;
 mod tidy;
 mod tree;
+mod untyped;
 
 use cosize_codegen::check::{self, CheckError, Problem};
 use cosize_codegen::ir::{Kernel, Schedule};
@@ -35,6 +36,7 @@ use crate::import::Imports;
 
 /// An attribute's arguments and its item, in one stream that can wait for imports.
 pub(crate) fn payload(options: TokenStream, item: TokenStream) -> TokenStream {
+    let [options, item] = [options, item].map(syntax::keep_precedence);
     quote!({ #options } #item)
 }
 
@@ -100,6 +102,9 @@ fn build<'a>(payload: &Payload, function: &ItemFn, imports: &'a Imports) -> Buil
     payload.report_stray_attributes(&mut evaluator.report);
     let options = evaluator.parsed(syn::parse2::<KernelOptions>(payload.options.clone()));
     let (inputs, evaluated) = evaluator.kernel(function);
+    if evaluated.is_ok() {
+        evaluator.adopt_dry_types(|dry| drop(dry.kernel(function)));
+    }
     let scheduled = match &options {
         Ok(KernelOptions { schedule: Some(schedule), .. }) => evaluator.schedule(schedule, evaluated.is_ok()),
         other => other.as_ref().map(drop).map_err(|reported| *reported),

@@ -49,12 +49,19 @@ pub struct Report {
     /// Unrolled code repeats its mistakes.
     seen: HashSet<String>,
     sites: Vec<Site>,
+    /// Items that are errors only if rustc finds them so.
+    deferred: TokenStream,
 }
 
 impl Report {
     /// `whole` is where an error goes that has no place of its own.
     pub fn new(whole: Span) -> Self {
-        Self { errors: Vec::new(), seen: HashSet::new(), sites: vec![whole.into()] }
+        Self {
+            errors: Vec::new(),
+            seen: HashSet::new(),
+            sites: vec![whole.into()],
+            deferred: TokenStream::new(),
+        }
     }
 
     pub fn add(&mut self, error: syn::Error) -> Reported {
@@ -66,6 +73,10 @@ impl Report {
     pub fn error(&mut self, site: impl Into<Site>, message: impl Display) -> Reported {
         let Site(first, last) = site.into();
         self.add(crate::error_between(first, last, message))
+    }
+
+    pub fn defer(&mut self, items: TokenStream) {
+        self.deferred.extend(items);
     }
 
     pub fn locate(&mut self, site: impl Into<Site>) -> Location {
@@ -83,7 +94,7 @@ impl Report {
     }
 
     pub fn to_compile_errors(&self) -> TokenStream {
-        self.errors.iter().map(syn::Error::to_compile_error).collect()
+        self.errors.iter().map(syn::Error::to_compile_error).chain([self.deferred.clone()]).collect()
     }
 }
 

@@ -60,7 +60,7 @@ impl Evaluator<'_> {
         }
         let axes = self.graph.kernel.axes.clone();
         for (id, axis) in axes.iter().filter(|(_, axis)| axis.fixed.is_none() && !axis.name.ends_with(ENDS)) {
-            self.declare(axis.name.clone(), Binding::Axis(id), false);
+            self.declare_item(axis.name.clone(), Binding::Axis(id));
         }
         for (Input { name, param }, input) in declared.iter().zip(inputs) {
             if axes.iter().any(|(_, axis)| axis.name == syntax::name(name)) {
@@ -72,7 +72,7 @@ impl Evaluator<'_> {
             let binding = param.map_or(Binding::Broken, |param| self.parameter_value(param));
             // Only a value can be assigned as a whole, so on a tensor or an extent `mut` means nothing.
             let mutable = matches!((&*input.pat, &binding), (Pat::Ident(name), Binding::Value(_)) if name.mutability.is_some());
-            self.declare(syntax::name(name), binding, mutable);
+            self.declare(name, binding, mutable);
         }
         declared
     }
@@ -221,7 +221,7 @@ impl Evaluator<'_> {
         let axis = self.fixed_axis(&extent)?;
         if let Some(name) = syntax::as_ident(&extent) {
             let value = self.expr(&extent)?;
-            self.declare(syntax::name(name), Binding::Value(value), false);
+            self.declare_item(syntax::name(name), Binding::Value(value));
         }
         Ok(axis)
     }

@@ -1,6 +1,6 @@
 //! Small questions about Rust syntax, and the limits on how it may nest.
 
-use proc_macro2::{Delimiter, Ident, TokenStream, TokenTree};
+use proc_macro2::{Delimiter, Group, Ident, TokenStream, TokenTree};
 use syn::ext::IdentExt;
 use syn::{Expr, GenericArgument, Pat, Path, PathArguments, Type};
 
@@ -143,6 +143,65 @@ pub fn check_nesting(tokens: TokenStream) -> syn::Result<()> {
     descend(tokens, 0, 0)
 }
 
+/// Puts real parentheses round each `$e:expr` that needs them. Rustc drops the invisible ones from what a procedural
+/// macro emits, after which `2 * $e` would take only the first term of `$e`.
+pub fn keep_precedence(tokens: TokenStream) -> TokenStream {
+    fn descend(tokens: TokenStream) -> TokenStream {
+        let tokens: Vec<_> = tokens.into_iter().collect();
+        let convert = |(position, token): (usize, &TokenTree)| {
+            let TokenTree::Group(group) = token else { return token.clone() };
+            let is_operand = match tokens.get(position + 1) {
+                Some(TokenTree::Punct(next)) => !";,#".contains(next.as_char()),
+                next => matches!(next, Some(TokenTree::Ident(word)) if word == "as"),
+            };
+            // Only beside an operator: elsewhere it may be a statement, or part of a layout.
+            let may_split =
+                group.delimiter() == Delimiter::None && (is_operand || follows_operator(&tokens[..position]));
+            let splits =
+                may_split && syn::parse2(group.stream()).is_ok_and(|expr| is_compound(&expr, is_operand));
+            let mut new = Group::new(
+                if splits { Delimiter::Parenthesis } else { group.delimiter() },
+                descend(group.stream()),
+            );
+            new.set_span(group.span());
+            new.into()
+        };
+        tokens.iter().enumerate().map(convert).collect()
+    }
+    fn has_invisible(tokens: TokenStream) -> bool {
+        tokens.into_iter().any(|token| {
+            matches!(token, TokenTree::Group(group) if group.delimiter() == Delimiter::None || has_invisible(group.stream()))
+        })
+    }
+    // New groups lose the spans of their single brackets, so most items are left as they are.
+    if check_nesting(tokens.clone()).is_ok() && has_invisible(tokens.clone()) {
+        descend(tokens)
+    } else {
+        tokens
+    }
+}
+
+fn follows_operator(before: &[TokenTree]) -> bool {
+    use proc_macro2::Spacing::Joint;
+    match before {
+        // `==` and the like, against the `=` of `let` or of an option.
+        [.., TokenTree::Punct(first), TokenTree::Punct(_)] if first.spacing() == Joint => true,
+        [.., TokenTree::Punct(last)] => !";,:=".contains(last.as_char()),
+        _ => false,
+    }
+}
+
+/// Whether an operator beside `expr` could take a part of it, or end the statement that it starts.
+fn is_compound(expr: &Expr, is_left_operand: bool) -> bool {
+    match expr {
+        Expr::Group(inner) => is_compound(&inner.expr, is_left_operand),
+        Expr::Binary(_) | Expr::Unary(_) | Expr::Cast(_) | Expr::Range(_) => true,
+        Expr::If(_) | Expr::Block(_) => is_left_operand,
+        Expr::Lit(literal) => quote::ToTokens::to_token_stream(literal).to_string().starts_with('-'),
+        _ => false,
+    }
+}
+
 /// Whether an attribute of this name only speaks to tools, and so may be ignored.
 pub fn is_inert(attribute: &str) -> bool {
     matches!(attribute, "allow" | "expect" | "warn" | "deny" | "forbid" | "doc" | "rustfmt")
@@ -154,7 +213,11 @@ pub fn stray_attributes(tokens: TokenStream) -> Vec<syn::Error> {
     let mut errors = Vec::new();
     for (position, token) in tokens.iter().enumerate() {
         let TokenTree::Group(group) = token else { continue };
-        if !matches!(&tokens[..position], [.., TokenTree::Punct(pound)] if pound.as_char() == '#') {
+        let signs = tokens[..position].iter().rev().map_while(|token| match token {
+            TokenTree::Punct(punct) => Some(punct.as_char()),
+            _ => None,
+        });
+        if !matches!(signs.take(2).collect::<Vec<_>>()[..], ['#', ..] | ['!', '#']) {
             errors.extend(stray_attributes(group.stream()));
             continue;
         }

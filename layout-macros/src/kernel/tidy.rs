@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use cosize_codegen::arena::Arena;
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::*;
-use cosize_codegen::scalar::Scalar;
+use cosize_codegen::scalar::{Binary, Scalar, Unary};
 
 use super::graph::{Node, fold};
 
@@ -24,26 +24,61 @@ pub fn constants(kernel: &Kernel, sample: Option<Dtype>) -> Vec<Option<Scalar>> 
     constants
 }
 
-/// Turns arithmetic on constants into literals.
+/// For each of the integer `constants` whose outermost sums and products overflow, what they truly come to, as far as
+/// an i128 holds that.
+pub fn overflows(kernel: &Kernel, constants: &[Option<Scalar>]) -> Vec<Option<i128>> {
+    let mut overflows: Vec<Option<i128>> = Vec::with_capacity(constants.len());
+    for ((_, value), constant) in kernel.values.iter().zip(constants) {
+        let of = |node: Node| overflows[node.index()].or(constants[node.index()].map(Scalar::int));
+        let exact = |constant: Scalar| match value.op {
+            Op::Binary(Binary::Add, a, b) => Some(of(a)?.saturating_add(of(b)?)),
+            Op::Binary(Binary::Sub, a, b) => Some(of(a)?.saturating_sub(of(b)?)),
+            Op::Binary(Binary::Mul, a, b) => Some(of(a)?.saturating_mul(of(b)?)),
+            Op::Binary(Binary::Shl, a, b) => {
+                Some(of(a)?.saturating_mul(1 << constants[b.index()]?.int().min(126)))
+            }
+            Op::Unary(Unary::Neg, a) => Some(of(a)?.saturating_neg()),
+            Op::Select { condition, then, otherwise } => {
+                of(if of(condition)? != 0 { then } else { otherwise })
+            }
+            Op::Cast(a) if constants[a.index()]?.dtype().size() <= constant.dtype().size() => {
+                overflows[a.index()]
+            }
+            _ => None,
+        };
+        let integer = constant.filter(|constant| constant.dtype().is_integer());
+        overflows.push(integer.and_then(|constant| exact(constant).filter(|&exact| exact != constant.int())));
+    }
+    overflows
+}
+
+/// Turns arithmetic on constants into literals. What overflows is left for lowering to fold, because a subscript such
+/// as `n + (0 - 1)` is judged by its true value.
 pub fn fold_constants(kernel: &mut Kernel) {
-    for (node, constant) in kernel.values.ids().zip(constants(kernel, None)) {
-        if let Some(constant) = constant {
+    let constants = constants(kernel, None);
+    for ((node, constant), overflow) in kernel.values.ids().zip(&constants).zip(overflows(kernel, &constants))
+    {
+        if let (&Some(constant), None) = (constant, overflow) {
             kernel.values[node].op = Op::Literal(constant);
         }
     }
 }
 
-/// Keeps one of each value that is used, in the same order.
-pub fn compact(kernel: &mut Kernel) {
+/// The values that are used: in their own order, except that operands come first.
+pub fn used(kernel: &mut Kernel) -> Vec<Node> {
     let mut roots = Vec::new();
     for_each_root(kernel, &mut |root| roots.push(*root));
     let mut used = kernel.closure(roots);
     used.sort_unstable();
+    kernel.closure(used)
+}
 
+/// Keeps one of each value that is used.
+pub fn compact(kernel: &mut Kernel) {
     let mut values: Arena<Value> = Arena::default();
     let mut shared: HashMap<(Op, Type), Node> = HashMap::new();
     let mut moved = vec![Node::new(0); kernel.values.len()];
-    for old in used {
+    for old in used(kernel) {
         let mut value = kernel.values[old].clone();
         for_each_operand(&mut value.op, &mut |operand| *operand = moved[operand.index()]);
         let name = value.name.clone();
@@ -66,13 +101,14 @@ fn is_position(kernel: &Kernel, op: &Op) -> bool {
     super::eval::axis_of(kernel, op).is_some()
 }
 
-fn for_each_operand(op: &mut Op, visit: &mut dyn FnMut(&mut Node)) {
+pub fn for_each_operand(op: &mut Op, visit: &mut dyn FnMut(&mut Node)) {
     match op {
         Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => visit(a),
         Op::Binary(_, a, b) => [a, b].into_iter().for_each(visit),
         Op::MulAdd(operands) => operands.iter_mut().for_each(visit),
         Op::Select { condition, then, otherwise } => [condition, then, otherwise].into_iter().for_each(visit),
         Op::Load(access) => in_access(access, visit),
+        Op::Position { subscript, guard, .. } => [subscript].into_iter().chain(guard).for_each(visit),
         _ => {}
     }
 }

@@ -115,7 +115,9 @@ impl Evaluator<'_> {
             return self.fail(site, message);
         }
         self.need(self.graph.ty(value), Need::Meets(Bound::Integer), "a subscript", site)?;
-        let Some(constant) = self.graph.constant(value).and_then(|_| self.decide(value, site)) else {
+        let Some(constant) = self.graph.constant(value).and_then(|_| self.decide_subscript(value, site))
+        else {
+            let value = self.unnarrowed(value, self.report.site(self.graph.here));
             return Ok(Subscript { value, reports: true });
         };
         let fixed = self.graph.kernel.axes[axis].fixed;

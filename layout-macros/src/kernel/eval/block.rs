@@ -12,15 +12,16 @@ use crate::kernel::graph::Node;
 use crate::kernel::infer::Ty;
 use crate::kernel::options::RestageOptions;
 use crate::kernel::report::{Outcome, Reported, Site, all};
-use crate::kernel::syntax;
 use crate::kernel::tree::Tree;
 
 impl Evaluator<'_> {
     pub fn block(&mut self, block: &Block) -> Outcome<Val> {
         let last = block.stmts.len().saturating_sub(1);
         let statements = block.stmts.iter().enumerate();
-        let mut values =
-            self.scoped(|this| all(statements.map(|(at, statement)| this.statement(statement, at == last))))?;
+        let mut values = self.scoped(|this| {
+            let constants = this.local_constants(block);
+            constants.and(all(statements.map(|(at, statement)| this.statement(statement, at == last))))
+        })?;
         Ok(values.pop().unwrap_or_else(Tree::unit))
     }
 
@@ -50,12 +51,7 @@ impl Evaluator<'_> {
                 self.discard(&value, expr)?
             }
             Stmt::Local(local) => self.local(local)?,
-            Stmt::Item(syn::Item::Const(item)) => {
-                let value = self.constant_item(item);
-                let binding = value.clone().map_or(Binding::Broken, Binding::Value);
-                self.declare(syntax::name(&item.ident), binding, false);
-                value?;
-            }
+            Stmt::Item(syn::Item::Const(_)) => {}
             Stmt::Item(item) => {
                 return self.fail(item, "move this item outside, and mark a function or struct `#[device]`");
             }
@@ -74,7 +70,7 @@ impl Evaluator<'_> {
                 if let (Pat::Ident(pattern), Some(run)) = (&local.pat, self.run(&init.expr)) {
                     let binding =
                         run.map_or(Binding::Broken, |(offsets, segment)| Binding::Run { offsets, segment });
-                    self.declare(syntax::name(&pattern.ident), binding, false);
+                    self.declare(&pattern.ident, binding, false);
                     return run.map(drop);
                 }
                 self.expr(&init.expr)
@@ -162,7 +158,8 @@ impl Evaluator<'_> {
             let _ = (then(self), otherwise(self));
             return Err(Reported);
         };
-        if let Some(truth) = self.decide(condition, span) {
+        if let (false, Some(truth)) = (self.literals.is_dry, self.decide(condition, span)) {
+            self.literals.has_dropped |= !self.scope.built_in;
             return if truth != 0 { then(self) } else { otherwise(self) };
         }
         let location = self.at(span);

@@ -1,5 +1,7 @@
 //! Calls, which are inlined.
 
+use std::slice::from_ref;
+
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::{Bound, Op, Type};
 use proc_macro2::Ident;
@@ -7,6 +9,7 @@ use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, 
 
 use super::{Evaluator, Hosting, Scope, Val};
 use crate::kernel::definition::Definition;
+use crate::kernel::graph::{Node, is_arithmetic};
 use crate::kernel::infer::{Kind, Need, Ty};
 use crate::kernel::report::{Outcome, Reported, Site, all, counted};
 use crate::kernel::syntax;
@@ -105,8 +108,26 @@ impl Evaluator<'_> {
         Ok(Tree::Leaf(self.graph.node(Op::Bitcast(first), ty)))
     }
 
+    /// A method of a scalar. A subscript's overflow is not looked for inside one, except in a power.
+    pub(super) fn method_as_term(&mut self, name: &Ident, receiver: Node, arguments: &[Argument]) -> Outcome<Node> {
+        let meets = |this: &Self, node, bound| matches!(this.graph.ty(node), Ty::Known(known) if this.graph.kernel.meets(known, bound));
+        if let (true, [low, high]) = (name == "clamp" && meets(self, receiver, Bound::Integer), arguments) {
+            // With no select, its range is plain to see, and it does not hide a skipped index.
+            let raised = self.scalar_method(&Ident::new("max", name.span()), receiver, from_ref(low))?;
+            return self.scalar_method(&Ident::new("min", name.span()), raised, from_ref(high));
+        }
+        let result = self.scalar_method(name, receiver, arguments)?;
+        let ty = self.graph.ty(result);
+        let is_float =
+            meets(self, result, Bound::Float) || self.graph.types.kind(ty) == Some(Kind::FloatLiteral);
+        let is_term = is_float || ty == Ty::BOOL || name == "pow" || !is_arithmetic(self.graph.op(result));
+        Ok(if is_term { result } else { self.graph.node(Op::Bitcast(result), ty) })
+    }
+
     /// The unsigned type that holds the bits of the float `ty`.
     pub(super) fn bits_type(&mut self, ty: Ty, name: &Ident) -> Outcome<Ty> {
+        // Rust refuses to guess here, and f64 has no such method.
+        self.graph.types.unify(&self.graph.kernel, ty, Ty::of(Dtype::F32));
         match self.graph.types.force(ty) {
             Type::Concrete(Dtype::F32) => Ok(Ty::U32),
             Type::Concrete(Dtype::F16 | Dtype::Bf16) => Ok(Ty::of(Dtype::U16)),

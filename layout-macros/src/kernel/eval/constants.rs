@@ -1,17 +1,18 @@
 //! Paths that are not variables: the constants of types, and the user's own.
 
 use std::f64::consts;
+use std::rc::Rc;
 
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::{Bound, NO_INDEX, Op, Type};
 use cosize_codegen::scalar::Scalar;
 use proc_macro2::Ident;
-use syn::{ExprPath, Item, ItemConst};
+use syn::{Block, ExprPath, Item, ItemConst, Stmt};
 
-use super::{Evaluator, Hosting, Val};
+use super::{Binding, Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
-use crate::kernel::report::Outcome;
+use crate::kernel::report::{Outcome, Reported, all};
 use crate::kernel::syntax;
 use crate::kernel::tree::Tree;
 
@@ -61,6 +62,14 @@ impl Evaluator<'_> {
                 Some(syn::Type::Path(owner)) => &owner.path,
                 _ => path,
             };
+            let is_hosted =
+                self.in_constant && self.library.is_defining() && self.hosting != Hosting::Nowhere;
+            if is_hosted && root.segments[0].ident == "usize" && last != "MIN" {
+                let message = format!(
+                    "`usize::{last}` differs between the host and a kernel, where `usize` has 32 bits; write `u32::{last}`"
+                );
+                return self.fail(expr, message);
+            }
             let is_generic =
                 self.scope.types.iter().any(|(name, _)| *name == syntax::name(&root.segments[0].ident));
             return self.type_constant(ty, is_generic, ident).map(Tree::Leaf);
@@ -78,6 +87,44 @@ impl Evaluator<'_> {
         };
         let scope = self.instantiate(&definition, path)?;
         self.inside(scope, |this| this.constant_item(item))
+    }
+
+    /// Declares and evaluates the constants of `block`, each of which is visible in the whole of it.
+    pub(super) fn local_constants(&mut self, block: &Block) -> Outcome<()> {
+        let items = block.stmts.iter().filter_map(|statement| match statement {
+            Stmt::Item(Item::Const(item)) => Some(item),
+            _ => None,
+        });
+        let first = self.scope.variables.len();
+        let end = first + items.clone().count();
+        let declared = all(items.map(|item| {
+            let name = syntax::name(&item.ident);
+            let is_new = name == "_" || self.scope.variables[first..].iter().all(|other| other.name != name);
+            self.declare_item(name.clone(), Binding::Constant(Rc::new(item.clone()), end));
+            if is_new {
+                Ok(())
+            } else {
+                self.fail(&item.ident, format!("this block already has a constant `{name}`"))
+            }
+        }));
+        declared.and(all((first..end).map(|variable| self.local_constant(variable)))).map(drop)
+    }
+
+    /// Evaluates the variable at this position, if it is a constant that is still waiting.
+    pub(super) fn local_constant(&mut self, variable: usize) -> Outcome<()> {
+        let (item, visible) = match self.scope.variables[variable].binding.clone() {
+            Binding::Constant(item, visible) => (item, visible),
+            Binding::Broken => return Err(Reported),
+            _ => return Ok(()),
+        };
+        self.scope.variables[variable].binding = Binding::Unfinished;
+        let hidden = self.scope.variables.split_off(visible);
+        let outer = std::mem::replace(&mut self.scope.first_visible, visible);
+        let value = self.constant_item(&item);
+        self.scope.first_visible = outer;
+        self.scope.variables.extend(hidden);
+        self.scope.variables[variable].binding = value.clone().map_or(Binding::Broken, Binding::Value);
+        value.map(drop)
     }
 
     pub fn constant_item(&mut self, item: &ItemConst) -> Outcome<Val> {

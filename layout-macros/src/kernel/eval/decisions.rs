@@ -1,7 +1,7 @@
 //! Constants that shape the IR before their types are known, and the proof that they were right.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Op, Type, Value};
+use cosize_codegen::ir::Kernel;
 use cosize_codegen::scalar::Scalar;
 
 use super::Evaluator;
@@ -12,57 +12,84 @@ use crate::kernel::tidy;
 /// What was assumed of a value in choosing a branch, an element or a bound.
 pub(super) struct Decision {
     node: Node,
-    /// Without one, that it is no constant.
-    value: Option<i128>,
+    assumed: Assumed,
     site: Site,
+}
+
+#[derive(Clone, Copy)]
+enum Assumed {
+    Equals(i128),
+    /// That it is no constant.
+    Varies,
+    /// That if it is one, it has not overflowed. The text ends the error.
+    Fits(&'static str),
 }
 
 impl Evaluator<'_> {
     /// The value of an integer or bool that is known now, on which the shape of the IR is about to depend.
     pub(super) fn decide(&mut self, node: Node, site: impl Into<Site>) -> Option<i128> {
         let value = self.graph.constant(node).filter(|constant| !constant.dtype().is_float())?.int();
-        self.decisions.push(Decision { node, value: Some(value), site: site.into() });
+        self.decisions.push(Decision { node, assumed: Assumed::Equals(value), site: site.into() });
         Some(value)
+    }
+
+    /// The same for a subscript, which must not have wrapped on the way.
+    pub(super) fn decide_subscript(&mut self, node: Node, site: impl Into<Site>) -> Option<i128> {
+        let site = site.into();
+        let value = self.decide(node, site)?;
+        let assumed = Assumed::Fits("for a subscript to wrap, write `wrapping_add` or the like");
+        self.decisions.push(Decision { node, assumed, site });
+        Some(value)
+    }
+
+    /// Notes that no arithmetic so far may overflow.
+    pub fn forbid_overflow(&mut self) {
+        let assumed = Assumed::Fits("a kernel's `usize` has 32 bits, so write `u64`");
+        let decisions = self.graph.kernel.values.iter().map(|(node, value)| Decision {
+            node,
+            assumed,
+            site: self.report.site(value.location),
+        });
+        self.decisions.extend(decisions);
     }
 
     /// Notes that the shape of the IR depends on `node` being a run-time value.
     pub(super) fn assume_varying(&mut self, node: Node, site: Site) {
-        self.decisions.push(Decision { node, value: None, site });
+        self.decisions.push(Decision { node, assumed: Assumed::Varies, site });
     }
 }
 
-/// Reports each decision that does not hold in the finished `kernel`, for every type that its generics admit.
+/// Reports each decision that does not hold in the typed `kernel`, for every type that its generics admit.
 pub(super) fn verify(kernel: &Kernel, decisions: &[Decision], report: &mut Report) {
-    let literal = |node: Node| match kernel.values[node] {
-        Value { op: Op::Literal(scalar), ty: Type::Concrete(_), .. } => Some(scalar),
-        _ => None,
+    let constants = tidy::constants(kernel, None);
+    let (settled, mut unsettled): (Vec<_>, Vec<_>) =
+        decisions.iter().partition(|decision| constants[decision.node.index()].is_some());
+    unsettled.retain(|decision| !matches!(decision.assumed, Assumed::Varies));
+    let mut check = |decisions: &[&Decision], constants: &[Option<Scalar>]| {
+        let overflows = tidy::overflows(kernel, constants);
+        for decision in decisions {
+            let at = decision.node.index();
+            constants[at].inspect(|&held| decision.hold_to(held, overflows[at], report));
+        }
     };
-    let mut unsettled = Vec::new();
-    for decision in decisions {
-        match (decision.value, literal(decision.node)) {
-            (Some(_), None) => unsettled.push(decision),
-            (_, Some(exact)) => decision.hold_to(exact, report),
-            (None, None) => {}
-        }
-    }
+    check(&settled, &constants);
     for dtype in Dtype::ALL.into_iter().filter(|_| !unsettled.is_empty()) {
-        let constants = tidy::constants(kernel, Some(dtype));
-        for decision in &unsettled {
-            constants[decision.node.index()].inspect(|&exact| decision.hold_to(exact, report));
-        }
+        check(&unsettled, &tidy::constants(kernel, Some(dtype)));
     }
 }
 
 impl Decision {
-    fn hold_to(&self, exact: Scalar, report: &mut Report) {
-        let message = match self.value {
-            Some(value) if Scalar::from_int(exact.dtype(), value) == exact => return,
-            Some(_) => {
-                "this constant has another value in a type that it is later given; give its literals a suffix"
+    fn hold_to(&self, held: Scalar, overflow: Option<i128>, report: &mut Report) {
+        let message = match (self.assumed, overflow) {
+            (Assumed::Equals(value), _) if Scalar::from_int(held.dtype(), value) == held => return,
+            (Assumed::Equals(_), _) => {
+                "this constant has another value in a type that it is later given; give its literals a suffix".into()
             }
-            None => {
-                "this subscript is a constant, but the type of its float literals is not known yet; give them a suffix"
+            (Assumed::Varies, _) => {
+                "this subscript is a constant, but the type of its float literals is not known yet; give them a suffix".into()
             }
+            (Assumed::Fits(_), None) => return,
+            (Assumed::Fits(advice), Some(exact)) => format!("this is {exact}, which overflows `{}`; {advice}", held.dtype()),
         };
         report.error(self.site, message);
     }

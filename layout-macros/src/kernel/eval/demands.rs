@@ -1,5 +1,7 @@
 //! The demands that operations make of types, met at once or when inference has settled them.
 
+use std::collections::HashSet;
+
 use cosize_codegen::ir::{Bound, Type};
 use cosize_codegen::scalar::Scalar;
 
@@ -152,8 +154,22 @@ impl Evaluator<'_> {
         self.fail(site, message)
     }
 
-    /// Gives the open types their defaults, and checks what was waiting for them.
-    pub(super) fn settle_types(&mut self, complete: bool) {
+    /// Gives the open types their defaults, and checks what was waiting for them. Gives the floats that took the default.
+    pub(super) fn settle_types(&mut self, complete: bool) -> HashSet<Node> {
+        // A dry run may have settled more types.
+        let _ = self.propagate();
+        // A float that is known only through its accumulator has that type.
+        for (of, accumulator, _) in self.accumulators.clone() {
+            if self.graph.types.kind(of) == Some(Kind::FloatLiteral) {
+                self.graph.types.unify(&self.graph.kernel, of, accumulator);
+            }
+        }
+        let untyped = self.graph.untyped_floats();
+        self.force_types(complete);
+        untyped
+    }
+
+    fn force_types(&mut self, complete: bool) {
         while let Some(&(of, ..)) = self.accumulators.first().filter(|_| complete) {
             self.graph.types.force(of);
             if let Err(Reported) = self.propagate() {

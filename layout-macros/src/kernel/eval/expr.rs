@@ -1,7 +1,7 @@
 //! Expressions: literals, operators, casts, aggregates, and what to write in place of the rest.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Op, Type};
+use cosize_codegen::ir::{Bound, Type};
 use cosize_codegen::scalar::{Binary, Unary};
 use proc_macro2::Span;
 use quote::ToTokens;
@@ -128,6 +128,7 @@ impl Evaluator<'_> {
         let is_generic = kind == Kind::IntegerLiteral && !self.scope.bounds.is_empty();
         let ty = self.graph.types.fresh(if is_generic { Kind::GenericLiteral } else { kind });
         if literal.suffix().is_empty() {
+            self.note_literal(literal, ty);
             hint.map(|hint| self.graph.types.unify(&self.graph.kernel, ty, hint));
         } else {
             let suffix = self.scalar_named(&[literal.suffix().into()], span.into());
@@ -139,9 +140,10 @@ impl Evaluator<'_> {
             }
         }
         if kind == Kind::FloatLiteral {
-            let value = digits.parse().unwrap_or(f64::INFINITY) * if negated { -1.0 } else { 1.0 };
+            let sign = if negated { -1.0 } else { 1.0 };
+            let value = digits.parse().unwrap_or(f64::INFINITY) * f64::from(sign);
             self.demand(ty, Demand::HoldsFloat(value), span.into())?;
-            return Ok(self.graph.float(value, ty));
+            return Ok(self.graph.decimal(value, digits.parse().unwrap_or(f32::INFINITY) * sign, ty));
         }
         let value = digits.parse::<i128>().ok().map(|value| if negated { -value } else { value });
         match value.filter(|value| (i64::MIN.into()..=u64::MAX.into()).contains(value)) {
@@ -227,7 +229,7 @@ impl Evaluator<'_> {
             self.restrict(Hosting::Nowhere);
         }
         self.at(cast.as_token.span);
-        Ok(self.graph.node(Op::Cast(value), to))
+        Ok(self.cast_to(value, to, cast.as_token.span.into()))
     }
 
     fn aggregate(&mut self, expr: &Expr) -> Outcome<Val> {

@@ -296,6 +296,10 @@ impl Evaluator<'_> {
 
     fn unroll(&mut self, each: &ExprForLoop, source: &Expr, adapters: &[&ExprMethodCall]) -> Outcome<()> {
         let items = match source {
+            Expr::Range(range) if self.literals.is_dry => {
+                let step = self.dry_step(range);
+                return self.body(each, step);
+            }
             Expr::Range(range) => self.range(range),
             _ if matches!(self.binding(source), Some(Binding::Axis(_) | Binding::Tensor(_))) => {
                 self.fail(source, ITERABLES)
@@ -315,7 +319,10 @@ impl Evaluator<'_> {
             self.restrict(Hosting::Nowhere);
         }
         match adapters.iter().fold(items, |items, call| self.adapt(items?, call)) {
-            Ok(items) => items.into_iter().try_for_each(|item| self.body(each, Ok(item))),
+            Ok(items) => {
+                self.literals.has_dropped |= items.is_empty();
+                items.into_iter().try_for_each(|item| self.body(each, Ok(item)))
+            }
             Err(Reported) => self.body(each, Err(Reported)),
         }
     }

@@ -114,7 +114,7 @@ impl Evaluator<'_> {
     /// A method of a scalar.
     pub(super) fn method(&mut self, name: &Ident, receiver: Node, arguments: &[Argument]) -> Outcome<Val> {
         if name != "sin_cos" {
-            return self.scalar_method(name, receiver, arguments).map(Tree::Leaf);
+            return self.method_as_term(name, receiver, arguments).map(Tree::Leaf);
         }
         self.expect_count(0, arguments.len(), name)?;
         self.need(self.graph.ty(receiver), FLOAT, "`sin_cos`", name.span())?;

@@ -10,12 +10,15 @@ mod constants;
 mod decisions;
 mod demands;
 mod derived;
+mod dry;
 mod expr;
 mod loops;
 mod methods;
 mod monoid;
+mod names;
 mod pattern;
 mod place;
+mod totals;
 mod types;
 
 use std::fmt::Display;
@@ -23,20 +26,23 @@ use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::ir::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
-use proc_macro2::Span;
+use proc_macro2::{Ident, Span};
 
 use self::access::Stored;
 pub use self::access::axis_of;
 use self::decisions::Decision;
 use self::demands::Obligation;
+use self::dry::Literals;
 pub use self::monoid::BUILTINS;
+use self::names::Shadows;
+use self::totals::Totals;
 use super::definition::{Definition, Uses};
 use super::graph::{Graph, Node};
 use super::infer::Ty;
 use super::library::Library;
 use super::report::{Outcome, Report, Reported, Site};
-use super::tidy;
 use super::tree::{Shape, Tree};
+use super::{tidy, untyped};
 
 /// The most expressions and scalars that are evaluated for one item, with every loop unrolled and helper inlined.
 pub const MAX_STEPS: usize = 1 << 18;
@@ -60,6 +66,10 @@ pub enum Binding {
         offsets: Id<Param>,
         segment: Node,
     },
+    /// A local `const` that has not been evaluated yet, and how many of the scope's names it can see.
+    Constant(Rc<syn::ItemConst>, usize),
+    /// One that is being evaluated.
+    Unfinished,
     /// Its definition had an error.
     Broken,
 }
@@ -67,6 +77,8 @@ pub enum Binding {
 #[derive(Clone)]
 struct Variable {
     name: String,
+    /// Its declaration, unless it is an axis or a constant.
+    local: Option<Ident>,
     binding: Binding,
     mutable: bool,
     /// How many run-time loops are around its declaration.
@@ -77,6 +89,8 @@ struct Variable {
 #[derive(Default)]
 struct Scope {
     variables: Vec<Variable>,
+    /// A `const` sees no variable from outside it: none before this one.
+    first_visible: usize,
     types: Vec<(String, Ty)>,
     /// For each of `types`, in an inlined item.
     bounds: Vec<Bound>,
@@ -116,6 +130,9 @@ pub struct Evaluator<'a> {
     /// Pairs of an open type and its accumulator.
     accumulators: Vec<(Ty, Ty, Site)>,
     decisions: Vec<Decision>,
+    literals: Literals,
+    totals: Totals,
+    shadows: Shadows,
     in_constant: bool,
     steps: usize,
     depth: usize,
@@ -137,6 +154,9 @@ impl<'a> Evaluator<'a> {
             obligations: Vec::new(),
             accumulators: Vec::new(),
             decisions: Vec::new(),
+            literals: Literals::default(),
+            totals: Totals::default(),
+            shadows: Shadows::default(),
             in_constant: false,
             steps: 0,
             depth: 0,
@@ -145,13 +165,18 @@ impl<'a> Evaluator<'a> {
 
     /// Settles the remaining types. If `complete` is false, some code was skipped and its constraints are missing.
     pub fn finish(mut self, complete: bool) -> (Kernel, Report, Library<'a>) {
-        self.settle_types(complete);
+        let untyped = self.settle_types(complete);
         let mut kernel = self.graph.into_kernel();
         kernel.body = self.block;
-        tidy::fold_constants(&mut kernel);
+        self.totals.settle(&mut kernel, &mut self.report);
         if complete {
             decisions::verify(&kernel, &self.decisions, &mut self.report);
         }
+        tidy::fold_constants(&mut kernel);
+        if complete {
+            untyped::remove(&mut kernel, &untyped, &mut self.report);
+        }
+        self.report.defer(self.shadows.into_tokens());
         tidy::compact(&mut kernel);
         (kernel, self.report, self.library)
     }
@@ -162,28 +187,6 @@ impl<'a> Evaluator<'a> {
 
     pub fn parsed<T>(&mut self, result: syn::Result<T>) -> Outcome<T> {
         result.map_err(|error| self.report.add(error))
-    }
-
-    pub fn declare(&mut self, name: String, binding: Binding, mutable: bool) {
-        self.scope.variables.push(Variable { name, binding, mutable, loops: self.loops.len() });
-    }
-
-    fn variable(&self, name: &str) -> Option<usize> {
-        self.scope.variables.iter().rposition(|variable| variable.name == name)
-    }
-
-    /// What `expr` names, if it is a single name in scope.
-    fn binding(&self, expr: &syn::Expr) -> Option<Binding> {
-        let variable = self.variable(&super::syntax::name(super::syntax::as_ident(expr)?))?;
-        Some(self.scope.variables[variable].binding.clone())
-    }
-
-    /// Runs `inside`, then forgets the names it declared.
-    fn scoped<T>(&mut self, inside: impl FnOnce(&mut Self) -> T) -> T {
-        let declared = self.scope.variables.len();
-        let result = inside(self);
-        self.scope.variables.truncate(declared);
-        result
     }
 
     /// Says where the values made next come from.

@@ -7,6 +7,7 @@ use cosize_codegen::dtype::Dtype;
 use cosize_codegen::ir::{Access, Bound, Builtin, Merge, Monoid, Op, Statement};
 use syn::{Expr, ExprMethodCall, ItemFn, Path};
 
+use super::totals::Total;
 use super::{Evaluator, Val};
 use crate::kernel::definition::Definition;
 use crate::kernel::graph::Node;
@@ -38,6 +39,8 @@ pub(super) struct Fold {
     pub running: Vec<Node>,
     /// One item, whose type the total has.
     item: Val,
+    /// For a sum or a product: which, and for each field the values so far that have its accumulator's type.
+    working: Option<(Builtin, Vec<Vec<Node>>)>,
 }
 
 impl Evaluator<'_> {
@@ -110,12 +113,15 @@ impl Evaluator<'_> {
             return Err(Reported);
         };
         let scope = self.instantiate(definition, path)?;
+        // A monoid is a function of its operands alone.
+        let guards = std::mem::take(&mut self.guards);
         let monoid = self.inside(scope, |this| {
             let ty = this.monoid_type(function)?;
             this.unify(&ty, item, site)?;
             this.evaluate_monoid(function, options, &ty)
-        })?;
-        Ok(self.graph.kernel.monoids.push(monoid))
+        });
+        self.guards = guards;
+        Ok(self.graph.kernel.monoids.push(monoid?))
     }
 
     pub fn monoid_type(&mut self, function: &ItemFn) -> Outcome<Tree<Ty>> {
@@ -169,33 +175,62 @@ impl Evaluator<'_> {
     /// Starts to combine values like `item`.
     pub(super) fn fold(&mut self, named: &Named, item: Val, site: &Expr) -> Outcome<Fold> {
         let fields = self.fields(&item, site)?;
-        let (monoid, running) = match *named {
-            Named::User(ref definition, path) => (self.user_monoid(definition, path, &item, site)?, fields),
+        match *named {
+            Named::User(ref definition, path) => {
+                let monoid = self.user_monoid(definition, path, &item, site)?;
+                let mut running = fields;
+                // Under a false condition the items mean nothing, and must not cause an index error.
+                if let Some(&guard) = self.guards.last().filter(|_| self.graph.kernel.monoid_reports(monoid))
+                {
+                    for (field, identity) in
+                        running.iter_mut().zip(self.graph.kernel.monoids[monoid].identity.clone())
+                    {
+                        *field = self.graph.select(guard, *field, identity);
+                    }
+                }
+                Ok(Fold { monoid, running, item, working: None })
+            }
             Named::Builtin(Builtin::Last, at) => {
-                return self.fail(at, cosize_codegen::check::Problem::LastOutsideMerge);
+                self.fail(at, cosize_codegen::check::Problem::LastOutsideMerge)
             }
             Named::Builtin(builtin, at) => {
                 let types =
                     all(fields.iter().map(|&field| self.working_type(builtin, self.graph.ty(field), at)))?;
                 self.at(at);
-                let running =
-                    fields.iter().zip(&types).map(|(&field, &ty)| self.graph.convert(field, ty)).collect();
-                (self.builtin_monoid(builtin, &types), running)
+                let monoid = self.builtin_monoid(builtin, &types);
+                if !matches!(builtin, Builtin::Sum | Builtin::Product) {
+                    return Ok(Fold { monoid, running: fields, item, working: None });
+                }
+                let working: Vec<_> =
+                    fields.iter().zip(types).map(|(&field, ty)| self.cast_wide(field, ty, at)).collect();
+                let running = working.iter().filter_map(|casts| casts.last().copied()).collect();
+                Ok(Fold { monoid, running, item, working: Some((builtin, working)) })
             }
-        };
-        Ok(Fold { monoid, running, item })
+        }
     }
 
     /// Gives the fields so far as the items of a loop, and carries on with that loop's results.
     pub(super) fn restart(&mut self, fold: &mut Fold) -> Vec<Node> {
-        let results =
+        let results: Vec<_> =
             fold.running.iter().map(|&field| self.graph.unique(Op::Result, self.graph.ty(field))).collect();
+        if let Some((_, working)) = &mut fold.working {
+            working.iter_mut().zip(&results).for_each(|(working, &result)| working.push(result));
+        }
         std::mem::replace(&mut fold.running, results)
     }
 
     pub(super) fn total(&mut self, fold: &Fold) -> Val {
-        let fields = fold.running.iter().zip(fold.item.leaves());
-        fold.item.refill(fields.map(|(&field, item)| self.graph.convert(field, self.graph.ty(item))))
+        let Some((builtin, working)) = &fold.working else {
+            return fold.item.refill(fold.running.iter().copied());
+        };
+        let Monoid { identity, left, right, combined, .. } = self.graph.kernel.monoids[fold.monoid].clone();
+        fold.item.refill(fold.item.leaves().into_iter().enumerate().map(|(at, item)| {
+            let (wide, own) = (fold.running[at], [identity[at], left[at], right[at], combined[at]]);
+            let narrow = self.graph.unique(Op::Cast(wide), self.graph.ty(item));
+            let total = Total { builtin: *builtin, wide, working: [&working[at][..], &own].concat() };
+            self.totals.fields.insert(narrow, total);
+            narrow
+        }))
     }
 
     pub(super) fn merge(&mut self, call: &ExprMethodCall) -> Outcome<()> {

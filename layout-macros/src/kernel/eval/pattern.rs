@@ -21,7 +21,7 @@ impl Evaluator<'_> {
 
     fn declare_broken(&mut self, pattern: &Pat) {
         if let Pat::Ident(pattern) = pattern {
-            self.declare(syntax::name(&pattern.ident), Binding::Broken, true);
+            self.declare(&pattern.ident, Binding::Broken, true);
         }
         syntax::subpatterns(pattern).into_iter().for_each(|part| self.declare_broken(part));
     }
@@ -31,9 +31,8 @@ impl Evaluator<'_> {
             (Pat::Wild(_), _) => Ok(()),
             (Pat::Paren(inner), _) => self.destructure(&inner.pat, value),
             (Pat::Ident(pattern), _) if pattern.by_ref.is_none() && pattern.subpat.is_none() => {
-                let name = syntax::name(&pattern.ident);
-                self.name(&value, &name);
-                self.declare(name, Binding::Value(value), pattern.mutability.is_some());
+                self.name(&value, &syntax::name(&pattern.ident));
+                self.declare(&pattern.ident, Binding::Value(value), pattern.mutability.is_some());
                 Ok(())
             }
             (Pat::Type(typed), _) => {

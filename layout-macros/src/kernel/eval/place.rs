@@ -1,6 +1,8 @@
 //! Variables, their fields and their elements: reading them, and assigning to them.
 
-use cosize_codegen::ir::{Access, Bound, Op};
+use std::rc::Rc;
+
+use cosize_codegen::ir::{Access, Bound, LocalArray, Op};
 use cosize_codegen::scalar::Binary;
 use syn::{Expr, ExprAssign, ExprIndex, Member};
 
@@ -25,7 +27,7 @@ enum Place {
 #[derive(Clone, Copy)]
 enum Step {
     Fixed(usize),
-    /// An array's element, chosen at run time.
+    /// An array's element, chosen at run time by an [`Op::Position`].
     Chosen(Node),
 }
 
@@ -53,12 +55,10 @@ impl Evaluator<'_> {
     fn place(&mut self, expr: &Expr) -> Outcome<Place> {
         let unnamed = |value| Place::Part { variable: None, steps: Vec::new(), value };
         self.deeper(expr, |this| match bare(expr) {
-            Expr::Path(path) => {
-                match syntax::as_ident(expr).and_then(|ident| this.variable(&syntax::name(ident))) {
-                    Some(variable) => this.variable_place(variable, expr),
-                    None => this.named_constant(path).map(unnamed),
-                }
-            }
+            Expr::Path(path) => match syntax::as_ident(expr).and_then(|ident| this.variable(ident)) {
+                Some(variable) => this.variable_place(variable, expr),
+                None => this.named_constant(path).map(unnamed),
+            },
             Expr::Index(index) => match this.element(index) {
                 Some(element) => element.map(|(access, site)| Place::Element(access, site)),
                 None => this.array_element(index),
@@ -85,6 +85,7 @@ impl Evaluator<'_> {
     }
 
     fn variable_place(&mut self, variable: usize, site: &Expr) -> Outcome<Place> {
+        self.local_constant(variable)?;
         let name = &self.scope.variables[variable].name;
         let value = match &self.scope.variables[variable].binding {
             Binding::Value(value) => value.clone(),
@@ -98,6 +99,12 @@ impl Evaluator<'_> {
                 );
             }
             Binding::Run { .. } => return self.fail(site, super::access::RUNS),
+            Binding::Constant(..) | Binding::Unfinished => {
+                let message = format!(
+                    "`{name}` is defined by itself, since a `const` is visible in its whole block; give one of them another name"
+                );
+                return self.fail(site, message);
+            }
             Binding::Broken => return Err(Reported),
         };
         Ok(Place::Part { variable: Some(variable), steps: Vec::new(), value })
@@ -122,41 +129,76 @@ impl Evaluator<'_> {
     }
 
     fn array_element(&mut self, index: &ExprIndex) -> Outcome<Place> {
-        let (array, position) = (self.part(&index.expr), self.scalar(&index.index));
-        let (variable, mut steps, array) = array?;
+        let array = self.part(&index.expr);
+        let before = array.as_ref().ok().and_then(|(variable, ..)| self.contents((*variable)?));
+        let subscript = self.scalar(&index.index);
+        let (variable, mut steps, mut array) = array?;
+        // As in Rust, the array is read after its subscript, which may have assigned to it.
+        if let (Some(Tree::Group(_, before)), Some(now)) =
+            (before, variable.and_then(|own| self.contents(own)))
+            && !matches!(&now, Tree::Group(_, parts) if Rc::ptr_eq(parts, &before))
+        {
+            array = steps.iter().try_fold(now, |whole, &step| self.inner(&whole, step))?;
+        }
         let Tree::Group(Shape::Array, parts) = &array else {
             let ty = self.describe_value(&array);
             return self.fail(index, format!("`{ty}` is not an array or a tensor; a tensor takes all its subscripts at once, as in `x[(i, j)]`"));
         };
-        let (position, span) = (position?, index.bracket_token.span.join());
-        self.need(self.graph.ty(position), Need::Meets(Bound::Integer), "a subscript", span)?;
+        let step = self.array_step(index, subscript?, parts.len())?;
+        steps.push(step);
+        Ok(Place::Part { variable, steps, value: self.inner(&array, step)? })
+    }
+
+    fn contents(&self, variable: usize) -> Option<Val> {
+        let Binding::Value(value) = &self.scope.variables[variable].binding else { return None };
+        Some(value.clone())
+    }
+
+    fn array_step(&mut self, index: &ExprIndex, subscript: Node, length: usize) -> Outcome<Step> {
+        let span = index.bracket_token.span.join();
+        self.need(self.graph.ty(subscript), Need::Meets(Bound::Integer), "a subscript", span)?;
         if !matches!(bare(&index.index), Expr::Lit(_)) {
             self.restrict(Hosting::ConstantsOnly);
         }
-        let fixed = self.decide(position, span);
-        if let Some(at) = fixed.and_then(|at| usize::try_from(at).ok()).filter(|&at| at < parts.len()) {
-            steps.push(Step::Fixed(at));
-            return Ok(Place::Part { variable, steps, value: parts[at].clone() });
+        let fixed = self.decide_subscript(subscript, span);
+        if let Some(at) = fixed.and_then(|at| usize::try_from(at).ok()).filter(|&at| at < length) {
+            return Ok(Step::Fixed(at));
         }
-        if fixed.is_some() || parts.is_empty() {
+        if fixed.is_some() || length == 0 {
             let at = fixed.map_or("this".into(), |at| at.to_string());
-            return self.fail(&index.index, format!("{at} is out of range for an array of {}", parts.len()));
+            return self.fail(&index.index, format!("{at} is out of range for an array of {length}"));
         }
         self.at(span);
-        // Wide enough for every position.
-        let wide = self.accumulator(self.graph.ty(position), span.into());
-        let position = self.graph.convert(position, wide);
-        let mut value = parts[0].map(&mut |node| self.graph.integer(0, self.graph.ty(node)));
-        for (at, part) in parts.iter().enumerate() {
+        let own = LocalArray { name: array_name(&index.expr), length: length as u32 };
+        let arrays = &mut self.graph.kernel.arrays;
+        let array = arrays.ids().find(|&array| arrays[array] == own).unwrap_or_else(|| arrays.push(own));
+        let (subscript, guard) = (self.unnarrowed(subscript, span.into()), self.guards.last().copied());
+        Ok(Step::Chosen(self.graph.node(Op::Position { array, subscript, guard }, Ty::U32)))
+    }
+
+    /// The part of `whole` at `step`. Outside an array, it is zeros.
+    fn inner(&mut self, whole: &Val, step: Step) -> Outcome<Val> {
+        let Tree::Group(_, parts) = whole else { unreachable!("a step is into a group") };
+        let position = match step {
+            Step::Fixed(at) => return Ok(parts[at].clone()),
+            Step::Chosen(position) => position,
+        };
+        // Made even where it chooses between zeros, so that the subscript is always checked.
+        let condition = self.is_at(position, 0);
+        let mut value = parts[0].map(&mut |then| {
+            let ty = self.graph.ty(then);
+            let otherwise = self.graph.integer(0, ty);
+            self.graph.node(Op::Select { condition, then, otherwise }, ty)
+        });
+        for (at, part) in parts.iter().enumerate().skip(1) {
             let here = self.is_at(position, at);
             value = self.select(here, part, &value)?;
         }
-        steps.push(Step::Chosen(position));
-        Ok(Place::Part { variable, steps, value })
+        Ok(value)
     }
 
     fn is_at(&mut self, position: Node, at: usize) -> Node {
-        let at = self.graph.integer(at as i128, self.graph.ty(position));
+        let at = self.graph.literal(at as u32);
         self.graph.binary(Binary::Eq, position, at)
     }
 
@@ -235,5 +277,16 @@ impl Evaluator<'_> {
             }
         });
         Ok(Tree::Group(shape.clone(), parts.collect::<Outcome<_>>()?))
+    }
+}
+
+/// What an index error calls the array that `expr` is.
+fn array_name(expr: &Expr) -> String {
+    match bare(expr) {
+        Expr::Path(path) => syntax::last_name(&path.path),
+        Expr::Field(field) => format!("{}.{}", array_name(&field.base), syntax::member_name(&field.member)),
+        Expr::Index(index) => format!("{}[..]", array_name(&index.expr)),
+        Expr::Call(call) => format!("{}(..)", array_name(&call.func)),
+        _ => "[..]".into(),
     }
 }

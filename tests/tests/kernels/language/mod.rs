@@ -4,9 +4,12 @@ mod control;
 mod indices;
 mod items;
 mod launcher;
+mod like_rust;
 mod loops;
 mod maths;
 mod schedules;
+mod subscripts;
+mod totals;
 
 use cosize::{Element, Gpu, Result};
 use cosize_tests::{refused, vector};
