@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 
 use super::ranges::{Interval, Known, cast_holders};
+use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Kernel, Op, Value};
@@ -153,11 +154,12 @@ fn is_narrow(range: Interval) -> bool {
 pub struct Exacts<'a> {
     known: &'a [Known],
     made: FxHashMap<Id<Value>, Exact>,
+    pub restaged: Restaged,
 }
 
 impl<'a> Exacts<'a> {
-    pub fn new(known: &'a [Known]) -> Self {
-        Self { known, made: FxHashMap::default() }
+    pub fn new(known: &'a [Known], restaged: Restaged) -> Self {
+        Self { known, made: FxHashMap::default(), restaged }
     }
 
     /// What `root` would be if its outermost sums and products did not wrap.
@@ -178,7 +180,7 @@ impl<'a> Exacts<'a> {
     }
 
     /// Fails with an operand that must be made first.
-    fn make(&self, kernel: &mut Kernel, value: Id<Value>) -> Result<Exact, Id<Value>> {
+    fn make(&mut self, kernel: &mut Kernel, value: Id<Value>) -> Result<Exact, Id<Value>> {
         let (known, dtype) = (self.known[value.index()], kernel.dtype(value));
         let of = |operand| self.made.get(&operand).copied().ok_or(operand);
         Ok(match kernel.values[value].op {
@@ -202,7 +204,14 @@ impl<'a> Exacts<'a> {
                 }
                 Exact { lost, ..Exact::term(kernel, value, known.held) }
             }
-            _ => unreachable!("only arithmetic overflows"),
+            _ => {
+                let sent = self.restaged.sent(value).expect("nothing else overflows");
+                let overflows = of(sent)?.misses(kernel, dtype);
+                Exact {
+                    lost: self.restaged.carry(kernel, value, overflows),
+                    ..Exact::term(kernel, value, known.held)
+                }
+            }
         })
     }
 }

@@ -5,8 +5,11 @@ mod bind;
 mod error;
 mod exact;
 mod ranges;
+mod restaged;
 mod signature;
 mod subscripts;
+#[cfg(test)]
+mod tests;
 mod view;
 
 pub use bad_index::{BadIndex, Indexed};

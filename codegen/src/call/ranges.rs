@@ -2,6 +2,7 @@
 //!
 //! An index counts as a position on its axis, because what is computed from a skipped one is skipped too.
 
+use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::{Kernel, Op, Role, Value};
@@ -87,7 +88,7 @@ pub struct Known {
     pub held: Interval,
     /// What it would, if the outermost sums and products did not wrap.
     pub exact: Interval,
-    /// Whether a shift's count or a cast's operand among those may be too large, which `exact` does not show.
+    /// Whether a shift's count, a cast's operand or a restaged value among those may be too large, which `exact` does not show.
     pub may_be_lost: bool,
 }
 
@@ -102,10 +103,14 @@ impl Known {
 }
 
 /// What is known of each value, by position.
-pub fn analyse(kernel: &Kernel, extents: &[u64]) -> Vec<Known> {
+pub fn analyse(kernel: &Kernel, extents: &[u64], restaged: &Restaged) -> Vec<Known> {
     let mut all: Vec<Known> = Vec::with_capacity(kernel.values.len());
     for id in kernel.values.ids() {
+        let sent = restaged.sent(id).and_then(|sent| all.get(sent.index()));
         let known = match kernel.dtype(id) {
+            _ if let Some(sent) = sent => {
+                Known { may_be_lost: sent.may_overflow(), ..Known::term(sent.held) }
+            }
             dtype if dtype.is_integer() => arithmetic(kernel, id, &all).unwrap_or_else(|| {
                 Known::term(term(kernel, extents, id, &all).unwrap_or(Interval::of(dtype)))
             }),

@@ -6,6 +6,7 @@ use rustc_hash::FxHashMap;
 use super::BadIndex;
 use super::exact::{Exacts, Flag};
 use super::ranges::{self, Interval, Known};
+use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::ir::*;
@@ -32,14 +33,22 @@ pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
     }
     walk(&body, &mut |statement, _| roots.extend(statement.written().iter().flat_map(computed)));
 
-    let (known, skipped) = (ranges::analyse(kernel, extents), skipped(kernel, roots));
-    let mut checker = Checker { kernel, extents, known: &known, exacts: Exacts::new(&known), skipped };
+    let mut restaged = Restaged::new(&body);
+    let (known, skipped) =
+        (ranges::analyse(kernel, extents, &restaged), skipped(kernel, roots, &mut restaged));
+    let mut checker =
+        Checker { kernel, extents, known: &known, exacts: Exacts::new(&known, restaged), skipped };
     values.for_each(|value| checker.value(value));
     // A store has no computed subscript but a constant.
     edit(&mut body, &mut |statement| {
         if let Statement::Merge(Merge { targets, .. }) = statement {
             let checked = checker.access(targets[0].clone());
             targets.iter_mut().for_each(|target| *target = Access { param: target.param, ..checked.clone() });
+        }
+    });
+    edit(&mut body, &mut |statement| {
+        if let Statement::Restage(restage) = statement {
+            checker.exacts.restaged.complete(restage);
         }
     });
     kernel.body = body;
@@ -50,9 +59,15 @@ fn computed(access: &Access) -> impl Iterator<Item = Id<Value>> {
 }
 
 /// For `roots` and what they are computed from. A comparison ends the trail: it is how a kernel deals with the gap.
-fn skipped(kernel: &mut Kernel, roots: Vec<Id<Value>>) -> FxHashMap<Id<Value>, Id<Value>> {
+fn skipped(
+    kernel: &mut Kernel,
+    roots: Vec<Id<Value>>,
+    restaged: &mut Restaged,
+) -> FxHashMap<Id<Value>, Id<Value>> {
     let mut skipped = FxHashMap::default();
-    for value in kernel.closure(roots) {
+    let sent: Vec<_> =
+        kernel.closure(roots.clone()).into_iter().filter_map(|value| restaged.sent(value)).collect();
+    for value in kernel.closure(sent.into_iter().chain(roots)) {
         let of = |operand: Id<Value>| skipped.get(&operand).copied();
         let flag = match kernel.values[value].op {
             Op::Load(Access { param, .. }) if !matches!(kernel.params[param].role, Role::Index { .. }) => {
@@ -66,6 +81,7 @@ fn skipped(kernel: &mut Kernel, roots: Vec<Id<Value>>) -> FxHashMap<Id<Value>, I
             Op::Select { condition, then, otherwise } => {
                 kernel.select_flag(condition, of(then), of(otherwise))
             }
+            Op::Result => restaged.carry(kernel, value, restaged.sent(value).and_then(of)),
             ref op => op.operands().into_iter().fold(None, |flag, operand| kernel.either(flag, of(operand))),
         };
         skipped.extend(flag.map(|flag| (value, flag)));

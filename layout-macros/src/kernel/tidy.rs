@@ -54,10 +54,8 @@ pub fn overflows(kernel: &Kernel, constants: &[Option<Scalar>]) -> Vec<Option<i1
 
 /// Turns arithmetic on constants into literals. What overflows is left for lowering to fold, because a subscript such
 /// as `n + (0 - 1)` is judged by its true value.
-pub fn fold_constants(kernel: &mut Kernel) {
-    let constants = constants(kernel, None);
-    for ((node, constant), overflow) in kernel.values.ids().zip(&constants).zip(overflows(kernel, &constants))
-    {
+pub fn fold_constants(kernel: &mut Kernel, constants: &[Option<Scalar>]) {
+    for ((node, constant), overflow) in kernel.values.ids().zip(constants).zip(overflows(kernel, constants)) {
         if let (&Some(constant), None) = (constant, overflow) {
             kernel.values[node].op = Op::Literal(constant);
         }

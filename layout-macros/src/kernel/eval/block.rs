@@ -1,6 +1,6 @@
 //! Blocks, `let` and conditions.
 
-use cosize_codegen::ir::{Op, Restage, Statement};
+use cosize_codegen::ir::{Restage, Statement};
 use cosize_codegen::scalar::{Binary, Unary};
 use proc_macro2::Span;
 use syn::spanned::Spanned;
@@ -91,15 +91,11 @@ impl Evaluator<'_> {
                 .fail(attribute, "`#[restage]` is for a `let` that has a value, in the kernel itself");
         }
         let location = self.at(attribute);
-        let staged = value.map(&mut |node| self.graph.unique(Op::Result, self.graph.ty(node)));
-        self.block.push(Statement::Restage(Restage {
-            values: value.leaves(),
-            results: staged.leaves(),
-            to,
-            via,
-            location,
-        }));
-        Ok(staged)
+        let staged = value.map(&mut |node| self.staged(node));
+        let [sent, received, after] = [0, 1, 2].map(|part| staged.map(&mut |nodes| nodes[part]));
+        let (values, results) = (sent.leaves(), received.leaves());
+        self.block.push(Statement::Restage(Restage { values, results, to, via, location }));
+        Ok(after)
     }
 
     pub(super) fn branch(&mut self, branch: &ExprIf) -> Outcome<Val> {

@@ -109,7 +109,12 @@ impl Evaluator<'_> {
     }
 
     /// A method of a scalar. A subscript's overflow is not looked for inside one, except in a power.
-    pub(super) fn method_as_term(&mut self, name: &Ident, receiver: Node, arguments: &[Argument]) -> Outcome<Node> {
+    pub(super) fn method_as_term(
+        &mut self,
+        name: &Ident,
+        receiver: Node,
+        arguments: &[Argument],
+    ) -> Outcome<Node> {
         let meets = |this: &Self, node, bound| matches!(this.graph.ty(node), Ty::Known(known) if this.graph.kernel.meets(known, bound));
         if let (true, [low, high]) = (name == "clamp" && meets(self, receiver, Bound::Integer), arguments) {
             // With no select, its range is plain to see, and it does not hide a skipped index.

@@ -86,7 +86,15 @@ impl Evaluator<'_> {
             return self.fail(path, format!("`{}` is not a constant", definition.name()));
         };
         let scope = self.instantiate(&definition, path)?;
-        self.inside(scope, |this| this.constant_item(item))
+        let outer = std::mem::replace(&mut self.hosting, Hosting::Anywhere);
+        let value = self.inside(scope, |this| this.constant_item(item));
+        if let (&Ok(Tree::Leaf(node)), None, false) =
+            (&value, &self.scope.uses, self.hosting == Hosting::Nowhere)
+        {
+            self.shadows.constants.entry(syntax::path_name(path)).or_insert_with(|| (path.clone(), node));
+        }
+        self.restrict(outer);
+        value
     }
 
     /// Declares and evaluates the constants of `block`, each of which is visible in the whole of it.

@@ -60,8 +60,12 @@ impl Evaluator<'_> {
 }
 
 /// Reports each decision that does not hold in the typed `kernel`, for every type that its generics admit.
-pub(super) fn verify(kernel: &Kernel, decisions: &[Decision], report: &mut Report) {
-    let constants = tidy::constants(kernel, None);
+pub(super) fn verify(
+    kernel: &Kernel,
+    constants: &[Option<Scalar>],
+    decisions: &[Decision],
+    report: &mut Report,
+) {
     let (settled, mut unsettled): (Vec<_>, Vec<_>) =
         decisions.iter().partition(|decision| constants[decision.node.index()].is_some());
     unsettled.retain(|decision| !matches!(decision.assumed, Assumed::Varies));
@@ -72,7 +76,7 @@ pub(super) fn verify(kernel: &Kernel, decisions: &[Decision], report: &mut Repor
             constants[at].inspect(|&held| decision.hold_to(held, overflows[at], report));
         }
     };
-    check(&settled, &constants);
+    check(&settled, constants);
     for dtype in Dtype::ALL.into_iter().filter(|_| !unsettled.is_empty()) {
         check(&unsettled, &tidy::constants(kernel, Some(dtype)));
     }

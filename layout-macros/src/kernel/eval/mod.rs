@@ -169,14 +169,15 @@ impl<'a> Evaluator<'a> {
         let mut kernel = self.graph.into_kernel();
         kernel.body = self.block;
         self.totals.settle(&mut kernel, &mut self.report);
+        let constants = tidy::constants(&kernel, None);
         if complete {
-            decisions::verify(&kernel, &self.decisions, &mut self.report);
+            decisions::verify(&kernel, &constants, &self.decisions, &mut self.report);
+            self.report.defer(self.shadows.into_tokens(&constants));
         }
-        tidy::fold_constants(&mut kernel);
+        tidy::fold_constants(&mut kernel, &constants);
         if complete {
             untyped::remove(&mut kernel, &untyped, &mut self.report);
         }
-        self.report.defer(self.shadows.into_tokens());
         tidy::compact(&mut kernel);
         (kernel, self.report, self.library)
     }

@@ -226,10 +226,8 @@ impl Evaluator<'_> {
         let Monoid { identity, left, right, combined, .. } = self.graph.kernel.monoids[fold.monoid].clone();
         fold.item.refill(fold.item.leaves().into_iter().enumerate().map(|(at, item)| {
             let (wide, own) = (fold.running[at], [identity[at], left[at], right[at], combined[at]]);
-            let narrow = self.graph.unique(Op::Cast(wide), self.graph.ty(item));
-            let total = Total { builtin: *builtin, wide, working: [&working[at][..], &own].concat() };
-            self.totals.fields.insert(narrow, total);
-            narrow
+            let total = Total { builtin: *builtin, working: [&working[at][..], &own].concat() };
+            self.narrow(total, wide, self.graph.ty(item))
         }))
     }
 

@@ -1,28 +1,35 @@
-//! Which variable a name means.
+//! What a name means.
 //!
 //! Two variables of one name are different if different macros wrote them. Stable Rust does not say so to a procedural
 //! macro, except in a span's debug form. That gives the answer here, and wherever it mattered rustc is asked to confirm
-//! it, on a shadow of the declarations.
+//! it, on a shadow of the declarations. It also confirms the value of each `#[device] const`, which is found as a macro,
+//! and so past a plain `const` that hides it.
 
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
+use cosize_codegen::scalar::Scalar;
 use proc_macro2::{Ident, TokenStream};
 use quote::{quote, quote_spanned};
-use syn::Expr;
+use syn::{Expr, Path};
 
 use super::{Binding, Evaluator, Variable};
+use crate::kernel::graph::Node;
 use crate::kernel::syntax;
 
-/// Constants that fail to build if rustc takes a name for another variable than the kernel did.
+/// Constants that fail to build if rustc takes a name for something else than the kernel did.
 #[derive(Default)]
-pub struct Shadows(RefCell<BTreeMap<String, TokenStream>>);
+pub struct Shadows {
+    variables: RefCell<BTreeMap<String, TokenStream>>,
+    /// The scalar constants that the host has too, by path.
+    pub constants: BTreeMap<String, (Path, Node)>,
+}
 
 impl Shadows {
     fn add(&self, declared: &[&Ident], used: &Ident, chosen: usize) {
         let contexts: Vec<_> = declared.iter().map(|ident| context(ident)).collect();
         let key = format!("{contexts:?} {:?} {used}", context(used).ok_or(used.span()));
-        self.0.borrow_mut().entry(key).or_insert_with(|| {
+        self.variables.borrow_mut().entry(key).or_insert_with(|| {
             let (numbers, name) = (0..declared.len(), syntax::name(used));
             let message = format!(
                 "several macros declare a `{name}` here, and a kernel cannot tell which is meant; rename one"
@@ -35,8 +42,22 @@ impl Shadows {
         });
     }
 
-    pub fn into_tokens(self) -> TokenStream {
-        self.0.into_inner().into_values().collect()
+    /// `values` has the kernel's constants, by position.
+    pub fn into_tokens(self, values: &[Option<Scalar>]) -> TokenStream {
+        let constants = self.constants.into_iter().filter_map(|(name, (path, node))| {
+            let value = values[node.index()].filter(|value| !value.float().is_nan())?;
+            let (bits, integer) = (value.float().to_bits(), value.int());
+            let holds = match value.dtype().is_float() {
+                true => quote!((#path as ::core::primitive::f64).to_bits() == #bits),
+                false => quote!(#path as ::core::primitive::i128 == #integer),
+            };
+            let message = format!(
+                "`{name}` is {value} in a kernel, but not to Rust; if a plain `const` hides it here, mark that one `#[device]`"
+            );
+            let check = quote_spanned!(path.segments.last()?.ident.span()=> ::core::assert!(#holds, #message));
+            Some(quote!(#[allow(deprecated, trivial_numeric_casts, clippy::all)] const _: () = #check;))
+        });
+        self.variables.into_inner().into_values().chain(constants).collect()
     }
 }
 

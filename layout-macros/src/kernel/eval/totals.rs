@@ -13,21 +13,40 @@ use crate::kernel::report::{Report, Site};
 /// One field of a total.
 pub(super) struct Total {
     pub builtin: Builtin,
-    /// Before it is narrowed.
-    pub wide: Node,
     /// Every value that has the type which the field is accumulated in. None of them is shared.
     pub working: Vec<Node>,
 }
 
 #[derive(Default)]
 pub(super) struct Totals {
-    /// By the narrowed value.
-    pub fields: HashMap<Node, Total>,
+    all: Vec<Total>,
+    /// For a narrowed total: its position in `all`, and the wide value.
+    narrowed: HashMap<Node, (usize, Node)>,
     /// A narrowed total, and the cast that went round it.
     casts: Vec<(Node, Node, Site)>,
 }
 
 impl Evaluator<'_> {
+    /// The value of `total`, which is `wide` before it is narrowed to `ty`.
+    pub(super) fn narrow(&mut self, total: Total, wide: Node, ty: Ty) -> Node {
+        let narrow = self.graph.unique(Op::Cast(wide), ty);
+        self.totals.narrowed.insert(narrow, (self.totals.all.len(), wide));
+        self.totals.all.push(total);
+        narrow
+    }
+
+    /// What a restage sends for `value`, what it receives, and `value` after it. A total travels wide.
+    pub(super) fn staged(&mut self, value: Node) -> [Node; 3] {
+        let total = self.totals.narrowed.get(&value).copied();
+        let sent = total.map_or(value, |(_, wide)| wide);
+        let received = self.graph.unique(Op::Result, self.graph.ty(sent));
+        let Some((total, _)) = total else { return [sent, received, received] };
+        let narrow = self.graph.unique(Op::Cast(received), self.graph.ty(value));
+        self.totals.all[total].working.push(received);
+        self.totals.narrowed.insert(narrow, (total, received));
+        [sent, received, narrow]
+    }
+
     /// `value` and what it is chosen from, operands first.
     fn choices(&self, value: Node) -> BTreeSet<Node> {
         let (mut found, mut stack) = (BTreeSet::new(), vec![value]);
@@ -41,7 +60,7 @@ impl Evaluator<'_> {
 
     /// Whether `value` is a total, or a choice that may give one. A helper sees only the type that it asks for.
     pub(super) fn holds_total(&self, value: Node) -> bool {
-        let totals = &self.totals.fields;
+        let totals = &self.totals.narrowed;
         !totals.is_empty()
             && !self.in_helper()
             && self.choices(value).iter().any(|node| totals.contains_key(node))
@@ -54,7 +73,7 @@ impl Evaluator<'_> {
         }
         let (choices, mut made) = (self.choices(value), HashMap::new());
         let cast = |node| {
-            let wide = self.totals.fields.get(&node).map(|total| total.wide);
+            let wide = self.totals.narrowed.get(&node).map(|&(_, wide)| wide);
             let op = match *self.graph.op(node) {
                 Op::Select { condition, then, otherwise } => {
                     Op::Select { condition, then: made[&then], otherwise: made[&otherwise] }
@@ -96,7 +115,8 @@ impl Totals {
     pub fn settle(&self, kernel: &mut Kernel, report: &mut Report) {
         // Outer reductions first, which may widen the casts of their items.
         for &(narrow, cast, site) in self.casts.iter().rev() {
-            let (total, from, to) = (&self.fields[&narrow], kernel.values[narrow].ty, kernel.values[cast].ty);
+            let (total, from, to) =
+                (&self.all[self.narrowed[&narrow].0], kernel.values[narrow].ty, kernel.values[cast].ty);
             let counts = total.builtin == Builtin::Sum && kernel.meets(to, Bound::Number);
             let reaches_further =
                 kernel.meets(to, Bound::Float) || matches!(to, Type::Concrete(dtype) if dtype.size() == 8);

@@ -242,3 +242,27 @@ fn a_monoid_reports_its_subscripts_and_no_others() {
         Ok(())
     });
 }
+
+#[test]
+fn a_restage_hands_on_overflows_skips_and_wide_totals() {
+    #[kernel(tile(n = 4), threads = (2, 2) : (1, 2))]
+    fn moved(x: In<u8, V>, ids: In<Index<V>, N>, block: In<u32, N>, y: Out<u32, N>) {
+        for n in grid(N) {
+            #[restage(to = (2, 2) : (2, 1))]
+            let (next, start, total) = (ids[n] + 1, block[n] * 2, reduce(sum, V, |v| x[v]));
+            y[n] = x[next] as u32 + x[start] as u32 + total as u32;
+        }
+    }
+    with_simulator(|gpu| {
+        let (x, ids) = (vector(gpu, &[100, 110, 120]), vector(gpu, &[0, 9, 1]));
+        let run = |blocks: &[u32]| {
+            let (ids, mut y) =
+                (Indices::from(&ids).out_of_range(OutOfRange::Skip), Tensor::zeros(gpu, &[3])?);
+            moved::launch(gpu, &x, ids, &vector(gpu, blocks), &mut y)?;
+            y.to_vec()
+        };
+        assert_eq!(run(&[0, 1, 1])?, [540, 450, 570]);
+        refused(run(&[0, 1 << 31, 1]), &["an index that overflows its type", "`x`"]);
+        Ok(())
+    });
+}
