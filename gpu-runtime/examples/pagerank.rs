@@ -4,8 +4,8 @@
 //! cargo run --release --example pagerank [-- FILE.mtx]
 //! ```
 //!
-//! Each entry `i j` of the file is an edge from node `i` to node `j`, whatever its value. A node without edges
-//! of its own spreads its rank evenly. The WordNet graph is under the licence in `data/WORDNET_LICENSE.txt`.
+//! Each entry `i j` of the file that is not zero is an edge from node `i` to node `j`, whatever its size. A node
+//! without edges of its own spreads its rank evenly. The WordNet graph is under the licence in `data/WORDNET_LICENSE.txt`.
 
 #[path = "common/matrix_market.rs"]
 mod matrix_market;
@@ -66,10 +66,15 @@ fn distance(a: In<f32, N>, b: In<f32, N>, total: Out<f32, ()>) {
     total[()] = reduce(sum, N, |n| (a[n] - b[n]).abs());
 }
 
+/// Where each edge starts, and where it ends. A zero is no edge, though an `array` file lists every one.
+fn edges(graph: &Matrix) -> (Vec<u32>, Vec<u32>) {
+    graph.entries.iter().filter(|&&(.., value)| value != 0.0).map(|&(from, to, _)| (from, to)).unzip()
+}
+
 /// The rank of each node, and the number of steps that it took.
 fn pagerank(gpu: &Gpu, graph: &Matrix) -> cosize::Result<(Vec<f32>, usize)> {
-    let (nodes, edges) = (graph.rows, graph.entries.len());
-    let (from, to): (Vec<u32>, Vec<u32>) = graph.entries.iter().map(|&(from, to, _)| (from, to)).unzip();
+    let (from, to) = edges(graph);
+    let (nodes, edges) = (graph.rows, from.len());
     let from = Tensor::from_slice(gpu, &from, &[edges])?;
     // Sorted by their target once, for all the steps.
     let to = ops::group_by(gpu, &Tensor::from_slice(gpu, &to, &[edges])?, nodes)?;
@@ -122,7 +127,7 @@ fn run() -> Result<(), Box<dyn Error>> {
     }
     let gpu = Gpu::new()?;
     println!("adapter: {gpu}");
-    println!("graph: {} nodes, {} edges", graph.rows, graph.entries.len());
+    println!("graph: {} nodes, {} edges", graph.rows, edges(&graph).0.len());
     let start = Instant::now();
     let (ranks, steps) = pagerank(&gpu, &graph)?;
     println!("time: {:.1?} for {steps} steps, with upload and shader compilation", start.elapsed());
@@ -170,12 +175,25 @@ mod tests {
             "%%MatrixMarket matrix coordinate pattern symmetric\r\n% a path\r\n3 3 2\r\n2 1\r\n3 2",
             "\u{feff}%%MatrixMarket matrix coordinate Integer symmetric\n\n3 3 2\n2\t1\t7\n 3 2 -1 \n\n",
             "%%MatrixMarket matrix\u{a0}coordinate  real skew-symmetric\n3 3 2\n2 1 .5\n3 2 1E3\n",
+            "%%MatrixMarket matrix coordinate real symmetric\n3 3 4\n2 1 1\n3 1 0\n3 2 1\n3 3 -0.0\n",
+            "%%MatrixMarket matrix array integer general\n3 3\n0\n1\n0\n1\n0\n1\n0\n1\n0\n",
+            "%%MatrixMarket matrix array real symmetric\n3 3\n0\n2.5\n0\n0\n1\n0\n",
         ];
         for file in files {
             let (ranks, _) = pagerank(&Gpu::cpu(), &Matrix::parse(file).unwrap()).unwrap();
             let expected = [19.0 / 74.0, 36.0 / 74.0, 19.0 / 74.0];
             assert!(ranks.iter().zip(expected).all(|(a, b)| (a - b).abs() < 1e-6), "{ranks:?} from {file:?}");
         }
+    }
+
+    #[test]
+    fn a_matrix_of_zeros_has_even_ranks() {
+        let graph = Matrix::parse("%%MatrixMarket matrix array real general\n2 2\n0\n0\n0\n0\n").unwrap();
+        let (ranks, _) = pagerank(&adapter(), &graph).unwrap();
+        assert!(
+            edges(&graph).0.is_empty() && ranks.iter().all(|rank| (rank - 0.5).abs() < 1e-6),
+            "{ranks:?}"
+        );
     }
 
     #[test]

@@ -67,17 +67,35 @@ impl Csr {
     }
 }
 
-/// A row's terms may cancel, so its error is measured against the sum of their sizes.
+/// A row's terms may cancel, so its error is measured against the sum of the sizes of the finite ones.
 fn check(what: &str, matrix: &Matrix, x: &[f32], y: &[f32]) -> Outcome {
     let (mut expected, mut sizes) = (vec![0.0; matrix.rows], vec![f64::MIN_POSITIVE; matrix.rows]);
     for &(row, column, value) in &matrix.entries {
-        let term = value * f64::from(x[column as usize]);
+        // As on the device, a value past the range of f32 is an infinity.
+        let term = f64::from(value as f32) * f64::from(x[column as usize]);
         expected[row as usize] += term;
-        sizes[row as usize] += term.abs();
+        sizes[row as usize] += if term.is_finite() { term.abs() } else { 0.0 };
     }
+    // So is a sum.
+    let expected = expected.into_iter().map(|y| if (y as f32).is_finite() { y } else { f64::from(y as f32) });
     let found: Vec<_> = y.iter().zip(&sizes).map(|(&y, size)| f64::from(y) / size).collect();
-    let expected: Vec<_> = expected.iter().zip(&sizes).map(|(y, size)| y / size).collect();
+    let expected: Vec<_> = expected.zip(&sizes).map(|(y, size)| y / size).collect();
     compare(what, &found, &expected, 1e-5)
+}
+
+fn multiply_and_check(gpu: &Gpu, matrix: &Matrix) -> Outcome<Vec<f32>> {
+    println!("A is {} x {}, with {} entries", matrix.rows, matrix.columns, matrix.entries.len());
+    let csr = Csr::new(gpu, matrix)?;
+
+    let ones = vec![1.0; matrix.columns];
+    let y = csr.times(gpu, &ones)?;
+    let total: f64 = y.iter().copied().map(f64::from).sum();
+    println!("A * ones starts {:?} and sums to {total:.4}", &y[..y.len().min(3)]);
+    check("A * ones", matrix, &ones, &y)?;
+
+    // Ones would hide a wrong column.
+    let x = noise(matrix.columns, 2);
+    check("A * x", matrix, &x, &csr.times(gpu, &x)?).map(|()| y)
 }
 
 fn main() -> std::process::ExitCode {
@@ -88,17 +106,15 @@ fn main() -> std::process::ExitCode {
             [path] => Matrix::read(path.as_ref())?,
             _ => return Err("usage: spmv [FILE.mtx]".into()),
         };
-        println!("A is {} x {}, with {} entries", matrix.rows, matrix.columns, matrix.entries.len());
-        let csr = Csr::new(gpu, &matrix)?;
-
-        let ones = vec![1.0; matrix.columns];
-        let y = csr.times(gpu, &ones)?;
-        let total: f64 = y.iter().copied().map(f64::from).sum();
-        println!("A * ones starts {:?} and sums to {total:.4}", &y[..y.len().min(3)]);
-        check("A * ones", &matrix, &ones, &y)?;
-
-        // Ones would hide a wrong column.
-        let x = noise(matrix.columns, 2);
-        check("A * x", &matrix, &x, &csr.times(gpu, &x)?)
+        multiply_and_check(gpu, &matrix).map(drop)
     })
+}
+
+#[test]
+fn a_matrix_may_hold_infinities() -> Outcome {
+    let entries = "1 1 inf\n1 2 1\n2 1 -Infinity\n3 1 1e39\n4 1 +INF\n4 2 -inf\n5 2 2.5\n6 1 NaN";
+    let matrix = Matrix::parse(&format!("%%MatrixMarket matrix coordinate real general\n6 2 8\n{entries}"))?;
+    let gpu = Gpu::with_options(cosize::Options::default().require_adapter(true))?;
+    assert_eq!(format!("{:?}", multiply_and_check(&gpu, &matrix)?), "[inf, -inf, inf, NaN, 2.5, NaN]");
+    Ok(())
 }

@@ -31,6 +31,7 @@ pub fn noise(count: usize, seed: u64) -> Vec<f32> {
 }
 
 /// Fails unless every value is within `tolerance` of its reference, relative to that or to 1, whichever is larger.
+/// Where the reference is infinite or NaN, the value must be the same.
 pub fn compare(what: &str, found: &[impl Copy + Into<f64>], expected: &[f64], tolerance: f64) -> Outcome {
     if found.len() != expected.len() {
         return Err(
@@ -39,7 +40,8 @@ pub fn compare(what: &str, found: &[impl Copy + Into<f64>], expected: &[f64], to
     }
     let mut worst = 0.0_f64;
     for (at, (found, expected)) in found.iter().map(|&found| found.into()).zip(expected).enumerate() {
-        let error = (found - expected).abs() / expected.abs().max(1.0);
+        let is_same = found == *expected || found.is_nan() && expected.is_nan();
+        let error = if is_same { 0.0 } else { (found - expected).abs() / expected.abs().max(1.0) };
         if error.is_nan() || error > tolerance {
             return Err(format!("{what}: value {at} is {found}, but the reference has {expected}").into());
         }
@@ -56,7 +58,10 @@ fn the_example_matches_its_reference() {
 
 #[test]
 fn a_mismatch_is_an_error() {
-    for wrong in [&[1.1][..], &[f32::NAN], &[]] {
+    for wrong in [&[1.1][..], &[f32::NAN], &[f32::INFINITY], &[]] {
         assert!(compare("values", wrong, &[1.0], 1e-3).is_err());
+    }
+    for wrong in [1.0, f32::NAN, f32::NEG_INFINITY] {
+        assert!(compare("values", &[wrong], &[f64::INFINITY], 1e-3).is_err());
     }
 }

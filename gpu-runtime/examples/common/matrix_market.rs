@@ -23,7 +23,7 @@ impl Matrix {
     pub fn parse(text: &str) -> Result<Self, Box<dyn Error>> {
         let lines = text.trim_start_matches('\u{feff}').trim().lines();
         let mut lines: Vec<String> =
-            lines.map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+            lines.map(|line| line.split_whitespace().map(respelt).collect::<Vec<_>>().join(" ")).collect();
         // The format allows blank lines among the comments, and the reader does not.
         let preamble = lines.iter_mut().take_while(|line| line.is_empty() || line.starts_with('%'));
         preamble.filter(|line| line.is_empty()).for_each(|line| line.push('%'));
@@ -33,6 +33,16 @@ impl Matrix {
             Some("integer") => load(text, |value: i64| value as f64),
             _ => load(text, |value: f64| value),
         }
+    }
+}
+
+/// The reader knows one spelling of infinity and one of NaN, and programs write several.
+fn respelt(word: &str) -> &str {
+    match word.parse() {
+        Ok(f64::INFINITY) => "inf",
+        Ok(f64::NEG_INFINITY) => "-inf",
+        Ok(number) if number.is_nan() => "NaN",
+        _ => word,
     }
 }
 
