@@ -74,9 +74,12 @@ pub enum Error {
         /// The tensor.
         what: String,
     },
-    /// A value made inside [`Gpu::explain`](crate::Gpu::explain), [`Gpu::export`](crate::Gpu::export) or
-    /// [`Gpu::prepare`](crate::Gpu::prepare) was used outside.
-    #[error("this value was made inside `explain`, `export` or `prepare`, where nothing is computed")]
+    /// A value was used whose launches have not run. It was made inside [`Gpu::explain`](crate::Gpu::explain),
+    /// [`Gpu::export`](crate::Gpu::export) or [`Gpu::prepare`](crate::Gpu::prepare), or by work that was not
+    /// submitted first, or was refused.
+    #[error(
+        "a value was not computed: it was made inside `explain`, `export` or `prepare`, or by work that has not run"
+    )]
     NotComputed,
     /// The encoder of a recording has not been submitted.
     #[error("the encoder that this was recorded into has not been submitted")]

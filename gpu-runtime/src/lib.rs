@@ -22,18 +22,16 @@ cfg_if::cfg_if! {
         mod device;
         mod element;
         mod error;
-        mod export;
         mod faults;
         mod gpu;
         mod index;
         mod launch;
         pub mod ops;
-        mod options;
+        mod read;
         mod storage;
         mod tensor;
-        mod tune;
 
-        pub use capture::{Recorded, Timing};
+        pub use capture::{Export, Profile, Recorded, Timing};
         pub use cosize_codegen::call::CallError;
         pub use cosize_codegen::dtype::Dtype;
         pub use cosize_codegen::ir::OutOfRange;
@@ -42,13 +40,11 @@ cfg_if::cfg_if! {
         pub use cosize_macros::{device, kernel, monoid};
         pub use element::{Bits, Element, Float, IndexElement, Integer, Number};
         pub use error::{Error, Result};
-        pub use export::{Export, Profile};
-        pub use gpu::Gpu;
+        pub use gpu::{Gpu, Options};
         pub use half::{bf16, f16};
         pub use index::{Distinct, Groups, Indices, Segments};
         #[cfg(feature = "ndarray")]
         pub use ndarray;
-        pub use options::Options;
         pub use tensor::Tensor;
         pub use wgpu;
 

@@ -3,31 +3,34 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::capture::Purpose;
-use crate::device::{Allocation, Lease};
-use crate::faults::Faults;
-use crate::gpu::Shared;
-use crate::{Error, Gpu, Result};
+use crate::device::{self, Allocation, Lease, Promise};
+use crate::error::{Error, Result};
+use crate::faults::{Event, Tracker};
+
+/// A device whose launches pass errors on.
+pub(crate) type Queue = device::Queue<Event>;
+pub(crate) type Recording = device::Recording<Event>;
 
 /// Allocations are padded to this many bytes, so that the last vector of a tensor can be read whole.
 const PADDING: u64 = 16;
 
 /// Bytes that any number of views share.
 pub(crate) struct Storage {
-    pub owner: Arc<Shared>,
     pub memory: Memory,
     /// The bytes that views may cover.
     pub length: u64,
     /// The bytes that shaders may bind: `length` and its padding.
     pub capacity: u64,
-    pub faults: Mutex<Faults>,
+    pub tracker: Arc<Tracker>,
+    /// For contents that launches compute and shaders trust.
+    pub promise: Option<Arc<Promise>>,
     frozen: AtomicBool,
 }
 
 pub(crate) enum Memory {
     Host(Mutex<Vec<u8>>),
     Own(Allocation),
-    Pooled(Lease),
+    Pooled(Arc<Lease>),
     /// Made where launches are planned and not run.
     Absent,
 }
@@ -39,64 +42,60 @@ pub(crate) fn host_zeros<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
     zeros.ok_or_else(|| Error::OutOfMemory { doing: format!("allocating {bytes} bytes on the host") })
 }
 
+impl Memory {
+    /// `contents`, and then zeros. If it `may_wait`, it first lets the device catch up with what has been dropped.
+    pub fn fresh(queue: Option<&Queue>, capacity: u64, contents: &[u8], may_wait: bool) -> Result<Self> {
+        let Some(queue) = queue else {
+            let mut bytes = host_zeros(capacity)?;
+            bytes[..contents.len()].copy_from_slice(contents);
+            return Ok(Self::Host(Mutex::new(bytes)));
+        };
+        if may_wait {
+            queue.pace()?;
+        }
+        let allocation = queue.allocate(capacity)?;
+        queue.upload(&allocation, contents, may_wait)?;
+        Ok(Self::Own(allocation))
+    }
+
+    /// Any contents.
+    pub fn pooled(queue: Option<&Queue>, capacity: u64) -> Result<Self> {
+        match queue {
+            Some(queue) => Ok(Self::Pooled(Arc::new(queue.lease(capacity)?))),
+            None => Self::fresh(None, capacity, &[], false),
+        }
+    }
+}
+
 impl Storage {
-    fn new(gpu: &Gpu, length: u128, memory: impl FnOnce(u64) -> Result<Memory>) -> Result<Arc<Self>> {
-        let limit = gpu.shared.device.as_ref().map_or(i64::MAX as u64, |device| device.memory.limit());
+    /// `length` bytes of what `memory` makes of the capacity that they need.
+    pub fn new(
+        queue: Option<&Queue>,
+        length: u128,
+        memory: impl FnOnce(u64) -> Result<Memory>,
+    ) -> Result<Self> {
+        let limit = queue.map_or(i64::MAX as u64, |queue| queue.device.memory.limit());
         let capacity = length.max(1).next_multiple_of(PADDING.into());
         if capacity > limit.into() {
             return Err(Error::TooLarge { bytes: length, limit: limit / PADDING * PADDING });
         }
-        Ok(Self::around(gpu, memory(capacity as u64)?, length as u64, capacity as u64))
-    }
-
-    fn around(gpu: &Gpu, memory: Memory, length: u64, capacity: u64) -> Arc<Self> {
-        let (owner, faults, frozen) = (gpu.shared.clone(), Mutex::default(), AtomicBool::new(false));
-        Arc::new(Self { owner, memory, length, capacity, faults, frozen })
-    }
-
-    /// `length` bytes: `contents`, and then zeros.
-    pub fn fresh(gpu: &Gpu, length: u128, contents: &[u8]) -> Result<Arc<Self>> {
-        Self::new(gpu, length, |capacity| match &gpu.shared.device {
-            Some(device) => {
-                let allocation = device.allocate(capacity)?;
-                device.upload(&allocation, contents, gpu.purpose() != Some(Purpose::Record))?;
-                Ok(Memory::Own(allocation))
-            }
-            None => {
-                let mut bytes = host_zeros(capacity)?;
-                bytes[..contents.len()].copy_from_slice(contents);
-                Ok(Memory::Host(Mutex::new(bytes)))
-            }
-        })
-    }
-
-    /// `length` bytes that launches will fill, from the pool.
-    pub fn temporary(gpu: &Gpu, length: u128) -> Result<Arc<Self>> {
-        match (gpu.purpose(), &gpu.shared.device) {
-            (Some(Purpose::Explain | Purpose::Export | Purpose::Prepare), _) => {
-                Self::new(gpu, length, |_| Ok(Memory::Absent))
-            }
-            (_, Some(device)) => {
-                Self::new(gpu, length, |capacity| device.lease(capacity).map(Memory::Pooled))
-            }
-            (_, None) => Self::fresh(gpu, length, &[]),
-        }
-    }
-
-    /// Like [`Self::temporary`], for a result that goes to the user. A recording may be submitted late or never,
-    /// so what it is to fill starts as zeros, and not as another tensor's old contents.
-    pub fn result(gpu: &Gpu, length: u128) -> Result<Arc<Self>> {
-        match gpu.purpose() {
-            Some(Purpose::Record | Purpose::Time) => Self::fresh(gpu, length, &[]),
-            _ => Self::temporary(gpu, length),
-        }
+        Ok(Self::around(memory(capacity as u64)?, length as u64, capacity as u64, Tracker::default()))
     }
 
     /// A user's buffer, up to its last whole word.
-    pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer) -> Result<Arc<Self>> {
-        let allocation = gpu.adapter("wrap")?.adopt(buffer)?;
-        let length = buffer.size() / 4 * 4;
-        Ok(Self::around(gpu, Memory::Own(allocation), length, length))
+    pub fn wrap(allocation: Allocation, tracker: Tracker) -> Self {
+        let length = allocation.size() / 4 * 4;
+        Self::around(Memory::Own(allocation), length, length, tracker)
+    }
+
+    fn around(memory: Memory, length: u64, capacity: u64, tracker: Tracker) -> Self {
+        let (tracker, frozen) = (Arc::new(tracker), AtomicBool::new(false));
+        Self { memory, length, capacity, tracker, promise: None, frozen }
+    }
+
+    /// Makes it a result, which is an error to read until a launch has written it.
+    pub fn awaiting(self, promise: Option<Arc<Promise>>) -> Self {
+        Self { tracker: Arc::new(Tracker::blank()), promise, ..self }
     }
 
     pub fn allocation(&self) -> Option<&Allocation> {
@@ -107,8 +106,8 @@ impl Storage {
         }
     }
 
-    pub fn is_pooled(&self) -> bool {
-        matches!(self.memory, Memory::Pooled(_))
+    pub fn lease(&self) -> Option<&Arc<Lease>> {
+        if let Memory::Pooled(lease) = &self.memory { Some(lease) } else { None }
     }
 
     /// Whether both are the same memory, as when one buffer was wrapped twice.
@@ -124,10 +123,5 @@ impl Storage {
 
     pub fn is_frozen(&self) -> bool {
         self.frozen.load(Ordering::Acquire)
-    }
-
-    /// A handle that launches in order with all the others.
-    pub fn gpu(&self) -> Gpu {
-        Gpu::of(self.owner.clone())
     }
 }

@@ -1,9 +1,9 @@
 //! Proves that a signature fits a kernel.
 
-use super::{Argument, Call, CallError, Operand, Signature, View};
+use super::{Argument, Call, CallError, Operand, Signature};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Axis, Kernel, Param, Range, Role, Span, Statement, walk};
+use crate::ir::{Axis, Kernel, Param, Role};
 use cosize_layout::OneToOne;
 
 impl Call {
@@ -17,32 +17,6 @@ impl Call {
         check_outputs(&arguments().collect::<Vec<_>>())?;
         super::subscripts::spell_out(&mut kernel, &extents);
         Ok(Self { kernel, extents, operands, buffers: signature.buffers.to_vec() })
-    }
-
-    /// Whether every element of the argument is replaced, whatever it held.
-    pub fn overwrites(&self, param: Id<Param>) -> bool {
-        let mut found = false;
-        walk(&self.kernel.body, &mut |statement, spans| {
-            let Statement::Store { access, .. } = statement else { return };
-            let loops = (0..access.subscripts.len()).map(|axis| self.kernel.subscript_loop(access, axis));
-            // Segments that the host made hold every item, so with their loop they are one loop over the items.
-            let covering = |span: &Span| match span.range {
-                Range::Segment { offsets, segment, .. } if self.operand(offsets).longest.is_some() => {
-                    Some(segment)
-                }
-                _ => None,
-            };
-            let is_named = |span: &Span| loops.clone().any(|over| over == Some(span.over));
-            let is_implied = |span: &Span| spans.iter().any(|inner| covering(inner) == Some(span.over));
-            found |= access.param == param
-                && access.guard.is_none()
-                && spans.iter().filter(|span| !is_implied(span)).count() == access.subscripts.len()
-                && spans.iter().all(|span| {
-                    (span.range == Range::Whole || covering(span).is_some())
-                        && is_named(span) != is_implied(span)
-                });
-        });
-        found && self.kernel.params[param].role == Role::Out
     }
 }
 
@@ -153,19 +127,9 @@ fn unify_extents(kernel: &Kernel, signature: &Signature) -> Result<Vec<u64>, Cal
     .collect()
 }
 
-/// Every view that an argument reads or writes.
-fn views(argument: &Argument) -> impl Iterator<Item = (Dtype, &View)> {
-    let groups = match argument {
-        Argument::Index(index) => index.groups.as_deref(),
-        _ => None,
-    };
-    let saved = groups.into_iter().flat_map(|groups| [&groups.order, &groups.offsets, &groups.touched]);
-    argument.view().into_iter().chain(saved.map(|view| (Dtype::U32, view)))
-}
-
 fn operand(param: &Param, argument: &Argument, signature: &Signature) -> Result<Option<Operand>, CallError> {
     let Some((_, view)) = argument.view() else { return Ok(None) };
-    for (dtype, view) in views(argument) {
+    for (dtype, view) in argument.views() {
         let elements =
             signature.buffers.get(view.buffer).map_or(0, |bytes| bytes.0 / u64::from(dtype.size()));
         if !view.fits(elements) {
@@ -207,7 +171,7 @@ fn check_outputs(arguments: &[(&Param, &Argument)]) -> Result<(), CallError> {
             }
         }
         for (other, argument) in arguments[..position].iter().chain(&arguments[position + 1..]) {
-            let mut theirs = views(argument);
+            let mut theirs = argument.views();
             if let Some((_, theirs)) = theirs.find(|(ty, theirs)| !view.is_disjoint(dtype, theirs, *ty)) {
                 return Err(CallError::Overlap {
                     output: param.name.clone(),

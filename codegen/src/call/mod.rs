@@ -4,6 +4,7 @@ mod bad_index;
 mod bind;
 mod error;
 mod exact;
+mod overwrites;
 mod ranges;
 mod restaged;
 mod signature;

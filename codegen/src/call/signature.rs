@@ -58,4 +58,14 @@ impl Argument {
             Self::Segments { view, .. } => Some((Dtype::U32, view)),
         }
     }
+
+    /// Every view that the argument reads or writes.
+    pub fn views(&self) -> impl Iterator<Item = (Dtype, &View)> {
+        let groups = match self {
+            Self::Index(index) => index.groups.as_deref(),
+            _ => None,
+        };
+        let saved = groups.into_iter().flat_map(|groups| [&groups.order, &groups.offsets, &groups.touched]);
+        self.view().into_iter().chain(saved.map(|view| (Dtype::U32, view)))
+    }
 }

@@ -8,7 +8,8 @@ use std::sync::atomic::AtomicBool;
 
 use super::accepts_work;
 use super::wait::poll;
-use crate::{Error, Result, lock};
+use crate::error::{Error, Result};
+use crate::lock;
 
 /// Each keeps a block of memory, and drivers allow a process only some dozens of devices.
 const MOST_SPARES: usize = 16;
@@ -29,8 +30,9 @@ impl Loan {
     /// Takes a spare that was opened in the same way, or else opens a device.
     pub async fn new(adapter: &wgpu::Adapter, wanted: &wgpu::DeviceDescriptor<'_>) -> Result<Self> {
         let request = (adapter.get_info(), wanted.required_features, wanted.required_limits.clone());
-        let fits = |spare: &mut Opened| spare.request == request && accepts_work(&spare.device, &spare.queue);
-        if let Some(spare) = lock(&SPARES).extract_if(.., fits).next() {
+        let next = || lock(&SPARES).extract_if(.., |spare| spare.request == request).next();
+        if let Some(spare) = std::iter::from_fn(next).find(|spare| accepts_work(&spare.device, &spare.queue))
+        {
             return Ok(Self(spare));
         }
         let (device, queue) = adapter.request_device(wanted).await.map_err(|error| Error::Wgpu {
@@ -53,8 +55,9 @@ impl Drop for Loan {
         }
         let mut spares = lock(&SPARES);
         spares.push(self.0.clone());
-        if spares.len() > MOST_SPARES {
-            spares.remove(0);
-        }
+        let oldest = (spares.len() > MOST_SPARES).then(|| spares.remove(0));
+        // Closing a device runs its last callbacks.
+        drop(spares);
+        drop(oldest);
     }
 }

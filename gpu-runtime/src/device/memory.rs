@@ -12,9 +12,10 @@ use lru::LruCache;
 use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
-use super::pipeline::storage_layout;
-use super::{Device, Pipeline};
-use crate::{Error, Result, lock};
+use super::pipeline::{Pipeline, storage_layout};
+use super::{Device, buffer};
+use crate::error::{Error, Result};
+use crate::lock;
 
 /// More saves work for programs with many tensors, and makes dropping a tensor slower.
 const REMEMBERED_BIND_GROUPS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
@@ -23,18 +24,30 @@ const IDLE_BUFFERS: usize = 64;
 /// After this many submissions, a buffer that nothing took from the pool is freed.
 const IDLE_SUBMISSIONS: u64 = 256;
 
+/// The budget of dropped bytes is half of what is alive, within these bounds. More means fewer submissions.
+const DROPPED_BYTES: (u64, u64) = (2 << 20, 32 << 20);
+/// No buffer is counted as less, since drivers round sizes up.
+const LEAST_BYTES: u64 = 256;
+
 /// The most buffers in one tensor. An absurd size is refused before any is made.
 const MOST_BUFFERS: u64 = 256;
 
 /// A shader, and the allocation, start and size of each of its bindings.
 type BindGroupKey = (u64, SmallVec<[[u64; 3]; 6]>);
-type BindGroups = Mutex<LruCache<BindGroupKey, wgpu::BindGroup>>;
+
+/// What every allocation updates as it is dropped.
+struct Accounts {
+    bind_groups: Mutex<LruCache<BindGroupKey, wgpu::BindGroup>>,
+    alive: AtomicU64,
+    /// Bytes that unfinished work may be the last to hold, since they were last taken.
+    dropped: AtomicU64,
+}
 
 pub(crate) struct Memory {
     /// A larger tensor is stored in buffers of `chunk_bytes`.
     buffer_limit: u64,
     chunk_bytes: u64,
-    bind_groups: Arc<BindGroups>,
+    accounts: Arc<Accounts>,
     pool: Arc<Mutex<Pool>>,
     allocations: AtomicU64,
 }
@@ -44,7 +57,7 @@ pub(crate) struct Allocation {
     /// One after another. All but the last have one size.
     pub buffers: SmallVec<[wgpu::Buffer; 1]>,
     id: u64,
-    bind_groups: Arc<BindGroups>,
+    accounts: Arc<Accounts>,
 }
 
 impl Allocation {
@@ -61,7 +74,10 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        lock(&self.bind_groups).retain(|(_, bindings), _| bindings.iter().all(|[id, ..]| *id != self.id));
+        let Accounts { bind_groups, alive, dropped } = &*self.accounts;
+        lock(bind_groups).retain(|(_, bindings), _| bindings.iter().all(|[id, ..]| *id != self.id));
+        alive.fetch_sub(self.size(), Ordering::Relaxed);
+        dropped.fetch_add(self.size().max(LEAST_BYTES), Ordering::Relaxed);
     }
 }
 
@@ -117,7 +133,11 @@ impl Memory {
         Self {
             buffer_limit,
             chunk_bytes: target.chunk_bytes(),
-            bind_groups: Arc::new(Mutex::new(LruCache::new(REMEMBERED_BIND_GROUPS))),
+            accounts: Arc::new(Accounts {
+                bind_groups: Mutex::new(LruCache::new(REMEMBERED_BIND_GROUPS)),
+                alive: AtomicU64::new(0),
+                dropped: AtomicU64::new(0),
+            }),
             pool: Arc::new(Mutex::new(pool)),
             allocations: AtomicU64::new(0),
         }
@@ -136,7 +156,21 @@ impl Memory {
 
     fn track(&self, buffers: SmallVec<[wgpu::Buffer; 1]>) -> Allocation {
         let id = self.allocations.fetch_add(1, Ordering::Relaxed);
-        Allocation { buffers, id, bind_groups: self.bind_groups.clone() }
+        let allocation = Allocation { buffers, id, accounts: self.accounts.clone() };
+        self.accounts.alive.fetch_add(allocation.size(), Ordering::Relaxed);
+        allocation
+    }
+
+    /// Counts staging memory, which wgpu frees once the next submission has run.
+    pub(super) fn count_dropped(&self, bytes: u64) {
+        self.accounts.dropped.fetch_add(bytes.max(LEAST_BYTES), Ordering::Relaxed);
+    }
+
+    /// Whether the budget of dropped bytes is spent. If so, the count starts again.
+    pub(super) fn take_dropped(&self) -> bool {
+        let Accounts { alive, dropped, .. } = &*self.accounts;
+        let budget = (alive.load(Ordering::Relaxed) / 2).clamp(DROPPED_BYTES.0, DROPPED_BYTES.1);
+        dropped.load(Ordering::Relaxed) >= budget && dropped.swap(0, Ordering::Relaxed) >= budget
     }
 
     pub(super) fn count_submission(&self) {
@@ -148,22 +182,18 @@ impl Memory {
 
 impl Device {
     pub(super) fn buffer(&self, label: &str, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        let descriptor =
-            wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation: false };
-        let create =
-            || self.guarded(format_args!("allocating {size} bytes"), || self.raw.create_buffer(&descriptor));
-        match create() {
-            Err(Error::OutOfMemory { .. }) => {
-                lock(&self.memory.pool).idle.clear();
-                // This lets wgpu free what has been dropped.
-                self.probe().and_then(|()| create())
-            }
-            result => result,
-        }
+        self.guarded(format_args!("allocating {size} bytes"), || buffer(&self.raw, label, size, usage))
+    }
+
+    /// Empties the pool, and waits for all that has been submitted, so that wgpu frees what has been dropped.
+    pub(super) fn free_memory(&self) {
+        lock(&self.memory.pool).idle.clear();
+        // The empty submission takes the uploads along. A lost device shows at the next call.
+        let _ = self.probe().and_then(|()| self.block_on(None));
     }
 
     /// Zeros, of a size that is not zero.
-    pub fn allocate(&self, size: u64) -> Result<Allocation> {
+    pub(super) fn allocate(&self, size: u64) -> Result<Allocation> {
         let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
         if size > self.memory.limit() {
             return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.limit() });
@@ -175,7 +205,7 @@ impl Device {
     }
 
     /// At least `size` bytes with any contents.
-    pub fn lease(&self, size: u64) -> Result<Lease> {
+    pub(super) fn lease(&self, size: u64) -> Result<Lease> {
         let size = self.memory.pooled_size(size);
         let idle = {
             let idle = &mut lock(&self.memory.pool).idle;
@@ -237,7 +267,7 @@ impl Device {
             dispatch.shader.id,
             ranges().map(|(allocation, start, size)| [allocation.id, start, size]).collect(),
         );
-        if let Some(group) = lock(&self.memory.bind_groups).get(&key) {
+        if let Some(group) = lock(&self.memory.accounts.bind_groups).get(&key) {
             return Ok(group.clone());
         }
         let group =
@@ -250,7 +280,7 @@ impl Device {
                     }),
                 )
             })?;
-        lock(&self.memory.bind_groups).put(key, group.clone());
+        lock(&self.memory.accounts.bind_groups).put(key, group.clone());
         Ok(group)
     }
 }

@@ -1,40 +1,46 @@
-//! All that talks to wgpu.
+//! All that talks to wgpu. It knows buffers, shaders and their order, and no tensor or kernel.
+//!
+//! wgpu runs anyone's callbacks inside `submit` and `poll`, and a callback may launch. So no lock is held over those
+//! two, nor over [`Device::guarded`], except the one that orders submissions, which a thread can take again.
 
 mod batch;
+mod frame;
+mod history;
 mod loan;
 mod memory;
 mod pipeline;
-mod submit;
+mod promise;
+mod queue;
+mod record;
 mod transfer;
 mod wait;
 
 use std::fmt::Display;
 use std::pin::pin;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use cosize_codegen::target::Target;
 
-pub(crate) use batch::Batches;
+pub(crate) use batch::{Effect, Job, Verdict};
 pub(crate) use loan::Loan;
 pub(crate) use memory::{Allocation, Lease};
-pub(crate) use pipeline::Pipeline;
+pub(crate) use pipeline::Program;
+pub(crate) use promise::{Promise, Promises};
+pub(crate) use queue::Queue;
+pub(crate) use record::{Recording, Ticket};
 pub(crate) use transfer::PIECE_BYTES;
-pub(crate) use wait::{Drive, Latch};
+pub(crate) use wait::Drive;
 
-use crate::{Error, Result};
+use crate::error::{Error, Result};
 
+/// A wgpu device, with our memory and pipelines on it.
 pub(crate) struct Device {
     pub raw: wgpu::Device,
     pub queue: wgpu::Queue,
     pub memory: memory::Memory,
     pipelines: pipeline::Pipelines,
-    frames: Arc<Mutex<Vec<submit::Frame>>>,
-    /// Held while launches are enqueued or submitted, which gives them their order.
-    pending: Mutex<submit::Pending>,
-    /// Bytes that were uploaded since the queue last drained.
-    staged: AtomicU64,
     lost: Arc<AtomicBool>,
     /// Only for a device of our own. It is the last field, so that every buffer is dropped before it.
     loan: Option<Loan>,
@@ -46,14 +52,32 @@ fn accepts_work(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
     cfg!(target_family = "wasm") || queue.submit([]).is_some()
 }
 
+/// Runs `calls`, and gives wgpu's first error in them too. A browser reports errors later, on its console.
+fn scoped<T>(device: &wgpu::Device, doing: impl Display, calls: impl FnOnce() -> T) -> (T, Result<()>) {
+    use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
+    // Scopes end in reverse order, as these three do in a panic too.
+    let validation = device.push_error_scope(Validation);
+    let internal = device.push_error_scope(Internal);
+    let memory = device.push_error_scope(OutOfMemory);
+    let value = calls();
+    let mut first = None;
+    for scope in [memory, internal, validation] {
+        if let Poll::Ready(error) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
+            first = first.or(error);
+        }
+    }
+    let error = first.map(|error| match error {
+        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { doing: doing.to_string() },
+        error => Error::Wgpu { doing: doing.to_string(), message: error.to_string() },
+    });
+    (value, error.map_or(Ok(()), Err))
+}
+
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, target: &Target, injected_checks: bool) -> Self {
         Self {
             memory: memory::Memory::new(target),
             pipelines: pipeline::Pipelines::new(injected_checks),
-            frames: Arc::default(),
-            pending: Mutex::default(),
-            staged: AtomicU64::new(0),
             lost: Arc::default(),
             loan: None,
             raw,
@@ -72,28 +96,17 @@ impl Device {
         if self.lost.load(Ordering::Relaxed) { Err(Error::DeviceLost) } else { Ok(()) }
     }
 
-    /// Runs `calls` so that wgpu's errors come back as values. A browser reports them later, on its console.
+    /// Runs `calls` so that wgpu's errors come back as values.
     fn guarded<T>(&self, doing: impl Display, calls: impl FnOnce() -> T) -> Result<T> {
-        use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
         self.check_alive()?;
-        let scopes = [Validation, Internal, OutOfMemory].map(|filter| self.raw.push_error_scope(filter));
-        let value = calls();
-        let mut first = None;
-        for scope in scopes.into_iter().rev() {
-            if let Poll::Ready(error) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
-                first = first.or(error);
-            }
-        }
-        self.check_alive()?;
-        match first {
-            None => Ok(value),
-            Some(wgpu::Error::OutOfMemory { .. }) => Err(Error::OutOfMemory { doing: doing.to_string() }),
-            Some(error) => {
-                // On a lost device every new object is invalid, so using one looks like any other mistake.
-                self.probe()?;
-                Err(Error::Wgpu { doing: doing.to_string(), message: error.to_string() })
-            }
-        }
+        let (value, result) = scoped(&self.raw, doing, calls);
+        result.map_err(|error| self.diagnose(error))?;
+        self.check_alive().map(|()| value)
+    }
+
+    /// On a lost device every new object is invalid, so using one looks like any other mistake.
+    fn diagnose(&self, error: Error) -> Error {
+        self.probe().err().unwrap_or(error)
     }
 
     /// Finds out whether the device is lost.
@@ -103,21 +116,17 @@ impl Device {
         }
         self.check_alive()
     }
+}
 
-    /// Encodes commands and submits them.
-    fn execute(
-        &self,
-        doing: &str,
-        encode: impl FnOnce(&mut wgpu::CommandEncoder) -> Result<()>,
-    ) -> Result<Option<wgpu::SubmissionIndex>> {
-        let submission = self.guarded(doing, || {
-            let mut encoder =
-                self.raw.create_command_encoder(&wgpu::CommandEncoderDescriptor { label: Some("cosize") });
-            encode(&mut encoder).map(|()| self.queue.submit([encoder.finish()]))
-        })??;
-        if submission.is_none() {
-            self.probe()?;
-        }
-        Ok(submission)
-    }
+fn encoder(device: &wgpu::Device) -> wgpu::CommandEncoder {
+    device.create_command_encoder(&wgpu::CommandEncoderDescriptor { label: Some("cosize") })
+}
+
+fn buffer(device: &wgpu::Device, label: &str, size: u64, usage: wgpu::BufferUsages) -> wgpu::Buffer {
+    device.create_buffer(&wgpu::BufferDescriptor {
+        label: Some(label),
+        size,
+        usage,
+        mapped_at_creation: false,
+    })
 }

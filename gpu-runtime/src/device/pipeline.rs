@@ -8,13 +8,28 @@ use lru::LruCache;
 use wgpu::BufferBindingType;
 
 use super::Device;
-use crate::{Result, lock};
+use crate::error::Result;
+use crate::lock;
 
 /// More saves compiling again, and takes driver memory.
 const REMEMBERED_PIPELINES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
 
+/// A plan, and on a device its compiled shaders.
+#[derive(Default)]
+pub(crate) struct Program {
+    pub plan: Plan,
+    /// By dispatch.
+    pub(super) pipelines: Vec<Pipeline>,
+}
+
+impl From<Plan> for Program {
+    fn from(plan: Plan) -> Self {
+        Self { plan, pipelines: Vec::new() }
+    }
+}
+
 #[derive(Clone)]
-pub(crate) struct Pipeline {
+pub(super) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     /// Of group 0.
     pub layout: wgpu::BindGroupLayout,
@@ -63,8 +78,8 @@ pub(super) fn frame_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
 }
 
 impl Device {
-    /// A pipeline for each dispatch. Where there are threads, new shaders are compiled side by side.
-    pub fn pipelines(&self, plan: &Plan) -> Result<Vec<Pipeline>> {
+    /// Makes a pipeline for each dispatch. Where there are threads, new shaders are compiled side by side.
+    pub fn program(&self, plan: Plan) -> Result<Program> {
         let _span = tracing::debug_span!("compile", dispatches = plan.dispatches.len()).entered();
         let shaders = || plan.dispatches.iter().map(|dispatch| &*dispatch.shader);
         #[cfg(not(target_family = "wasm"))]
@@ -76,7 +91,8 @@ impl Device {
             // A failure comes again below, where it is reported.
             cosize_codegen::threads::side_by_side(new, |shader| _ = self.pipeline(shader));
         }
-        shaders().map(|shader| self.pipeline(shader)).collect()
+        let pipelines = shaders().map(|shader| self.pipeline(shader)).collect::<Result<_>>()?;
+        Ok(Program { plan, pipelines })
     }
 
     fn pipeline(&self, shader: &Shader) -> Result<Pipeline> {
@@ -101,7 +117,8 @@ impl Device {
         // takes only a checked kernel and a `Call`. A `Call` proves that each view lies in its buffer. The planner
         // masks every coordinate and tests every index from data against the extents of those views, bounds each
         // loop by an extent, and guards each division. A plan is run only on arguments with the signature that it
-        // was made for, with its own ranges and uniforms.
+        // was made for, with its own ranges and uniforms. Its dispatches run all or none, and none runs before the
+        // contents that it trusts have been computed (see `Promise`).
         let module = unsafe { self.raw.create_shader_module_trusted(source, checks) };
         let layout = storage_layout(&self.raw, &shader.writable);
         let groups = self.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {

@@ -2,18 +2,22 @@
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 
-use wgpu::BufferUsages;
+use wgpu::BufferUsages as Usage;
 
-use super::{Allocation, Device, Drive};
-use crate::faults::Outcome;
-use crate::{Error, Result};
+use super::batch::{Batch, Effect};
+use super::wait::Outcome;
+use super::{Allocation, Drive, Queue};
+use crate::error::{Error, Result};
 
 /// The most that moves at once. More is a little faster, and takes more staging memory.
 pub(crate) const PIECE_BYTES: u64 = 32 << 20;
 
-impl Device {
+impl<E: Effect> Queue<E> {
+    pub(super) fn buffer(&self, label: &str, size: u64, usage: Usage) -> Result<wgpu::Buffer> {
+        self.with_memory(|| self.device.buffer(label, size, usage))
+    }
+
     /// Fills the start of memory that no launch has used. If it `may_wait`, it keeps the staging memory bounded.
     pub fn upload(&self, allocation: &Allocation, contents: &[u8], may_wait: bool) -> Result<()> {
         let parts = contents.chunks(usize::try_from(allocation.buffers[0].size()).unwrap_or(usize::MAX));
@@ -27,42 +31,61 @@ impl Device {
         let mut start = 0;
         for piece in words.chunks(PIECE_BYTES as usize).chain((!rest.is_empty()).then_some(&last_word[..])) {
             let length = piece.len() as u64;
-            self.guarded("uploading a tensor", || self.queue.write_buffer(buffer, start, piece))?;
+            if !cfg!(target_family = "wasm") {
+                // Where `write_buffer` finds no staging memory, wgpu gives up the device. So that is asked for first,
+                // in a way that can fail. A copy of our own would need a submission, which `record` must not make.
+                drop(self.buffer("cosize staging", length, Usage::MAP_WRITE | Usage::COPY_SRC)?);
+            }
+            self.device
+                .guarded("uploading a tensor", || self.device.queue.write_buffer(buffer, start, piece))?;
+            self.device.memory.count_dropped(length);
             start += length;
-            if may_wait && self.staged.fetch_add(length, Ordering::Relaxed) >= 2 * PIECE_BYTES {
-                self.staged.store(0, Ordering::Relaxed);
-                let submission = self.execute("uploading a tensor", |_| Ok(()))?;
-                submission.map_or(Ok(()), |submission| self.block_on(submission))?;
+            if may_wait {
+                self.pace()?;
             }
         }
         Ok(())
     }
 
-    /// Hands `bytes` of a buffer to `take`, as they are after all that has been submitted.
+    /// Hands `bytes` of a buffer to `take`, as they are after every launch so far. `effect` is applied at that same
+    /// point of the order, and its error is the result.
     pub async fn download(
         &self,
         buffer: &wgpu::Buffer,
         bytes: Range<u64>,
+        effect: Option<E>,
         drive: Drive,
         take: impl FnOnce(&[u8]),
     ) -> Result<()> {
-        let start = bytes.start / 4 * 4;
-        let size = bytes.end.next_multiple_of(4) - start;
+        let words = bytes.start / 4 * 4..bytes.end.next_multiple_of(4);
         let staging =
-            self.buffer("cosize read-back", size, BufferUsages::MAP_READ | BufferUsages::COPY_DST)?;
-        let outcome = Arc::new(Outcome::default());
-        let done = outcome.clone();
-        self.execute("reading a tensor back", |encoder| {
-            encoder.copy_buffer_to_buffer(buffer, start, &staging, 0, size);
-            encoder.map_buffer_on_submit(&staging, wgpu::MapMode::Read, .., move |mapped| match mapped {
-                Ok(()) => done.reports.set(Vec::new()),
-                Err(_) => done.fail(Error::DeviceLost),
-            });
-            Ok(())
+            self.buffer("cosize read-back", words.end - words.start, Usage::MAP_READ | Usage::COPY_DST)?;
+        let mut batch = Batch::new();
+        batch.copy = Some((buffer.clone(), words.clone(), staging.clone()));
+        effect.into_iter().for_each(|effect| batch.note(effect));
+        let (outcome, mapped) = (batch.receipt.outcome.clone(), Arc::new(Outcome::default()));
+        self.submit_last(batch)?;
+        let done = mapped.signal();
+        self.device.guarded("reading a tensor back", || {
+            staging.map_async(wgpu::MapMode::Read, .., move |_| drop(done));
         })?;
-        self.finished(&outcome, drive).await?;
+        self.wait(&mapped, drive).await?;
+        self.wait(&outcome, drive).await?;
         let mapped = staging.get_mapped_range(..).map_err(|_| Error::DeviceLost)?;
-        take(&mapped[(bytes.start - start) as usize..(bytes.end - start) as usize]);
+        take(&mapped[(bytes.start - words.start) as usize..(bytes.end - words.start) as usize]);
         Ok(())
+    }
+
+    /// Applies `effect` after every launch so far, and gives its error.
+    pub async fn ask(&self, effect: E, drive: Drive) -> Result<()> {
+        let mut batch = Batch::new();
+        batch.note(effect);
+        self.run(batch, drive).await
+    }
+
+    pub(super) async fn run(&self, batch: Batch<E>, drive: Drive) -> Result<()> {
+        let outcome = batch.receipt.outcome.clone();
+        self.submit_last(batch)?;
+        self.wait(&outcome, drive).await
     }
 }

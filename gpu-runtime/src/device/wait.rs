@@ -5,10 +5,11 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, Waker};
 
-use super::Device;
-use super::submit::STATUS_BYTES;
-use crate::faults::{Outcome, Source};
-use crate::{Error, Result, lock};
+use wgpu::BufferUsages as Usage;
+
+use super::{Device, Effect, Queue, buffer, encoder, scoped};
+use crate::error::{Error, Result};
+use crate::lock;
 
 /// Who polls the device, without which wgpu calls nothing back. A browser polls by itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -19,40 +20,53 @@ pub(crate) enum Drive {
     Background,
 }
 
-/// A value that is set once, and that any number of tasks can await.
-pub(crate) struct Latch<T> {
-    value: OnceLock<T>,
+/// A result that is set once, and that any number of tasks can await.
+#[derive(Default)]
+pub(super) struct Outcome {
+    result: OnceLock<Result<()>>,
     wakers: Mutex<Vec<Waker>>,
+    /// If it is that of a batch that we submit.
+    pub serial: OnceLock<u64>,
 }
 
-impl<T> Default for Latch<T> {
-    fn default() -> Self {
-        Self { value: OnceLock::new(), wakers: Mutex::default() }
-    }
-}
-
-impl<T> Latch<T> {
-    pub fn get(&self) -> Option<&T> {
-        self.value.get()
+impl Outcome {
+    pub fn get(&self) -> Option<&Result<()>> {
+        self.result.get()
     }
 
-    /// Does nothing if there is a value already.
-    pub fn set(&self, value: T) {
-        if self.value.set(value).is_ok() {
-            let wakers = std::mem::take(&mut *lock(&self.wakers));
-            wakers.into_iter().for_each(Waker::wake);
-        }
+    /// Sets the result, unless there is one. It wakes nobody, so it can be called under a lock.
+    pub fn fill(&self, result: Result<()>) {
+        self.result.get_or_init(|| result);
     }
 
-    async fn wait(&self) -> &T {
+    pub fn wake(&self) {
+        let wakers = std::mem::take(&mut *lock(&self.wakers));
+        wakers.into_iter().for_each(Waker::wake);
+    }
+
+    /// For a callback to drop. The wait then also ends if wgpu drops the callback.
+    pub fn signal(self: &Arc<Self>) -> Signal {
+        Signal(self.clone())
+    }
+
+    async fn wait(&self) -> Result<()> {
         let ready = std::future::poll_fn(|context| {
             let mut wakers = lock(&self.wakers);
-            self.get().map(Poll::Ready).unwrap_or_else(|| {
+            self.get().cloned().map(Poll::Ready).unwrap_or_else(|| {
                 wakers.push(context.waker().clone());
                 Poll::Pending
             })
         });
         ready.await
+    }
+}
+
+pub(super) struct Signal(Arc<Outcome>);
+
+impl Drop for Signal {
+    fn drop(&mut self) {
+        self.0.fill(Ok(()));
+        self.0.wake();
     }
 }
 
@@ -70,33 +84,58 @@ pub(super) fn poll(
     !lost.load(Ordering::Relaxed)
 }
 
-impl Outcome {
-    /// Ends the wait for work that did not run.
-    pub fn fail(&self, error: Error) {
-        self.failure.get_or_init(|| error);
-        self.reports.set(Vec::new());
-    }
+/// Reads a status buffer without the help of any callback.
+fn fetch(
+    device: &wgpu::Device,
+    queue: &wgpu::Queue,
+    lost: &AtomicBool,
+    status: &wgpu::Buffer,
+) -> Result<Vec<u32>> {
+    let (copy, result) = scoped(device, "reading the status of launches", || {
+        let copy = buffer(device, "cosize report", status.size(), Usage::MAP_READ | Usage::COPY_DST);
+        let mut encoder = encoder(device);
+        encoder.copy_buffer_to_buffer(status, 0, &copy, 0, status.size());
+        queue.submit([encoder.finish()])?;
+        copy.map_async(wgpu::MapMode::Read, .., drop);
+        Some(copy)
+    });
+    let copy = copy.ok_or_else(|| result.err().unwrap_or(Error::DeviceLost))?;
+    poll(device, lost, None);
+    let bytes = copy.get_mapped_range(..).map_err(|_| Error::DeviceLost)?;
+    Ok(bytemuck::pod_collect_to_vec(&bytes))
 }
 
 impl Device {
-    /// Blocks until `submission` has run.
-    pub(super) fn block_on(&self, submission: wgpu::SubmissionIndex) -> Result<()> {
-        poll(&self.raw, &self.lost, Some(submission));
+    /// Blocks until `submission` has run, or all of them.
+    pub(super) fn block_on(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
+        poll(&self.raw, &self.lost, submission);
         self.check_alive()
     }
+}
 
-    /// Waits for the callback of work that has been submitted.
-    pub(super) async fn finished(&self, outcome: &Arc<Outcome>, drive: Drive) -> Result<()> {
-        if !cfg!(target_family = "wasm") && outcome.reports.get().is_none() {
-            let (device, lost, outcome) = (self.raw.clone(), self.lost.clone(), outcome.clone());
-            // Another thread may have taken the callback and not yet run it, hence the loop.
-            let pump = move || {
-                while outcome.reports.get().is_none() {
-                    if !poll(&device, &lost, None) && outcome.reports.get().is_none() {
-                        outcome.fail(Error::DeviceLost);
-                    }
-                    std::thread::yield_now();
+impl<E: Effect> Queue<E> {
+    /// Waits for the outcome of work that has been submitted.
+    pub(super) async fn wait(&self, outcome: &Arc<Outcome>, drive: Drive) -> Result<()> {
+        if !cfg!(target_family = "wasm") && outcome.get().is_none() {
+            let (device, queue) = (self.device.raw.clone(), self.device.queue.clone());
+            let (lost, history, outcome) =
+                (self.device.lost.clone(), Arc::downgrade(&self.history), outcome.clone());
+            let turn = move |outcome: &Outcome| {
+                poll(&device, &lost, None).then_some(()).ok_or(Error::DeviceLost)?;
+                // The batch has run. Its callback or an earlier one may be stuck behind a user's, perhaps the very
+                // one that is waiting here.
+                let history = history.upgrade().zip(outcome.serial.get());
+                match history.and_then(|(history, &serial)| Some((history.missing(serial)?, history))) {
+                    Some((status, history)) => history.deliver(fetch(&device, &queue, &lost, &status)?),
+                    None => std::thread::yield_now(),
                 }
+                Ok(())
+            };
+            let pump = move || {
+                while outcome.get().is_none() {
+                    turn(&outcome).unwrap_or_else(|error| outcome.fill(Err(error)));
+                }
+                outcome.wake();
             };
             match drive {
                 Drive::Blocking => pump(),
@@ -107,45 +146,15 @@ impl Device {
                 }
             }
         }
-        outcome.reports.wait().await;
-        outcome.failure.get().cloned().map_or(Ok(()), Err)
+        let result = outcome.wait().await;
+        self.device.check_alive()?;
+        result.inspect_err(|error| self.reported(error))
     }
 
-    /// Waits for all that has been submitted.
-    pub async fn idle(&self, drive: Drive) -> Result<()> {
-        self.probe()?;
-        let outcome = Arc::new(Outcome::default());
-        let done = outcome.clone();
-        self.queue.on_submitted_work_done(move || done.reports.set(Vec::new()));
-        self.finished(&outcome, drive).await?;
-        self.check_alive()
-    }
-
-    async fn was_submitted(&self, outcome: &Outcome, drive: Drive) -> Result<bool> {
-        if !outcome.captured {
-            return Ok(true);
-        }
-        let mut ran = false;
-        if let (None, Some(witness)) = (outcome.reports.get(), outcome.witness.get()) {
-            self.download(witness, STATUS_BYTES..STATUS_BYTES + 4, drive, |word| ran = word == [0; 4])
-                .await?;
-        }
-        // The witness goes to another batch only after this one has been resolved.
-        Ok(ran || outcome.reports.get().is_some() && !outcome.abandoned.load(Ordering::Acquire))
-    }
-
-    /// Waits for those of `sources` that have been submitted, and gives the first error among them, or else
-    /// whether that was all of them.
-    pub async fn settle(&self, sources: &[Source], drive: Drive) -> Result<bool> {
-        let mut all = true;
-        for source in sources {
-            if self.was_submitted(&source.outcome, drive).await? {
-                self.finished(&source.outcome, drive).await?;
-                source.error().cloned().map_or(Ok(()), Err)?;
-            } else {
-                all = false;
-            }
-        }
-        Ok(all)
+    /// Submits every launch so far, and blocks until all that has been submitted has run.
+    pub fn drain(&self) -> Result<()> {
+        self.submit()?;
+        self.device.probe()?;
+        self.device.block_on(None)
     }
 }

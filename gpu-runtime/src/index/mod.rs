@@ -11,8 +11,8 @@ pub use groups::Groups;
 pub(crate) use validated::narrow;
 pub use validated::{Distinct, Segments};
 
-use crate::tensor::AnyTensor;
-use crate::{IndexElement, Tensor};
+use crate::element::IndexElement;
+use crate::tensor::{AnyTensor, Tensor};
 
 /// Positions on an axis, with what to do about bad ones.
 ///
@@ -34,6 +34,8 @@ pub struct Indices<'a> {
     /// The extent that the positions were settled against.
     pub(crate) target: Option<u32>,
     pub(crate) distinct: bool,
+    /// Whether it is known that no position is absent.
+    pub(crate) all_present: bool,
     pub(crate) groups: Option<&'a Groups>,
 }
 
@@ -41,7 +43,7 @@ impl<'a> Indices<'a> {
     /// Positions that are each below `target`, or absent.
     pub(crate) fn settled(tensor: Cow<'a, AnyTensor>, target: u32) -> Self {
         let policy = IndexPolicy { non_negative: true, out_of_range: OutOfRange::Skip };
-        Self { tensor, policy, target: Some(target), distinct: false, groups: None }
+        Self { tensor, policy, target: Some(target), distinct: false, all_present: false, groups: None }
     }
 
     /// Another view of these indices. Their groups are dropped, since those number the items.
@@ -69,13 +71,21 @@ impl<'a> Indices<'a> {
 impl<'a, I: IndexElement> From<&'a Tensor<I>> for Indices<'a> {
     fn from(tensor: &'a Tensor<I>) -> Self {
         let tensor = Cow::Borrowed(&tensor.any);
-        Self { tensor, policy: IndexPolicy::default(), target: None, distinct: false, groups: None }
+        Self {
+            tensor,
+            policy: IndexPolicy::default(),
+            target: None,
+            distinct: false,
+            all_present: false,
+            groups: None,
+        }
     }
 }
 
 impl<'a> From<&'a Distinct> for Indices<'a> {
     fn from(distinct: &'a Distinct) -> Self {
-        Self { distinct: true, ..Self::settled(Cow::Borrowed(&distinct.positions.any), distinct.target) }
+        let settled = Self::settled(Cow::Borrowed(&distinct.positions.any), distinct.target);
+        Self { distinct: true, all_present: distinct.all_present, ..settled }
     }
 }
 

@@ -1,7 +1,9 @@
 //! Positions that were checked on the host, and cannot be written afterwards.
 
-use crate::error::{invalid, require};
-use crate::{Gpu, IndexElement, Result, Tensor};
+use crate::element::IndexElement;
+use crate::error::{Result, invalid, require};
+use crate::gpu::Gpu;
+use crate::tensor::Tensor;
 
 /// An extent as a kernel holds it.
 pub(crate) fn narrow(operation: &'static str, extent: usize) -> Result<u32> {
@@ -67,6 +69,8 @@ impl Segments {
 pub struct Distinct {
     pub(crate) positions: Tensor<u32>,
     pub(crate) target: u32,
+    /// Whether it is known that no position is absent.
+    pub(crate) all_present: bool,
 }
 
 impl Distinct {
@@ -89,7 +93,7 @@ impl Distinct {
         if let Some([(position, first), (_, second)]) = sorted.array_windows().find(|[a, b]| a.0 == b.0) {
             return Err(invalid!(NAME, "the indices at {first} and {second} are both position {position}"));
         }
-        Ok(Self { positions: frozen(gpu, &positions)?, target })
+        Ok(Self { positions: frozen(gpu, &positions)?, target, all_present: true })
     }
 
     /// The extent of the axis that the positions are on.

@@ -1,18 +1,17 @@
 //! A launch's arguments, split into what its plan depends on and what it does not.
 
-use std::sync::Arc;
-
 use cosize_codegen::arena::Id;
 use cosize_codegen::call::{Argument, Bytes, IndexArgument, SavedGroups, Signature, View};
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Param, Role};
+use cosize_codegen::ir::{Kernel, Param};
 use smallvec::SmallVec;
 
-use super::Prepared;
-use crate::faults::{Source, Sources};
-use crate::storage::Storage;
-use crate::tensor::AnyTensor;
-use crate::{Distinct, Element, Error, Gpu, Indices, Result, Segments, Tensor, lock};
+use crate::device::Promises;
+use crate::element::Element;
+use crate::error::{Error, Result};
+use crate::gpu::{Gpu, Key, Launch};
+use crate::index::{Distinct, Indices, Segments};
+use crate::tensor::{AnyTensor, Tensor};
 
 /// The argument for one parameter of a kernel.
 #[derive(Clone, Copy)]
@@ -61,24 +60,87 @@ impl<'a> Arg<'a> {
     }
 }
 
-/// What a signature leaves out.
-#[derive(Default)]
-pub(crate) struct Arguments<'a> {
-    /// By buffer.
-    pub storages: SmallVec<[&'a Arc<Storage>; 8]>,
-    /// By parameter: the bits of a scalar.
-    pub scalars: SmallVec<[u64; 8]>,
-    /// Each view, with its parameter.
-    pub tensors: SmallVec<[(Id<Param>, &'a AnyTensor); 8]>,
+/// The launch of a kernel, whose number is `id`, on these arguments.
+pub(super) fn launch<'a>(
+    gpu: &Gpu,
+    (id, kernel): &'a (u64, Kernel),
+    types: &[Dtype],
+    args: &[Arg<'a>],
+) -> Result<Launch<'a>> {
+    let signature = Signature { types: SmallVec::from_slice(types), ..Signature::default() };
+    let key = Key { kernel: *id, signature, permutations: Vec::new() };
+    let launch = Launch {
+        kernel,
+        key,
+        storages: SmallVec::new(),
+        scalars: SmallVec::new(),
+        promises: Promises::default(),
+    };
+    let mut binder = Binder { gpu, launch };
+    let mut arguments = Vec::with_capacity(args.len());
+    for (param, arg) in args.iter().enumerate() {
+        arguments.push(binder.add(Id::new(param), arg.0)?);
+    }
+    let mut launch = binder.launch;
+    launch.key.signature.arguments = arguments;
+    launch.key.signature.buffers = launch.storages.iter().map(|storage| Bytes(storage.capacity)).collect();
+    Ok(launch)
 }
 
-impl<'a> Arguments<'a> {
-    pub fn new(gpu: &Gpu, kernel: &Kernel, types: &[Dtype], args: &[Arg<'a>]) -> Result<(Signature, Self)> {
-        let mut this = Self::default();
-        let arguments = args.iter().enumerate().map(|(param, arg)| this.add(Id::new(param), arg.0)).collect();
-        for &(param, tensor) in this.tensors.iter().filter(|(param, _)| param.index() < kernel.params.len()) {
+struct Binder<'a, 'g> {
+    gpu: &'g Gpu,
+    launch: Launch<'a>,
+}
+
+impl<'a> Binder<'a, '_> {
+    fn add(&mut self, param: Id<Param>, kind: Kind<'a>) -> Result<Argument> {
+        self.launch.scalars.push(if let Kind::Scalar(_, bits) = kind { bits } else { 0 });
+        Ok(match kind {
+            Kind::Scalar(dtype, _) => Argument::Scalar(dtype),
+            Kind::Extent(extent) => Argument::Extent(extent as u64),
+            Kind::Tensor(tensor) => Argument::Tensor(tensor.dtype, self.view(param, tensor)?),
+            Kind::Indices(indices) => self.index(param, &indices.tensor, indices)?,
+            Kind::Distinct(distinct) => self.index(param, &distinct.positions.any, &distinct.into())?,
+            Kind::Segments(Segments { offsets, items, longest }) => Argument::Segments {
+                view: self.trusted(param, &offsets.any)?,
+                items: *items,
+                longest: *longest,
+            },
+        })
+    }
+
+    fn index(&mut self, param: Id<Param>, tensor: &'a AnyTensor, indices: &Indices<'a>) -> Result<Argument> {
+        let view = if indices.distinct { self.trusted(param, tensor)? } else { self.view(param, tensor)? };
+        if indices.distinct
+            && indices.all_present
+            && indices.target.map(i64::from) == Some(view.layout.size())
+        {
+            self.launch.key.permutations.push(param);
+        }
+        let groups = match indices.groups {
+            Some(groups) => Some(Box::new(SavedGroups {
+                order: self.trusted(param, &groups.order().positions.any)?,
+                offsets: self.trusted(param, &groups.segments().offsets.any)?,
+                touched: self.trusted(param, &groups.touched().positions.any)?,
+            })),
+            None => None,
+        };
+        let Indices { policy, target, distinct, .. } = *indices;
+        Ok(Argument::Index(IndexArgument { dtype: tensor.dtype, view, policy, target, distinct, groups }))
+    }
+
+    /// A view whose contents the shaders rely on.
+    fn trusted(&mut self, param: Id<Param>, tensor: &'a AnyTensor) -> Result<View> {
+        tensor.storage.promise.iter().for_each(|promise| self.launch.promises.need(promise));
+        self.view(param, tensor)
+    }
+
+    fn view(&mut self, param: Id<Param>, tensor: &'a AnyTensor) -> Result<View> {
+        let Launch { kernel, storages, promises, .. } = &mut self.launch;
+        // One argument too many is refused with the rest of the signature.
+        if param.index() < kernel.params.len() {
             let Param { name, role, .. } = &kernel.params[param];
-            if !Arc::ptr_eq(&tensor.storage.owner, &gpu.shared) {
+            if !std::sync::Arc::ptr_eq(&tensor.owner, &self.gpu.shared) {
                 return Err(Error::WrongDevice { kernel: kernel.name.clone(), argument: name.clone() });
             }
             if role.is_writable() && tensor.storage.is_frozen() {
@@ -86,63 +148,14 @@ impl<'a> Arguments<'a> {
                     what: format!("the output `{name}` of kernel `{}`", kernel.name),
                 });
             }
-        }
-        let buffers = this.storages.iter().map(|storage| Bytes(storage.capacity)).collect();
-        Ok((Signature { types: SmallVec::from_slice(types), arguments, buffers }, this))
-    }
-
-    fn add(&mut self, param: Id<Param>, kind: Kind<'a>) -> Argument {
-        self.scalars.push(if let Kind::Scalar(_, bits) = kind { bits } else { 0 });
-        match kind {
-            Kind::Scalar(dtype, _) => Argument::Scalar(dtype),
-            Kind::Extent(extent) => Argument::Extent(extent as u64),
-            Kind::Tensor(tensor) => Argument::Tensor(tensor.dtype, self.view(param, tensor)),
-            Kind::Indices(indices) => self.index(param, &indices.tensor, indices),
-            Kind::Distinct(distinct) => self.index(param, &distinct.positions.any, &distinct.into()),
-            Kind::Segments(Segments { offsets, items, longest }) => {
-                Argument::Segments { view: self.view(param, &offsets.any), items: *items, longest: *longest }
+            if role.is_writable() && promises.keeps.is_none() {
+                promises.keeps.clone_from(&tensor.storage.promise);
             }
         }
-    }
-
-    fn index(&mut self, param: Id<Param>, tensor: &'a AnyTensor, indices: &Indices<'a>) -> Argument {
-        Argument::Index(IndexArgument {
-            dtype: tensor.dtype,
-            view: self.view(param, tensor),
-            policy: indices.policy,
-            target: indices.target,
-            distinct: indices.distinct,
-            groups: indices.groups.map(|groups| {
-                Box::new(SavedGroups {
-                    order: self.view(param, &groups.order().positions.any),
-                    offsets: self.view(param, &groups.segments().offsets.any),
-                    touched: self.view(param, &groups.touched().positions.any),
-                })
-            }),
-        })
-    }
-
-    fn view(&mut self, param: Id<Param>, tensor: &'a AnyTensor) -> View {
-        self.tensors.push((param, tensor));
-        let buffer = self.storages.iter().position(|known| known.is(&tensor.storage)).unwrap_or_else(|| {
-            self.storages.push(&tensor.storage);
-            self.storages.len() - 1
+        let buffer = storages.iter().position(|known| known.is(&tensor.storage)).unwrap_or_else(|| {
+            storages.push(&tensor.storage);
+            storages.len() - 1
         });
-        View { buffer, offset: tensor.offset, layout: tensor.layout.clone() }
-    }
-
-    /// Makes the outputs depend on all that the inputs do, and on the launch itself.
-    pub fn pass_faults(&self, prepared: &Prepared, own: &[Source]) {
-        let role = |param| prepared.call.kernel().params[param].role;
-        let mut sources = Sources::default();
-        for (_, tensor) in self.tensors.iter().filter(|(param, _)| role(*param) != Role::Out) {
-            tensor.add_sources(&mut sources);
-        }
-        own.iter().for_each(|source| sources.add(source));
-        for (param, tensor) in self.tensors.iter().filter(|(param, _)| role(*param).is_writable()) {
-            if let Some(region) = tensor.region() {
-                lock(&tensor.storage.faults).write(&region, prepared.overwritten[param.index()], &sources);
-            }
-        }
+        Ok(View { buffer, offset: tensor.offset, layout: tensor.layout.clone() })
     }
 }

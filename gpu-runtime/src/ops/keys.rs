@@ -6,10 +6,13 @@ use cosize_layout::Layout;
 use super::copy::{fill_any, iota_any};
 use super::kernels::keys;
 use super::reshape::{arranged, column, modes, spliced, vector};
-use crate::launch::Arg;
-use crate::storage::Storage;
+use crate::index::narrow;
+use crate::launch::{Arg, GROUP_BY};
 use crate::tensor::{AnyTensor, merged};
 use crate::{Gpu, Groups, Indices, Result, Tensor};
+
+/// The parts of one buffer start on multiples of this many words, so that each can be bound alone.
+const PART_ALIGNMENT: usize = 64;
 
 /// Sorts items by the position, on an axis of this `extent`, that their index names. The sort is stable, and its
 /// cost follows the number of indices.
@@ -24,17 +27,51 @@ pub(super) fn group(gpu: &Gpu, indices: &Indices, extent: usize) -> Result<Group
     if let Some(groups) = indices.groups.filter(|groups| groups.touched().extent() == extent) {
         return Ok(groups.clone());
     }
-    Groups::new(gpu, &indices.tensor.shape(), extent, |keys| {
+    group_keys(gpu, &indices.tensor.shape(), extent, |keys| {
         linearise(gpu, &indices.viewed(column(&indices.tensor)?), extent, &column(keys)?)
     })
 }
 
+/// Groups the keys of this shape, which `resolve` writes: each below `extent`, or `u32::MAX`.
+pub(super) fn group_keys(
+    gpu: &Gpu,
+    shape: &[usize],
+    extent: usize,
+    resolve: impl FnOnce(&AnyTensor) -> Result<()>,
+) -> Result<Groups> {
+    let promise = gpu.promise()?;
+    let words = |shape: &[usize]| AnyTensor::result(gpu, Dtype::U32, shape, Some(&promise));
+    let keys = Tensor::<u32>::typed(words(shape)?);
+    let (items, target) = (narrow("group_by", keys.len())?, narrow("group_by", extent)?);
+    let flat = keys.reshape(&[keys.len()])?;
+    resolve(&keys.any)?;
+
+    // In one buffer if one binding can hold them: a kernel then needs fewer bindings.
+    let count = keys.len().min(extent);
+    let lengths = [keys.len(), count + 1, count];
+    let spans = lengths.map(|length| length.next_multiple_of(PART_ALIGNMENT));
+    let total: usize = spans.iter().sum();
+    let whole = (total as u64 * 4 <= gpu.target().binding_bytes).then(|| words(&[total])).transpose()?;
+    let part = |part: usize| match &whole {
+        Some(whole) => {
+            whole.view(spans[..part].iter().sum::<usize>() as i64, Layout::new(lengths[part] as i64, 1)?)
+        }
+        None => words(&[lengths[part]]),
+    };
+    let parts = [part(0)?, part(1)?, part(2)?].map(Tensor::typed);
+    let [order, offsets, touched] = parts.each_ref().map(Arg::tensor);
+    GROUP_BY.launch(gpu, &[], &[Arg::extent(extent), Arg::tensor(&flat), order, offsets, touched])?;
+    Ok(Groups::new(keys, parts, items, target))
+}
+
 /// For indices (outer, items, inner) on the middle axis of (outer, `extent`, inner): the row-major position in that.
 pub(super) fn linearise(gpu: &Gpu, indices: &Indices, extent: usize, keys: &AnyTensor) -> Result<()> {
+    // It relies on nothing, so it runs whatever the indices hold, and the keys are always fit to be sorted.
+    let indices = Indices { distinct: false, groups: None, ..indices.into() };
     keys::resolve_indices::__KERNEL.launch(
         gpu,
         &[],
-        &[Arg::indices(indices), Arg::extent(extent), Arg::any(keys)],
+        &[Arg::indices(&indices), Arg::extent(extent), Arg::any(keys)],
     )
 }
 
@@ -51,7 +88,7 @@ pub(super) fn linearise_tuples(
     let first_modes = modes(&first);
     let first =
         arranged(&first, [merged(&first_modes[..batch]), merged(&first_modes[batch..]), merged(&[])])?;
-    let keys = AnyTensor::dense(Dtype::U32, &first.shape(), |bytes| Storage::temporary(gpu, bytes))?;
+    let keys = AnyTensor::temporary(gpu, Dtype::U32, &first.shape())?;
     linearise(gpu, &indices.viewed(first), shape[batch], &keys)?;
     let keys = vector(&keys)?;
     for (position, &extent) in shape[batch..].iter().enumerate().skip(1) {
@@ -67,7 +104,7 @@ pub(super) fn linearise_elements(
     shape: &[usize],
     axis: usize,
 ) -> Result<AnyTensor> {
-    let words = |shape: &[usize]| AnyTensor::dense(Dtype::U32, shape, |bytes| Storage::temporary(gpu, bytes));
+    let words = |shape: &[usize]| AnyTensor::temporary(gpu, Dtype::U32, shape);
     let own = indices.tensor.shape();
     let keys = vector(&words(&own)?)?;
     fill_any(gpu, Arg::scalar(0_u32), &keys)?;
@@ -94,7 +131,7 @@ impl Groups {
     /// Each item's place within its group, in the shape of the indices, or `u32::MAX` for an item of no group.
     /// The result can be read, and not written.
     pub fn ranks(&self, gpu: &Gpu) -> Result<Tensor<u32>> {
-        let ranks = AnyTensor::dense(Dtype::U32, &self.keys().shape(), |bytes| Storage::result(gpu, bytes))?;
+        let ranks = AnyTensor::result(gpu, Dtype::U32, &self.keys().shape(), None)?;
         let (segments, flat) = (self.segments(), ranks.view(0, Layout::new(ranks.layout.size(), 1)?)?);
         let args = [Arg::distinct(self.order()), Arg::segments(segments), Arg::any(&flat)];
         keys::ranks::__KERNEL.launch(gpu, &[], &args)?;

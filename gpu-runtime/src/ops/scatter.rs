@@ -2,14 +2,14 @@
 
 use super::indexing::{Indexed, Operands};
 use super::kernels::{extremes, merges};
-use super::keys::{group, linearise};
+use super::keys::{group, group_keys, linearise};
 use super::reduction::check_positions;
 use super::reshape::column;
 use super::{Reduction, Ties};
 use crate::error::invalid;
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
-use crate::{Element, Gpu, Groups, Indices, Integer, Result, Tensor};
+use crate::{Element, Gpu, Indices, Integer, Result, Tensor};
 
 /// How a scatter combines updates with their target. A bare [`Reduction`] stands for [`Scatter::new`] of it.
 #[derive(Clone, Copy, Debug)]
@@ -92,7 +92,7 @@ fn grouped(gpu: &Gpu, kernel: &Definition, mut indexed: Indexed, option: Option<
         for tensor in [&mut indexed.table, &mut indexed.items] {
             *tensor = column(tensor)?;
         }
-        Groups::new(gpu, &shape, indexed.extent(), |keys| linearise(gpu, &indexed.indices, extent, keys))?
+        group_keys(gpu, &shape, indexed.extent(), |keys| linearise(gpu, &indexed.indices, extent, keys))?
     } else {
         group(gpu, &indexed.indices, indexed.extent())?
     };

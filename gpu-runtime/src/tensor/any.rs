@@ -1,17 +1,16 @@
 //! A tensor whose element type is a value, so that most code is compiled once for all types.
 
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 
 use cosize_codegen::call::reach;
 use cosize_codegen::dtype::Dtype;
-use cosize_layout::{Layout, Leaf};
+use cosize_layout::Layout;
 use smallvec::SmallVec;
 
-use crate::error::{invalid, require};
-use crate::faults::{Region, Sources};
+use crate::error::{Result, invalid, require};
+use crate::faults::{Event, Region};
+use crate::gpu::{Gpu, Shared};
 use crate::storage::Storage;
-use crate::{Gpu, Result, lock};
 
 pub(crate) type Shape = SmallVec<[usize; 8]>;
 
@@ -19,6 +18,8 @@ pub(crate) type Shape = SmallVec<[usize; 8]>;
 #[derive(Clone)]
 pub(crate) struct AnyTensor {
     pub storage: Arc<Storage>,
+    /// It follows `storage`, so that a device outlives its buffers.
+    pub owner: Arc<Shared>,
     pub dtype: Dtype,
     pub offset: i64,
     /// A tuple, with one mode for each axis.
@@ -38,20 +39,11 @@ pub(crate) fn merged(modes: &[Layout]) -> Result<Layout> {
     Ok(Layout::from_leaves(modes.iter().rev().flat_map(Layout::leaves).copied())?.coalesce())
 }
 
-/// A hash of the set of a layout's offsets, which stays the same however an op arranges the axes.
-fn pattern(layout: &Layout) -> u64 {
-    let moving = layout.leaves().iter().filter(|leaf| leaf.extent > 1);
-    let mut leaves: SmallVec<[Leaf; 8]> =
-        moving.map(|leaf| Leaf::new(leaf.extent, leaf.stride.abs())).collect();
-    leaves.sort_by_key(|leaf| leaf.stride);
-    let sorted = Layout::from_leaves(leaves).map(|sorted| sorted.coalesce());
-    BuildHasherDefault::<DefaultHasher>::new().hash_one(sorted.as_ref().unwrap_or(layout))
-}
-
 impl AnyTensor {
     /// Checks that the view lies inside the storage.
     pub fn new(
         operation: &'static str,
+        owner: &Arc<Shared>,
         storage: Arc<Storage>,
         dtype: Dtype,
         offset: i128,
@@ -70,40 +62,15 @@ impl AnyTensor {
             operation,
             "the size of {layout} does not fit a usize"
         );
-        Ok(Self { storage, dtype, offset: if layout.size() == 0 { 0 } else { offset as i64 }, layout })
-    }
-
-    /// A row-major tensor that fills what `allocate` makes of its size in bytes.
-    pub fn dense(
-        dtype: Dtype,
-        shape: &[usize],
-        allocate: impl FnOnce(u128) -> Result<Arc<Storage>>,
-    ) -> Result<Self> {
-        let layout = row_major(shape)?;
-        Ok(Self {
-            storage: allocate(layout.size() as u128 * u128::from(dtype.size()))?,
-            dtype,
-            offset: 0,
-            layout,
-        })
-    }
-
-    pub fn from_bytes(gpu: &Gpu, dtype: Dtype, bytes: &[u8], shape: &[usize]) -> Result<Self> {
-        Self::dense(dtype, shape, |length| {
-            let [wanted, given] = [length, bytes.len() as u128].map(|bytes| bytes / u128::from(dtype.size()));
-            require!(
-                wanted == given,
-                "from_slice",
-                "shape {shape:?} has {wanted} elements, but the data has {given}"
-            );
-            Storage::fresh(gpu, length, bytes)
-        })
+        let offset = if layout.size() == 0 { 0 } else { offset as i64 };
+        Ok(Self { storage, owner: owner.clone(), dtype, offset, layout })
     }
 
     /// Another view of the same storage, whose coordinate zero is `shift` elements after this one's.
     pub fn view(&self, shift: i64, layout: Layout) -> Result<Self> {
         Self::new(
             "with_layout",
+            &self.owner,
             self.storage.clone(),
             self.dtype,
             i128::from(self.offset) + i128::from(shift),
@@ -128,20 +95,17 @@ impl AnyTensor {
         self.mode(operation, axis).map(|mode| mode.size() as usize)
     }
 
-    /// The memory that the view touches, unless it is empty.
-    pub fn region(&self) -> Option<Region> {
-        let (elements, size) = (reach(self.offset, &self.layout), u64::from(self.dtype.size()));
-        let has_gaps = self.layout.size() < self.layout.cosize();
-        (!elements.is_empty()).then(|| Region {
-            bytes: elements.start as u64 * size..elements.end as u64 * size,
-            pattern: has_gaps.then(|| pattern(&self.layout)),
-        })
+    pub fn region(&self) -> Region {
+        Region { dtype: self.dtype, offset: self.offset, layout: self.layout.clone() }
     }
 
-    /// Adds the launches that the elements depend on.
-    pub fn add_sources(&self, sources: &mut Sources) {
-        if let Some(region) = self.region() {
-            lock(&self.storage.faults).read(&region, sources);
-        }
+    /// The event that asks for the error of the elements.
+    pub fn question(&self) -> Event {
+        Event::Check(self.storage.tracker.clone(), Box::new(self.region()))
+    }
+
+    /// A handle that launches in order with all the others.
+    pub fn gpu(&self) -> Gpu {
+        Gpu::of(self.owner.clone())
     }
 }

@@ -1,21 +1,20 @@
 //! Typed views of shared memory.
 
+mod allocate;
 mod any;
-#[cfg(feature = "ndarray")]
-mod arrays;
-mod display;
-mod read;
 mod view;
 
+use std::fmt;
 use std::marker::PhantomData;
+use std::sync::Arc;
 
 pub(crate) use any::{AnyTensor, merged, row_major};
 use cosize_layout::Layout;
 
-use crate::device::Drive;
-use crate::error::require;
-use crate::storage::{Storage, host_zeros};
-use crate::{Element, Error, Gpu, Result};
+use crate::element::Element;
+use crate::error::{Error, Result, invalid};
+use crate::gpu::Gpu;
+use crate::storage::Storage;
 
 /// Elements on a [`Gpu`]: shared memory, an offset into it, and a [`Layout`] with one mode for each axis.
 ///
@@ -49,14 +48,18 @@ impl<T: Element> Tensor<T> {
 
     /// A row-major tensor of zeros.
     pub fn zeros(gpu: &Gpu, shape: &[usize]) -> Result<Self> {
-        AnyTensor::dense(T::DTYPE, shape, |length| Storage::fresh(gpu, length, &[])).map(Self::typed)
+        AnyTensor::zeros(gpu, T::DTYPE, shape).map(Self::typed)
     }
 
     /// A view of your own buffer, whose coordinate zero is element `offset`. The buffer needs the usage `STORAGE`.
     ///
-    /// Call [`Gpu::submit`] between a launch and work of your own on the buffer.
+    /// Call [`Gpu::submit`] between a launch and work of your own on the buffer. Every wrap of a buffer sees the
+    /// same errors, and [`Tensor::check`] gives them.
     pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer, offset: usize, layout: Layout) -> Result<Self> {
-        AnyTensor::new("wrap", Storage::wrap(gpu, buffer)?, T::DTYPE, offset as i128, layout).map(Self::typed)
+        let storage =
+            Storage::wrap(gpu.adapter("wrap")?.device.adopt(buffer)?, gpu.shared.buffers.wrap(buffer));
+        AnyTensor::new("wrap", &gpu.shared, Arc::new(storage), T::DTYPE, offset as i128, layout)
+            .map(Self::typed)
     }
 
     /// The buffer behind this view, for work of your own. Call [`Gpu::submit`] first.
@@ -68,10 +71,13 @@ impl<T: Element> Tensor<T> {
         if storage.is_frozen() {
             return Err(Error::ReadOnly { what: "the buffer".into() });
         }
-        storage.gpu().adapter("buffer")?;
+        self.any.gpu().adapter("buffer")?;
         match &storage.allocation().ok_or(Error::NotComputed)?.buffers[..] {
-            [only] => Ok(only),
-            several => Err(crate::error::invalid!(
+            [only] => {
+                self.any.owner.buffers.hand_out(only, &storage.tracker);
+                Ok(only)
+            }
+            several => Err(invalid!(
                 "buffer",
                 "this tensor's {} bytes lie in {} buffers",
                 storage.length,
@@ -109,26 +115,11 @@ impl<T: Element> Tensor<T> {
     pub fn offset(&self) -> usize {
         self.any.offset as usize
     }
+}
 
-    /// Waits for the launches so far, and gives the elements in row-major order.
-    ///
-    /// It fails if a launch that they came from, however indirectly, met an index out of range.
-    pub fn to_vec(&self) -> Result<Vec<T>> {
-        let mut stored = host_zeros(self.any.layout.size() as u64)?;
-        self.any.read_blocking(bytemuck::cast_slice_mut(&mut stored))?;
-        Ok(T::from_stored(stored))
-    }
-
-    /// [`Tensor::to_vec`] without blocking, under any executor.
-    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
-        let mut stored = host_zeros(self.any.layout.size() as u64)?;
-        self.any.read(bytemuck::cast_slice_mut(&mut stored), Drive::Background).await?;
-        Ok(T::from_stored(stored))
-    }
-
-    /// Reads back the only element.
-    pub fn item(&self) -> Result<T> {
-        require!(self.len() == 1, "item", "shape {:?} has {} elements, not one", self.shape(), self.len());
-        Ok(self.to_vec()?[0])
+/// Gives the type and the view, and reads nothing back.
+impl<T: Element> fmt::Debug for Tensor<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Tensor<{}>({} at offset {})", T::DTYPE, self.layout(), self.offset())
     }
 }

@@ -6,8 +6,8 @@ use cosize_layout::{Layout, Leaf};
 use smallvec::SmallVec;
 
 use super::{AnyTensor, Tensor, merged, row_major};
-use crate::error::{invalid, require};
-use crate::{Element, Result};
+use crate::element::Element;
+use crate::error::{Result, invalid, require};
 
 impl<T: Element> Tensor<T> {
     /// Any view of the same buffer. Its coordinate zero is `offset` elements after this tensor's.

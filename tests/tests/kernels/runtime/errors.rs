@@ -150,7 +150,13 @@ fn running_out_of_device_memory_leaves_the_device_working() -> Result<()> {
     assert!(matches!(refusal, Err(Error::OutOfMemory { .. })), "{refusal:?}");
     pick(&gpu, 1, &mut out)?;
     assert_eq!(out.item()?, 20);
-    Ok(())
+
+    // With room for one more, each new tensor needs the memory that only the launch before it holds.
+    let gibibyte = || Tensor::<u32>::zeros(&gpu, &[1 << 28]);
+    let mut ballast: Vec<_> = (0..500).map_while(|_| gibibyte().ok()).collect();
+    ballast.pop();
+    (0..8).try_for_each(|value| ops::fill(&gpu, value, &mut gibibyte()?))?;
+    gpu.wait()
 }
 
 #[test]

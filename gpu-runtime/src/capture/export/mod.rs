@@ -3,20 +3,19 @@
 mod format;
 
 use std::fmt;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use cosize_codegen::call::BadIndex;
-use cosize_codegen::ir::Kernel;
 use cosize_codegen::plan::{Dispatch, Plan, Planner, Word};
 use cosize_codegen::target::Target;
 
 use self::format::{Access, Binding, Buffer, Description, Field, Role};
-use crate::capture::Capture;
-use crate::error::{invalid, require};
-use crate::gpu::Plans;
-use crate::launch::Arguments;
+use crate::element::Element;
+use crate::error::{Error, Result, invalid, require};
+use crate::gpu::{Diversion, Gpu, Launch, Plans, Shared};
+use crate::lock;
 use crate::storage::{Memory, Storage};
-use crate::{Element, Error, Gpu, Result, Tensor};
+use crate::tensor::Tensor;
 
 /// What [`Gpu::export`] generates code for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -47,6 +46,24 @@ pub struct Export {
     /// The memory behind tensors, with its position among the description's buffers.
     storages: Vec<(Arc<Storage>, usize)>,
     buffer_limit: u64,
+    /// The device of that memory, which must not go to another `Gpu` before it.
+    _owner: Arc<Shared>,
+}
+
+struct Exporting {
+    plans: Arc<Plans>,
+    export: Mutex<Export>,
+}
+
+impl Diversion for Exporting {
+    fn take(&self, _: &Gpu, launch: Launch) -> Result<()> {
+        let plan = self.plans.planner.plan(&launch.call()?).map_err(|reason| launch.plan_error(reason))?;
+        lock(&self.export).push(&plan, &launch)
+    }
+
+    fn plans(&self) -> &Plans {
+        &self.plans
+    }
 }
 
 impl Gpu {
@@ -65,12 +82,15 @@ impl Gpu {
     /// ```
     pub fn export<T>(&self, profile: Profile, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Export> {
         let (name, features, target) = profile.definition();
-        let description = Description::new(name, features);
-        let empty = Export { description, storages: Vec::new(), buffer_limit: target.buffer_bytes };
-        match self.captured(Capture::Export(empty), &Plans::new(Planner::new(target)), launches)? {
-            Capture::Export(export) => Ok(export),
-            _ => unreachable!("a capture keeps its kind"),
-        }
+        let buffer_limit = target.buffer_bytes;
+        let empty = || Export {
+            description: Description::new(name, features),
+            storages: Vec::new(),
+            buffer_limit,
+            _owner: self.shared.clone(),
+        };
+        let exporting = Exporting { plans: Plans::new(Planner::new(target)), export: Mutex::new(empty()) };
+        Ok(std::mem::replace(&mut lock(&self.divert(exporting, launches)?.export), empty()))
     }
 }
 
@@ -114,17 +134,19 @@ impl Export {
     }
 
     /// Adds all of a launch, or on an error none of it.
-    pub(crate) fn push(&mut self, kernel: &Kernel, plan: &Plan, arguments: &Arguments) -> Result<()> {
-        let sizes = arguments.storages.iter().map(|storage| storage.capacity);
+    fn push(&mut self, plan: &Plan, launch: &Launch) -> Result<()> {
+        let (kernel, arguments) = (launch.kernel, &launch.key.signature.arguments);
+        let sizes = launch.storages.iter().map(|storage| storage.capacity);
         let largest = sizes.chain(plan.scratch.iter().map(|bytes| bytes.0)).max().unwrap_or(0);
         if largest > self.buffer_limit {
             return Err(Error::TooLarge { bytes: largest.into(), limit: self.buffer_limit });
         }
         let mut fresh = Vec::new();
-        for &storage in arguments.storages.iter().filter(|storage| self.position(storage).is_none()) {
-            let (param, _) = (arguments.tensors.iter().find(|(_, tensor)| tensor.storage.is(storage)))
+        let storages = launch.storages.iter().copied().enumerate();
+        for (buffer, storage) in storages.filter(|(_, storage)| self.position(storage).is_none()) {
+            let ((_, param), _) = (kernel.params.iter().zip(arguments))
+                .find(|(_, argument)| argument.views().any(|(_, view)| view.buffer == buffer))
                 .expect("each storage came from an argument");
-            let param = &kernel.params[*param];
             let role = match storage.memory {
                 Memory::Absent if param.role.is_writable() => Role::Scratch,
                 Memory::Absent => return Err(Error::NotComputed),
@@ -138,11 +160,11 @@ impl Export {
         }
 
         let mut buffers: Vec<_> =
-            arguments.storages.iter().filter_map(|storage| self.position(storage)).collect();
+            launch.storages.iter().filter_map(|storage| self.position(storage)).collect();
         for bytes in &plan.scratch {
             buffers.push(self.add_buffer(kernel.name.clone(), bytes.0, Role::Scratch));
         }
-        plan.dispatches.iter().for_each(|dispatch| self.add_dispatch(dispatch, &buffers, &arguments.scalars));
+        plan.dispatches.iter().for_each(|dispatch| self.add_dispatch(dispatch, &buffers, &launch.scalars));
         Ok(())
     }
 

@@ -1,50 +1,40 @@
 //! The handle that everything runs through.
 
+mod diversion;
+mod options;
+mod plans;
+
 use std::fmt;
-use std::num::NonZeroUsize;
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use cosize_codegen::plan::Planner;
 use cosize_codegen::target::Target;
-use lru::LruCache;
 
-use crate::capture::Diversion;
-use crate::device::{Device, Drive};
-use crate::error::require;
-use crate::launch::{Key, Prepared};
-use crate::options::{self, HOW_TO_GET_A_DRIVER};
-use crate::{Error, Options, Result};
-
-/// How many different launches are remembered. Each holds a copy of its kernel.
-const REMEMBERED_LAUNCHES: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
+pub(crate) use self::diversion::Diversion;
+use self::options::HOW_TO_GET_A_DRIVER;
+pub use self::options::Options;
+pub(crate) use self::plans::{Key, Launch, Plans, Prepared};
+use crate::device::Device;
+use crate::error::{Error, Result, require};
+use crate::faults::SharedBuffers;
+use crate::storage::Queue;
 
 /// A device that runs kernels: a wgpu adapter, or the CPU executor. Clones share it, across threads too.
 ///
 /// Launches run in order, and wait only when they are far ahead of the device. They are submitted in batches: when
-/// a batch is full, when a tensor is read back, and on [`Gpu::submit`].
+/// a batch is full, when tensors that were dropped add up, when a tensor is read back, and on [`Gpu::submit`].
 #[derive(Clone)]
 pub struct Gpu {
     pub(crate) shared: Arc<Shared>,
     /// What becomes of launches instead, for as long as the closure that was given this handle runs.
-    pub(crate) diversion: Option<Arc<Mutex<Option<Diversion>>>>,
-}
-
-/// A planner, and the launches that it has planned.
-pub(crate) struct Plans {
-    pub planner: Planner,
-    pub launches: Mutex<LruCache<Key, Arc<Prepared>>>,
-}
-
-impl Plans {
-    pub fn new(planner: Planner) -> Arc<Self> {
-        Arc::new(Self { planner, launches: Mutex::new(LruCache::new(REMEMBERED_LAUNCHES)) })
-    }
+    slot: Option<Arc<diversion::Slot>>,
 }
 
 pub(crate) struct Shared {
     pub plans: Arc<Plans>,
+    pub buffers: Arc<SharedBuffers>,
     /// None for the CPU executor.
-    pub device: Option<Device>,
+    pub queue: Option<Queue>,
     /// The subgroup size, if the CPU runs the generated code and not the body.
     pub simulated: Option<u32>,
 }
@@ -104,39 +94,42 @@ impl Gpu {
     }
 
     fn with_target(target: Target, device: Option<Device>, simulated: Option<u32>) -> Self {
-        Self::of(Arc::new(Shared { plans: Plans::new(Planner::new(target)), device, simulated }))
+        let (plans, queue) = (Plans::new(Planner::new(target)), device.map(Queue::new));
+        Self::of(Arc::new(Shared { plans, buffers: Arc::default(), queue, simulated }))
     }
 
     /// A handle whose launches simply run.
     pub(crate) fn of(shared: Arc<Shared>) -> Self {
-        Self { shared, diversion: None }
+        Self { shared, slot: None }
     }
 
     /// The wgpu device, unless this is the CPU executor.
     pub fn device(&self) -> Option<&wgpu::Device> {
-        self.shared.device.as_ref().map(|device| &device.raw)
+        self.shared.queue.as_ref().map(|queue| &queue.device.raw)
     }
 
     /// The wgpu queue, unless this is the CPU executor.
     pub fn queue(&self) -> Option<&wgpu::Queue> {
-        self.shared.device.as_ref().map(|device| &device.queue)
+        self.shared.queue.as_ref().map(|queue| &queue.device.queue)
     }
 
     /// Submits the launches so far. Call it before you give the queue work of your own on the same buffers.
+    ///
+    /// It fails if the queue has refused launches, and no call has said so yet.
     pub fn submit(&self) -> Result<()> {
-        self.shared.device.as_ref().map_or(Ok(()), Device::submit)
+        self.shared.queue.as_ref().map_or(Ok(()), Queue::submit)
     }
 
-    /// Submits the launches so far, and blocks until they have run. Index errors come from reading tensors back.
+    /// Like [`Gpu::submit`], and blocks until the launches have run. Index errors come from reading tensors back,
+    /// and from [`Tensor::check`](crate::Tensor::check).
     pub fn wait(&self) -> Result<()> {
-        self.submit()?;
-        self.shared.device.as_ref().map_or(Ok(()), |device| pollster::block_on(device.idle(Drive::Blocking)))
+        self.shared.queue.as_ref().map_or(Ok(()), Queue::drain)
     }
 
     /// The device, for something that the CPU executor cannot do.
-    pub(crate) fn adapter(&self, operation: &str) -> Result<&Device> {
+    pub(crate) fn adapter(&self, operation: &str) -> Result<&Queue> {
         let reason = || format!("`{operation}` needs one, but this is the CPU executor");
-        self.shared.device.as_ref().ok_or_else(|| Error::NoAdapter { reason: reason() })
+        self.shared.queue.as_ref().ok_or_else(|| Error::NoAdapter { reason: reason() })
     }
 }
 

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use cosize_codegen::plan::{Planner, Tuning};
 
-use crate::capture::Capture;
-use crate::gpu::Plans;
-use crate::{Error, Gpu, Result, lock};
+use super::explain::Preparing;
+use crate::error::{Error, Result};
+use crate::gpu::{Gpu, Plans};
+use crate::lock;
 
 /// How often each candidate is timed. The best time counts.
 const TIMINGS: usize = 5;
@@ -22,7 +23,7 @@ impl Gpu {
         let mut results: Vec<(Duration, String)> = Vec::new();
         for planner in [Planner::new(target.clone())].into_iter().chain(trials) {
             let trial = Plans::new(planner);
-            match self.captured(Capture::Prepare, &trial, &mut launches).map(drop) {
+            match self.divert(Preparing(trial.clone()), &mut launches).map(drop) {
                 Err(Error::Plan { .. }) if !results.is_empty() => continue,
                 prepared => prepared?,
             }
@@ -51,7 +52,7 @@ impl Plans {
         let shaders = launches
             .iter()
             .rev()
-            .flat_map(|(_, prepared)| &prepared.plan.dispatches)
+            .flat_map(|(_, prepared)| &prepared.program.plan.dispatches)
             .map(|dispatch| &dispatch.shader);
         shaders.map(|shader| format!("    #[kernel({})] // {}\n", shader.schedule, shader.label)).collect()
     }

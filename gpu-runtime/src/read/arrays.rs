@@ -2,9 +2,10 @@
 
 use ndarray::{ArrayD, ArrayRef, Dimension};
 
-use super::Tensor;
-use crate::error::{invalid, require};
-use crate::{Element, Error, Gpu, Result};
+use crate::element::Element;
+use crate::error::{Error, Result, invalid, require};
+use crate::gpu::Gpu;
+use crate::tensor::Tensor;
 
 /// These need the feature `ndarray`.
 impl<T: Element> Tensor<T> {

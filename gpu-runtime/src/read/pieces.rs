@@ -3,11 +3,12 @@
 use cosize_codegen::call::reach;
 use cosize_layout::{Layout, Leaf};
 
-use super::AnyTensor;
-use crate::device::{Device, Drive, PIECE_BYTES};
-use crate::faults::{Source, Sources};
-use crate::storage::{Memory, Storage};
-use crate::{Error, Result, lock};
+use crate::device::{Drive, PIECE_BYTES};
+use crate::error::{Error, Result};
+use crate::lock;
+use crate::ops::copy_any;
+use crate::storage::{Memory, Queue};
+use crate::tensor::AnyTensor;
 
 /// A view is packed on the device first if that moves this many bytes fewer. Packing costs a launch.
 const WORTH_PACKING: i64 = 256 << 10;
@@ -67,37 +68,28 @@ impl Piece {
 }
 
 impl AnyTensor {
-    pub fn read_blocking(&self, result: &mut [u8]) -> Result<()> {
-        pollster::block_on(self.read(result, Drive::Blocking))
-    }
-
     /// Fills `result` with the elements in row-major order.
     pub async fn read(&self, result: &mut [u8], drive: Drive) -> Result<()> {
         if result.is_empty() {
             return Ok(());
         }
-        let mut sources = Sources::default();
-        self.add_sources(&mut sources);
-        match (&self.storage.memory, &self.storage.owner.device) {
+        match (&self.storage.memory, &self.owner.queue) {
             (Memory::Host(bytes), _) => {
-                Piece::whole(self)?.copy(self.dtype.size() as usize, &lock(bytes), 0, result);
-                sources.0.iter().find_map(Source::error).cloned().map_or(Ok(()), Err)
+                let bytes = lock(bytes);
+                Piece::whole(self)?.copy(self.dtype.size() as usize, &bytes, 0, result);
+                self.storage.tracker.check(&self.region())
             }
-            (_, Some(device)) => {
-                self.download(device, result, drive).await?;
-                device.settle(&sources.0, drive).await.map(drop)
-            }
+            (_, Some(queue)) => self.download(queue, result, drive).await,
             (_, None) => Err(Error::NotComputed),
         }
     }
 
-    async fn download(&self, device: &Device, result: &mut [u8], drive: Drive) -> Result<()> {
+    async fn download(&self, queue: &Queue, result: &mut [u8], drive: Drive) -> Result<()> {
         let size = i64::from(self.dtype.size());
         let allocation = self.storage.allocation().ok_or(Error::NotComputed)?;
         let can_copy = allocation.buffers[0].usage().contains(wgpu::BufferUsages::COPY_SRC);
         // Half a binding, so that the piece still fits one when its start is aligned.
-        let limit =
-            PIECE_BYTES.min(self.storage.owner.plans.planner.target().binding_bytes / 2) as i64 / size;
+        let limit = PIECE_BYTES.min(self.owner.plans.planner.target().binding_bytes / 2) as i64 / size;
         let mut pieces = vec![Piece::whole(self)?];
         while let Some(mut piece) = pieces.pop() {
             let layout = Layout::from_leaves(piece.from.iter().copied())?;
@@ -115,7 +107,6 @@ impl AnyTensor {
                 let extents: Vec<i64> = piece.from.iter().map(|leaf| leaf.extent).collect();
                 (piece.from, piece.offset) = (Layout::column_major(&extents)?.leaves().to_vec(), 0);
             }
-            device.flush()?;
             let elements = reach(source.offset, &source.layout);
             let (buffer, start) = source
                 .storage
@@ -124,21 +115,16 @@ impl AnyTensor {
                 .locate((elements.start as i64 * size) as u64);
             let bytes = start..start + (source.layout.cosize() * size) as u64;
             let take = |bytes: &[u8]| piece.copy(size as usize, bytes, elements.start as i64, result);
-            device.download(buffer, bytes, drive, take).await?;
-            if packs {
-                let mut sources = Sources::default();
-                source.add_sources(&mut sources);
-                device.settle(&sources.0, drive).await?;
-            }
+            queue.download(buffer, bytes, Some(source.question()), drive, take).await?;
         }
         Ok(())
     }
 
     /// A row-major copy, from the pool.
-    pub fn packed(&self) -> Result<Self> {
-        let gpu = self.storage.gpu();
-        let packed = Self::dense(self.dtype, &self.shape(), |length| Storage::temporary(&gpu, length))?;
-        crate::ops::copy_any(&gpu, self, &packed)?;
+    fn packed(&self) -> Result<Self> {
+        let gpu = self.gpu();
+        let packed = Self::temporary(&gpu, self.dtype, &self.shape())?;
+        copy_any(&gpu, self, &packed)?;
         Ok(packed)
     }
 }

@@ -4,20 +4,14 @@ use std::fmt;
 
 use cosize_layout::Layout;
 
-use super::{AnyTensor, Tensor};
-use crate::{Element, Result};
+use crate::element::Element;
+use crate::error::Result;
+use crate::tensor::{AnyTensor, Tensor};
 
 /// A tensor with more elements than this shows only both ends of its long axes.
 const SHOWN_WHOLE: usize = 1000;
 /// The positions that are shown at each end.
 const ENDS: i64 = 3;
-
-/// Gives the type and the view, and reads nothing back.
-impl<T: Element> fmt::Debug for Tensor<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor<{}>({} at offset {})", T::DTYPE, self.layout(), self.offset())
-    }
-}
 
 /// Reads the elements back and prints them in rows, as NumPy does. A precision such as `{:.3}` applies to floats.
 impl<T: Element> fmt::Display for Tensor<T> {

@@ -6,10 +6,9 @@ use cosize_codegen::target::Target;
 use wgpu::Features;
 
 use crate::device::Loan;
-use crate::error::require;
-use crate::{Error, Result};
+use crate::error::{Error, Result, require};
 
-pub(crate) const HOW_TO_GET_A_DRIVER: &str = "install your GPU's Vulkan, Metal or DirectX 12 driver, or a software \
+pub(super) const HOW_TO_GET_A_DRIVER: &str = "install your GPU's Vulkan, Metal or DirectX 12 driver, or a software \
     one (on Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1)";
 
 /// The smallest binding limit that can be asked for.
@@ -19,11 +18,11 @@ const LEAST_BINDING_LIMIT: u64 = 1 << 10;
 #[derive(Clone, Debug, Default)]
 #[must_use]
 pub struct Options {
-    pub(crate) require_adapter: bool,
+    pub(super) require_adapter: bool,
     portable: bool,
     no_subgroups: bool,
     binding_limit: Option<u64>,
-    pub(crate) injected_checks: bool,
+    pub(super) injected_checks: bool,
 }
 
 impl Options {
@@ -54,14 +53,14 @@ impl Options {
     }
 
     /// `target`, with the limits that go with a lowered binding limit.
-    pub(crate) fn lower(&self, target: Target) -> Target {
+    pub(super) fn lower(&self, target: Target) -> Target {
         let twice = self.binding_limit.map_or(u64::MAX, |_| 2 * target.binding_bytes);
         let longest_axis = u32::try_from(twice).unwrap_or(u32::MAX);
         Target { buffer_bytes: target.buffer_bytes.min(twice), longest_axis, ..target }
     }
 
     /// Opens the adapter that wgpu's environment variables choose, if there is any.
-    pub(crate) async fn open(&self) -> Result<Option<Loan>> {
+    pub(super) async fn open(&self) -> Result<Option<Loan>> {
         let limit = self.binding_limit.unwrap_or(u64::MAX);
         require!(
             limit >= LEAST_BINDING_LIMIT,
@@ -111,7 +110,7 @@ async fn adapter() -> Result<Option<wgpu::Adapter>> {
 }
 
 /// What generated code may use of `device`: only what the device was given.
-pub(crate) fn target(device: &wgpu::Device) -> Target {
+pub(super) fn target(device: &wgpu::Device) -> Target {
     const NVIDIA: u32 = 0x10de;
     let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
     Target {
@@ -119,7 +118,9 @@ pub(crate) fn target(device: &wgpu::Device) -> Target {
         buffer_bytes: limits.max_buffer_size / 4 * 4,
         longest_axis: u32::MAX,
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),
-        bindings: limits.max_storage_buffers_per_shader_stage,
+        // The second limit counts the uniform buffer too.
+        bindings: (limits.max_storage_buffers_per_shader_stage)
+            .min(limits.max_buffers_and_acceleration_structures_per_shader_stage.saturating_sub(1)),
         shared_bytes: limits.max_compute_workgroup_storage_size,
         threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
         workgroups_per_axis: limits.max_compute_workgroups_per_dimension,

@@ -1,0 +1,233 @@
+//! The buffers that a batch needs for itself, and the commands that run it.
+
+use std::sync::{Arc, Mutex, OnceLock};
+
+use cosize_codegen::call::BadIndex;
+use cosize_codegen::plan::Shader;
+use wgpu::BufferUsages as Usage;
+
+use super::batch::{Batch, DISPATCHES, HEADER_WORDS, UNIFORM_WORDS};
+use super::pipeline::frame_layout;
+use super::{Device, buffer, scoped};
+use crate::error::{Error, Result};
+use crate::lock;
+
+/// More saves making them again, and each holds 70 KB.
+const IDLE_FRAMES: usize = 32;
+/// What one dispatch sees of the uniform buffer.
+const WINDOW_BYTES: u64 = Shader::UNIFORM_WORDS as u64 * 4;
+const UNIFORM_BYTES: u64 = UNIFORM_WORDS as u64 * 4 + WINDOW_BYTES;
+
+pub(super) struct Frame {
+    uniforms: wgpu::Buffer,
+    pub status: wgpu::Buffer,
+    /// A copy of `status` that the host can map.
+    pub report: wgpu::Buffer,
+    bind_group: wgpu::BindGroup,
+}
+
+/// Frames that no batch uses.
+#[derive(Default)]
+pub(super) struct Idle(Mutex<Vec<Frame>>);
+
+impl Idle {
+    /// Takes back a frame whose report is not mapped.
+    pub fn give_back(&self, frame: Frame) {
+        let mut idle = lock(&self.0);
+        if idle.len() < IDLE_FRAMES && frame.uniforms.size() == UNIFORM_BYTES {
+            idle.push(frame);
+        }
+    }
+}
+
+pub(super) struct Frames {
+    pub idle: Arc<Idle>,
+    /// The size of a status buffer, which must fit one binding.
+    pub status_words: usize,
+    /// The serial number of the last batch that the device has started.
+    latest: OnceLock<wgpu::Buffer>,
+}
+
+/// A batch with all of its buffers, so that encoding it takes no more memory.
+pub(super) struct Staged {
+    pub frame: Frame,
+    pub serial: u64,
+    /// The first contents of the status buffer, the word 1, the uniforms, and those of `counts`.
+    staging: wgpu::Buffer,
+    /// For a batch with gates: the counts of workgroups of every dispatch.
+    counts: Option<wgpu::Buffer>,
+    latest: wgpu::Buffer,
+}
+
+impl Frames {
+    pub fn new(device: &Device) -> Self {
+        let limit = device.raw.limits().max_storage_buffer_binding_size / 4;
+        let status_words = limit.min((HEADER_WORDS + DISPATCHES * BadIndex::WORDS) as u64) as usize;
+        Self { idle: Arc::default(), status_words, latest: OnceLock::new() }
+    }
+
+    fn frame(&self, device: &Device, uniform_bytes: u64) -> Frame {
+        let idle = (uniform_bytes <= UNIFORM_BYTES).then(|| lock(&self.idle.0).pop());
+        idle.flatten().unwrap_or_else(|| {
+            let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
+            let size = self.status_words as u64 * 4;
+            let uniforms = buffer("cosize uniforms", uniform_bytes.max(UNIFORM_BYTES), Usage::UNIFORM);
+            let status = buffer("cosize status", size, Usage::STORAGE | Usage::COPY_SRC);
+            let ranges = [(&uniforms, 0, WINDOW_BYTES), (&status, 0, size)];
+            let bind_group = device.bind(&frame_layout(&device.raw), ranges);
+            Frame { uniforms, status, report: buffer("cosize report", size, Usage::MAP_READ), bind_group }
+        })
+    }
+
+    /// Allocates all that a batch needs. It runs no callback.
+    pub fn stage<E>(&self, device: &Device, batch: &Batch<E>, serial: u64) -> Result<Staged> {
+        const DOING: &str = "allocating the uniforms of launches";
+        let entries = &batch.receipt.entries;
+        let has_gates = entries.iter().any(|entry| entry.promises.gates().next().is_some());
+        let mut words = vec![0; batch.status_words];
+        words[..2].copy_from_slice(&[serial as u32, (serial >> 32) as u32]);
+        words.push(1);
+        words.extend_from_slice(&batch.uniforms);
+        if has_gates {
+            let programs = entries.iter().filter_map(|entry| entry.program.as_ref());
+            words.extend(
+                programs.flat_map(|program| &program.plan.dispatches).flat_map(|step| step.workgroups),
+            );
+        }
+        let (mut staged, result) = scoped(&device.raw, DOING, || {
+            let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
+            let latest = self.latest.get().cloned();
+            Staged {
+                frame: self.frame(device, batch.uniforms.len() as u64 * 4 + WINDOW_BYTES),
+                serial,
+                // `write_buffer` would do, but where it finds no memory, wgpu gives up the device.
+                staging: device.raw.create_buffer(&wgpu::BufferDescriptor {
+                    label: Some("cosize staging"),
+                    size: words.len() as u64 * 4,
+                    usage: Usage::MAP_WRITE | Usage::COPY_SRC,
+                    mapped_at_creation: true,
+                }),
+                counts: has_gates
+                    .then(|| buffer("cosize counts", batch.steps.len() as u64 * 12, Usage::INDIRECT)),
+                latest: latest.unwrap_or_else(|| buffer("cosize serial number", 8, Usage::COPY_SRC)),
+            }
+        });
+        result?;
+        let mapped = staged.staging.get_mapped_range_mut(..);
+        mapped.map_err(|_| Error::DeviceLost)?.copy_from_slice(bytemuck::cast_slice(&words));
+        staged.staging.unmap();
+        staged.latest = self.latest.get_or_init(|| staged.latest).clone();
+        Ok(staged)
+    }
+}
+
+impl Staged {
+    /// Encodes the batch. With `timestamps`, each dispatch is a pass of its own between two of them.
+    pub fn encode<E>(
+        &self,
+        batch: &Batch<E>,
+        encoder: &mut wgpu::CommandEncoder,
+        timestamps: Option<&wgpu::QuerySet>,
+    ) {
+        let Self { frame, staging, latest, .. } = self;
+        let (status_bytes, uniform_bytes) = (batch.status_words as u64 * 4, batch.uniforms.len() as u64 * 4);
+        encoder.copy_buffer_to_buffer(staging, 0, &frame.status, 0, status_bytes);
+        encoder.copy_buffer_to_buffer(latest, 0, &frame.status, 8, 8);
+        encoder.copy_buffer_to_buffer(staging, 0, latest, 0, 8);
+        if uniform_bytes > 0 {
+            encoder.copy_buffer_to_buffer(staging, status_bytes + 4, &frame.uniforms, 0, uniform_bytes);
+        }
+        if let Some(counts) = &self.counts {
+            encoder.copy_buffer_to_buffer(
+                staging,
+                status_bytes + 4 + uniform_bytes,
+                counts,
+                0,
+                counts.size(),
+            );
+        }
+        let commands = self.commands(batch, encoder);
+        match timestamps {
+            None if commands.is_empty() => {}
+            None => self.encode_pass(batch, &commands, encoder, None),
+            Some(query_set) => commands.chunks(1).for_each(|command| {
+                let first = 2 * command[0].step as u32;
+                let writes = wgpu::ComputePassTimestampWrites {
+                    query_set,
+                    beginning_of_pass_write_index: Some(first),
+                    end_of_pass_write_index: Some(first + 1),
+                };
+                self.encode_pass(batch, command, encoder, Some(writes));
+            }),
+        }
+        let kept =
+            batch.receipt.entries.iter().filter_map(|entry| entry.promises.keeps.as_ref()?.gate.as_ref());
+        kept.take(1).for_each(|gate| encoder.copy_buffer_to_buffer(staging, status_bytes, gate, 0, 4));
+        if let Some((from, bytes, to)) = &batch.copy {
+            encoder.copy_buffer_to_buffer(from, bytes.start, to, 0, bytes.end - bytes.start);
+        }
+        // Only this puts the batch's serial number in the report, so a report that has it proves that the batch ran.
+        encoder.copy_buffer_to_buffer(&frame.status, 0, &frame.report, 0, status_bytes);
+    }
+
+    /// The dispatches that may run. It encodes the copy of each gate into their counts.
+    fn commands<'a, E>(&self, batch: &'a Batch<E>, encoder: &mut wgpu::CommandEncoder) -> Vec<Command<'a>> {
+        let (mut commands, mut steps) = (Vec::with_capacity(batch.steps.len()), 0..);
+        for entry in &batch.receipt.entries {
+            let Some(program) = &entry.program else { continue };
+            let may_run = !entry.promises.are_broken();
+            let dispatches = program.plan.dispatches.iter().zip(&program.pipelines);
+            for ((dispatch, pipeline), step) in dispatches.zip(&mut steps).filter(|_| may_run) {
+                let mut is_gated = false;
+                if let Some(counts) = &self.counts {
+                    let spare = (0..3).filter(|&axis| dispatch.workgroups[axis] == 1);
+                    for (gate, axis) in entry.promises.gates().zip(spare) {
+                        encoder.copy_buffer_to_buffer(gate, 0, counts, (3 * step + axis) as u64 * 4, 4);
+                        is_gated = true;
+                    }
+                }
+                commands.push(Command { step, dispatch, pipeline: &pipeline.raw, is_gated });
+            }
+        }
+        commands
+    }
+
+    fn encode_pass<E>(
+        &self,
+        batch: &Batch<E>,
+        commands: &[Command],
+        encoder: &mut wgpu::CommandEncoder,
+        timestamp_writes: Option<wgpu::ComputePassTimestampWrites>,
+    ) {
+        let mut pass = encoder
+            .begin_compute_pass(&wgpu::ComputePassDescriptor { label: Some("cosize"), timestamp_writes });
+        let mut last: Option<&Command> = None;
+        for command in commands {
+            let (step, before) = (&batch.steps[command.step], last.map(|last| &batch.steps[last.step]));
+            if last.is_none_or(|last| last.pipeline != command.pipeline) {
+                pass.insert_debug_marker(&command.dispatch.shader.label);
+                pass.set_pipeline(command.pipeline);
+            }
+            if before.is_none_or(|before| before.bind_group != step.bind_group) {
+                pass.set_bind_group(0, &step.bind_group, &[]);
+            }
+            if before.is_none_or(|before| before.uniforms != step.uniforms) {
+                pass.set_bind_group(1, &self.frame.bind_group, &[step.uniforms as u32 * 4]);
+            }
+            let [x, y, z] = command.dispatch.workgroups;
+            match self.counts.as_ref().filter(|_| command.is_gated) {
+                Some(counts) => pass.dispatch_workgroups_indirect(counts, command.step as u64 * 12),
+                None => pass.dispatch_workgroups(x, y, z),
+            }
+            last = Some(command);
+        }
+    }
+}
+
+struct Command<'a> {
+    /// Its position in the batch.
+    step: usize,
+    dispatch: &'a cosize_codegen::plan::Dispatch,
+    pipeline: &'a wgpu::ComputePipeline,
+    is_gated: bool,
+}

@@ -1,0 +1,165 @@
+//! The order in which batches ran, which is the order in which their effects are applied.
+//!
+//! A user submits a recording at any time or never, and wgpu's callbacks come on any thread. So the device keeps the
+//! order: each batch reports the serial number of the one that ran before it, and the host follows that chain.
+//!
+//! A batch that the queue refused is in no chain. It goes before the first batch that was seen to be submitted later.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
+
+use super::batch::{Effect, HEADER_WORDS, Receipt};
+use super::frame::{Frame, Idle};
+use crate::error::Error;
+use crate::lock;
+
+pub(super) struct History<E>(Mutex<State<E>>);
+
+struct State<E> {
+    /// By serial number: the batches that have been encoded, and neither applied nor refused.
+    waiting: HashMap<u64, Waiting<E>>,
+    /// From a serial number to that of the batch that ran next, once that has reported.
+    next: HashMap<u64, u64>,
+    /// The last batch that was applied.
+    applied: u64,
+    /// Each with its turn, in that order.
+    refused: Vec<(u64, Error, Receipt<E>)>,
+    turns: u64,
+}
+
+struct Waiting<E> {
+    receipt: Receipt<E>,
+    status: wgpu::Buffer,
+    /// Its place among the submissions that the host has seen.
+    turn: Option<u64>,
+    report: Option<Vec<u32>>,
+}
+
+/// The serial numbers of the batch that left these status words, and of the one before it.
+fn header(words: &[u32]) -> [u64; 2] {
+    [0, HEADER_WORDS / 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low]))
+}
+
+impl<E: Effect> History<E> {
+    pub fn new() -> Arc<Self> {
+        let (waiting, next) = Default::default();
+        Arc::new(Self(Mutex::new(State { waiting, next, applied: 0, refused: Vec::new(), turns: 0 })))
+    }
+
+    /// Adds a batch that is about to be submitted, or that is in a user's encoder.
+    pub fn expect(&self, serial: u64, receipt: Receipt<E>, frame: &Frame) {
+        let waiting = Waiting { receipt, status: frame.status.clone(), turn: None, report: None };
+        lock(&self.0).waiting.insert(serial, waiting);
+    }
+
+    /// Notes that a batch has been handed to the queue.
+    pub fn submitted(&self, serial: u64) {
+        let state = &mut *lock(&self.0);
+        state.turns += 1;
+        state.waiting.entry(serial).and_modify(|waiting| waiting.turn = Some(state.turns));
+    }
+
+    /// Notes that a batch did not run.
+    pub fn refuse(&self, receipt: Receipt<E>, turn: Option<u64>, error: Error) {
+        receipt.fail(error.clone());
+        let outcome = receipt.outcome.clone();
+        let mut state = lock(&self.0);
+        let turn = turn.unwrap_or(state.turns);
+        let place = state.refused.partition_point(|(earlier, ..)| *earlier <= turn);
+        state.refused.insert(place, (turn, error, receipt));
+        drop(state);
+        outcome.wake();
+    }
+
+    /// Like [`Self::refuse`], for a batch that was expected.
+    pub fn withdraw(&self, serial: u64, error: Error) {
+        let waiting = lock(&self.0).waiting.remove(&serial);
+        waiting.into_iter().for_each(|waiting| self.refuse(waiting.receipt, waiting.turn, error.clone()));
+    }
+
+    /// Takes the status words of a batch that ran, and applies all that no longer waits for an earlier batch.
+    pub fn deliver(&self, words: Vec<u32>) {
+        let [serial, before] = header(&words);
+        // A receipt wakes tasks as it is dropped, so these outlive the lock.
+        let mut done = Vec::new();
+        let state = &mut *lock(&self.0);
+        let Some(waiting) = state.waiting.get_mut(&serial) else { return };
+        waiting.report = Some(words);
+        state.next.insert(before, serial);
+        while let Some(serial) = state.next.remove(&state.applied)
+            && let Some(Waiting { mut receipt, turn, report: Some(words), .. }) =
+                state.waiting.remove(&serial)
+        {
+            let earlier =
+                state.refused.partition_point(|(refused, ..)| turn.is_none_or(|turn| *refused < turn));
+            for (_, error, refused) in state.refused.drain(..earlier) {
+                refused.apply_failure(&error);
+                done.push(refused);
+            }
+            receipt.apply(&words);
+            done.push(receipt);
+            state.applied = serial;
+        }
+    }
+
+    /// For a batch that has run: the status buffer of the last batch up to it that has not reported.
+    pub fn missing(&self, mut serial: u64) -> Option<wgpu::Buffer> {
+        let state = lock(&self.0);
+        loop {
+            let waiting = state.waiting.get(&serial)?;
+            let Some(words) = &waiting.report else { return Some(waiting.status.clone()) };
+            serial = header(words)[1];
+        }
+    }
+
+    /// The callback for the mapping of a batch's report.
+    pub fn on_report(
+        self: &Arc<Self>,
+        serial: u64,
+        frame: Frame,
+        idle: &Arc<Idle>,
+    ) -> impl FnOnce(Result<(), wgpu::BufferAsyncError>) + use<E> {
+        let (expected, idle) = (Expected { history: Arc::downgrade(self), serial }, Arc::downgrade(idle));
+        move |mapped| {
+            let Some(history) = expected.disarm() else { return };
+            let words = mapped.ok().and_then(|()| frame.report.get_mapped_range(..).ok());
+            let Some(words) = words.map(|bytes| bytemuck::pod_collect_to_vec::<u8, u32>(&bytes)) else {
+                return history.withdraw(serial, Error::DeviceLost);
+            };
+            frame.report.unmap();
+            // wgpu maps the report after a refused submission too.
+            match header(&words)[0] == serial {
+                true => history.deliver(words),
+                false => history.withdraw(serial, refusal()),
+            }
+            idle.upgrade().inspect(|idle| idle.give_back(frame));
+        }
+    }
+}
+
+pub(super) fn refusal() -> Error {
+    let message = "the queue refused the submission, so none of it ran".into();
+    Error::Wgpu { doing: "submitting launches".into(), message }
+}
+
+/// Forgets a batch whose callback is dropped with its encoder.
+struct Expected<E> {
+    history: std::sync::Weak<History<E>>,
+    serial: u64,
+}
+
+impl<E> Expected<E> {
+    fn disarm(mut self) -> Option<Arc<History<E>>> {
+        std::mem::take(&mut self.history).upgrade()
+    }
+}
+
+impl<E> Drop for Expected<E> {
+    fn drop(&mut self) {
+        // A panic in another callback drops this one too, though its batch may have run and be in the chain.
+        if let Some(history) = self.history.upgrade().filter(|_| !std::thread::panicking()) {
+            let abandoned = lock(&history.0).waiting.remove(&self.serial);
+            drop(abandoned);
+        }
+    }
+}

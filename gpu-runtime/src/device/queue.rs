@@ -1,0 +1,230 @@
+//! Collecting launches, handing them to wgpu in order, and keeping them from running too far ahead.
+
+use std::collections::VecDeque;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex};
+
+use parking_lot::ReentrantMutex;
+use smallvec::SmallVec;
+
+use super::batch::{Batch, Effect, Job};
+use super::frame::{Frames, Staged};
+use super::history::{History, refusal};
+use super::{Allocation, Device, Lease, encoder, scoped};
+use crate::error::{Error, Result};
+use crate::lock;
+
+/// How far launches may run ahead of the device, in batches. More hides stalls of the host, and holds more memory.
+const BATCHES_IN_FLIGHT: usize = 8;
+
+/// A device, and the work that is given to it.
+pub(crate) struct Queue<E: Effect> {
+    pending: Mutex<Pending<E>>,
+    /// Held from taking a batch until it is submitted. A callback inside that submission can take it again.
+    submitting: ReentrantMutex<()>,
+    serials: AtomicU64,
+    pub(super) history: Arc<History<E>>,
+    pub(super) frames: Frames,
+    /// It is the last field, so that every buffer is dropped before it.
+    pub device: Device,
+}
+
+struct Pending<E> {
+    /// Not yet submitted, in order. Only the last can take more.
+    batches: Vec<Batch<E>>,
+    /// How many batches have left that list.
+    taken: u64,
+    in_flight: VecDeque<wgpu::SubmissionIndex>,
+    /// When this has run, the memory that was dropped before the last [`Queue::pace`] is free.
+    paced: Option<wgpu::SubmissionIndex>,
+    /// The first failure of a submission that nobody has been told of.
+    failure: Option<Error>,
+}
+
+/// Launches may write a user's buffer, which outlives us.
+impl<E: Effect> Drop for Queue<E> {
+    fn drop(&mut self) {
+        // Nobody is left to tell of an error.
+        let _ = self.flush();
+    }
+}
+
+impl<E: Effect> Queue<E> {
+    pub fn new(device: Device) -> Self {
+        let pending =
+            Pending { batches: Vec::new(), taken: 0, in_flight: VecDeque::new(), paced: None, failure: None };
+        Self {
+            pending: Mutex::new(pending),
+            submitting: ReentrantMutex::new(()),
+            serials: AtomicU64::new(1),
+            history: History::new(),
+            frames: Frames::new(&device),
+            device,
+        }
+    }
+
+    /// Enqueues all of a launch, or on an error none of it.
+    pub fn launch(&self, job: Job<E>) -> Result<()> {
+        let scratch = job.program.plan.scratch.iter().map(|bytes| self.lease(bytes.0));
+        let scratch = scratch.collect::<Result<SmallVec<[_; 4]>>>()?;
+        let bind_groups = job.bind(&self.device, &scratch)?;
+        let mut pending = lock(&self.pending);
+        let batch = Batch::open(&mut pending.batches, &job.program.plan.dispatches, self.frames.status_words);
+        batch.push(job, bind_groups);
+        let (full, taken, in_flight) = (pending.batches.len() - 1, pending.taken, pending.in_flight.len());
+        drop(pending);
+        drop(scratch);
+        if full > 0 {
+            // The thread that is submitting may be in a callback that waits for this one, so a few batches can wait.
+            let submitting = self.submitting.try_lock();
+            if let Some(_submitting) = submitting.or_else(|| (full > 2).then(|| self.submitting.lock())) {
+                self.submit_until(taken + full as u64);
+            }
+        }
+        if full > 0 || in_flight > BATCHES_IN_FLIGHT {
+            let mut pending = lock(&self.pending);
+            let surplus = pending.in_flight.len().saturating_sub(BATCHES_IN_FLIGHT);
+            let oldest = pending.in_flight.drain(..surplus).next_back();
+            drop(pending);
+            oldest.map_or_else(|| self.device.check_alive(), |oldest| self.device.block_on(Some(oldest)))?;
+        }
+        self.pace()
+    }
+
+    /// Enqueues an effect that has no dispatch.
+    pub fn note(&self, effect: E) {
+        Batch::open(&mut lock(&self.pending).batches, &[], self.frames.status_words).note(effect);
+    }
+
+    /// Submits every launch so far and then `batch`, alone, so that another's refusal is not its own.
+    pub(super) fn submit_last(&self, batch: Batch<E>) -> Result<()> {
+        lock(&self.pending).batches.push(batch);
+        self.flush()
+    }
+
+    /// Submits every launch so far, and never waits. Its caller has no part in other launches' errors.
+    pub fn flush(&self) -> Result<()> {
+        let _submitting = self.submitting.lock();
+        let pending = lock(&self.pending);
+        let end = pending.taken + pending.batches.len() as u64;
+        drop(pending);
+        self.submit_until(end);
+        self.device.check_alive()
+    }
+
+    /// Like [`Self::flush`], and gives the first failure of a submission that has not been reported.
+    pub fn submit(&self) -> Result<()> {
+        self.flush()?;
+        lock(&self.pending).failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Notes that the user has been told of an error.
+    pub(super) fn reported(&self, error: &Error) {
+        lock(&self.pending).failure.take_if(|failure| failure == error);
+    }
+
+    pub(super) fn stage(&self, batch: &Batch<E>) -> Result<Staged> {
+        self.frames.stage(&self.device, batch, self.serials.fetch_add(1, Ordering::Relaxed))
+    }
+
+    /// Submits batches until `end` of them have been taken. The caller holds `submitting`.
+    ///
+    /// No callback can run between taking a batch and submitting it, or a later batch could overtake it.
+    fn submit_until(&self, end: u64) {
+        let mut has_freed = false;
+        loop {
+            let mut pending = lock(&self.pending);
+            if pending.taken >= end {
+                return;
+            }
+            let batch = pending.batches.remove(0);
+            pending.taken += 1;
+            drop(pending);
+            let staged = self.stage(&batch);
+            if matches!(staged, Err(Error::OutOfMemory { .. })) && !std::mem::replace(&mut has_freed, true) {
+                let mut pending = lock(&self.pending);
+                pending.batches.insert(0, batch);
+                pending.taken -= 1;
+                drop(pending);
+                self.device.free_memory();
+                continue;
+            }
+            let result = self.submit_batch(batch, staged);
+            self.device.memory.count_submission();
+            if let Err(error) = result {
+                lock(&self.pending).failure.get_or_insert(error);
+            }
+        }
+    }
+
+    fn submit_batch(&self, batch: Batch<E>, staged: Result<Staged>) -> Result<()> {
+        let _span = tracing::debug_span!("submit", dispatches = batch.steps.len()).entered();
+        let device = &self.device;
+        let staged = match staged {
+            Ok(staged) => staged,
+            Err(error) => {
+                self.history.refuse(batch.receipt, None, error.clone());
+                return Err(device.diagnose(error));
+            }
+        };
+        let (serial, has_dispatches) = (staged.serial, !batch.steps.is_empty());
+        batch.receipt.outcome.serial.get_or_init(|| serial);
+        let (submission, result) = scoped(&device.raw, "submitting launches", || {
+            let mut encoder = encoder(&device.raw);
+            staged.encode(&batch, &mut encoder, None);
+            self.history.expect(serial, batch.receipt, &staged.frame);
+            let submission = device.queue.submit([encoder.finish()])?;
+            self.history.submitted(serial);
+            let report = staged.frame.report.clone();
+            let callback = self.history.on_report(serial, staged.frame, &self.frames.idle);
+            report.map_async(wgpu::MapMode::Read, .., callback);
+            Some(submission)
+        });
+        let Some(submission) = submission else {
+            let error = result.err().unwrap_or_else(refusal);
+            self.history.withdraw(serial, error.clone());
+            return Err(device.diagnose(error));
+        };
+        let mut pending = lock(&self.pending);
+        pending.in_flight.extend(has_dispatches.then_some(submission));
+        // Only a launch waits, and the last one to wait for is enough.
+        let surplus = pending.in_flight.len().saturating_sub(BATCHES_IN_FLIGHT + 1);
+        pending.in_flight.drain(..surplus);
+        // The batch is in the queue, so an error is one of a callback that ran meanwhile.
+        result
+    }
+
+    /// Keeps the memory that only unfinished work holds within twice its budget. Each time that a budget has been
+    /// dropped, the work so far is submitted, and that before it is waited for. So the device never runs dry.
+    pub fn pace(&self) -> Result<()> {
+        if !self.device.memory.take_dropped() {
+            return Ok(());
+        }
+        self.flush()?;
+        let now = self.device.guarded("submitting launches", || self.device.queue.submit([]))?;
+        let before = std::mem::replace(&mut lock(&self.pending).paced, now);
+        before.map_or(Ok(()), |before| self.device.block_on(Some(before)))
+    }
+
+    /// Runs `allocate`. If that finds no memory, it finishes all work, frees what that held, and tries again.
+    pub(super) fn with_memory<T>(&self, allocate: impl Fn() -> Result<T>) -> Result<T> {
+        match allocate() {
+            Err(Error::OutOfMemory { .. }) => {
+                self.flush()?;
+                self.device.free_memory();
+                allocate()
+            }
+            result => result,
+        }
+    }
+
+    /// Zeros, of a size that is not zero.
+    pub fn allocate(&self, size: u64) -> Result<Allocation> {
+        self.with_memory(|| self.device.allocate(size))
+    }
+
+    /// At least `size` bytes with any contents.
+    pub fn lease(&self, size: u64) -> Result<Lease> {
+        self.with_memory(|| self.device.lease(size))
+    }
+}

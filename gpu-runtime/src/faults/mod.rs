@@ -1,0 +1,150 @@
+//! Errors that travel with the data, from a launch to whatever is computed from its outputs.
+//!
+//! Nothing is noted when a launch is made. Its [`Event`] is applied once it is known to have run, or to have been
+//! refused, and in that order. So the errors here follow what ran, and a launch that is dropped leaves no trace.
+
+mod bytes;
+mod tracker;
+
+use std::sync::Arc;
+
+use cosize_codegen::arena::Id;
+use cosize_codegen::call::{BadIndex, Call, Signature};
+use cosize_codegen::dtype::Dtype;
+use cosize_codegen::ir::Param;
+use cosize_layout::Layout;
+use smallvec::SmallVec;
+
+use self::bytes::ByteSet;
+pub(crate) use self::tracker::{SharedBuffers, Tracker};
+use crate::device::{Effect, Verdict};
+use crate::error::{Error, Result};
+
+/// The elements of a buffer that a view has.
+pub(crate) struct Region {
+    pub dtype: Dtype,
+    pub offset: i64,
+    pub layout: Layout,
+}
+
+impl Region {
+    fn bytes(&self) -> ByteSet {
+        ByteSet::of(self.offset, &self.layout, self.dtype.size())
+    }
+}
+
+/// The errors in the contents of one buffer.
+#[derive(Default)]
+struct Faults {
+    /// Oldest first. No byte has two.
+    errors: Vec<(Error, ByteSet)>,
+    /// Whether it is a result that no launch has written yet.
+    is_blank: bool,
+}
+
+impl Faults {
+    fn check(&self, region: &Region) -> Result<()> {
+        if self.is_blank {
+            return Err(Error::NotComputed);
+        }
+        if self.errors.is_empty() {
+            return Ok(());
+        }
+        let bytes = region.bytes();
+        self.errors
+            .iter()
+            .find(|(_, spoilt)| spoilt.meets(&bytes))
+            .map_or(Ok(()), |(error, _)| Err(error.clone()))
+    }
+
+    /// Notes a write of data that has `error`. The old errors stay, unless every element was `replaced`.
+    fn write(&mut self, region: &Region, replaced: bool, error: Option<&Error>) {
+        self.is_blank = false;
+        if error.is_none() && (self.errors.is_empty() || !replaced) {
+            return;
+        }
+        let mut bytes = region.bytes();
+        for (_, spoilt) in &mut self.errors {
+            match replaced {
+                true => *spoilt = spoilt.without(&bytes),
+                false => bytes = bytes.without(spoilt),
+            }
+        }
+        if let Some(error) = error {
+            match self.errors.iter_mut().find(|(known, _)| known == error) {
+                Some((_, spoilt)) => *spoilt = spoilt.union(&bytes),
+                None => self.errors.push((error.clone(), bytes)),
+            }
+        }
+        self.errors.retain(|(_, spoilt)| !spoilt.is_empty());
+    }
+}
+
+/// A call, and how errors pass through it.
+pub(crate) struct Flow {
+    pub call: Call,
+    /// Each with its buffer.
+    reads: Vec<(usize, Region)>,
+    /// Each with its buffer, and whether every element is replaced.
+    writes: Vec<(usize, Region, bool)>,
+}
+
+impl Flow {
+    /// Each of the index arguments `permutations` holds every position of its axis.
+    pub fn new(call: Call, signature: &Signature, permutations: &[Id<Param>]) -> Self {
+        let (mut reads, mut writes) = (Vec::new(), Vec::new());
+        for ((id, param), argument) in call.kernel().params.iter().zip(&signature.arguments) {
+            for (dtype, view) in argument.views() {
+                let region = || Region { dtype, offset: view.offset, layout: view.layout.clone() };
+                if call.reads(id) {
+                    reads.push((view.buffer, region()));
+                }
+                if param.role.is_writable() {
+                    writes.push((view.buffer, region(), call.overwrites(id, permutations)));
+                }
+            }
+        }
+        Self { call, reads, writes }
+    }
+
+    /// Gives the outputs the first error of the inputs, or else the launch's own, which it returns.
+    pub fn apply(&self, buffers: &[Arc<Tracker>], verdict: Verdict) -> Result<()> {
+        let (own, ran) = match verdict {
+            Verdict::Ran(bad) => (bad.map(|bad| self.index_error(bad)), true),
+            Verdict::Failed(error) => (Some(error), false),
+        };
+        let inherited = self.reads.iter().find_map(|(buffer, region)| buffers[*buffer].check(region).err());
+        for (buffer, region, replaced) in &self.writes {
+            buffers[*buffer].faults().write(region, ran && *replaced, inherited.as_ref().or(own.as_ref()));
+        }
+        own.map_or(Ok(()), Err)
+    }
+
+    fn index_error(&self, bad: BadIndex) -> Error {
+        let (kernel, (argument, extent)) = (self.call.kernel().name.clone(), bad.of.describe(&self.call));
+        Error::IndexOutOfRange { kernel, argument: argument.into(), index: bad.index, extent }
+    }
+}
+
+/// Something that happens to errors, at its place among the launches.
+pub(crate) enum Event {
+    /// A launch, with the tracker of each of its buffers.
+    Launch(Arc<Flow>, SmallVec<[Arc<Tracker>; 6]>),
+    /// Asks for the error of a region.
+    Check(Arc<Tracker>, Box<Region>),
+    /// Forgets the errors of a region.
+    Clear(Arc<Tracker>, Box<Region>),
+}
+
+impl Effect for Event {
+    fn apply(&self, verdict: Verdict) -> Result<()> {
+        match self {
+            Self::Launch(flow, buffers) => flow.apply(buffers, verdict),
+            Self::Check(tracker, region) => tracker.check(region),
+            Self::Clear(tracker, region) => {
+                tracker.faults().write(region, true, None);
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! Bringing elements and their errors back to the host. A sparse view is packed by an op first, so this is above `ops`.
+
+#[cfg(feature = "ndarray")]
+mod arrays;
+mod display;
+mod pieces;
+
+use crate::device::{Drive, Effect, Verdict};
+use crate::element::Element;
+use crate::error::{Error, Result, require};
+use crate::faults::Event;
+use crate::storage::{Memory, host_zeros};
+use crate::tensor::Tensor;
+
+impl<T: Element> Tensor<T> {
+    /// Waits for the launches so far, and gives the elements in row-major order.
+    ///
+    /// It fails if a launch that they came from, however indirectly, met an index out of range or was refused.
+    pub fn to_vec(&self) -> Result<Vec<T>> {
+        pollster::block_on(self.read(Drive::Blocking))
+    }
+
+    /// [`Tensor::to_vec`] without blocking, under any executor.
+    pub async fn to_vec_async(&self) -> Result<Vec<T>> {
+        self.read(Drive::Background).await
+    }
+
+    async fn read(&self, drive: Drive) -> Result<Vec<T>> {
+        let mut stored = host_zeros(self.any.layout.size() as u64)?;
+        self.any.read(bytemuck::cast_slice_mut(&mut stored), drive).await?;
+        Ok(T::from_stored(stored))
+    }
+
+    /// Reads back the only element.
+    pub fn item(&self) -> Result<T> {
+        require!(self.len() == 1, "item", "shape {:?} has {} elements, not one", self.shape(), self.len());
+        Ok(self.to_vec()?[0])
+    }
+
+    /// Waits for the launches so far, and gives the error that [`Tensor::to_vec`] would. It reads no element back.
+    pub fn check(&self) -> Result<()> {
+        pollster::block_on(self.ask(Drive::Blocking))
+    }
+
+    /// [`Tensor::check`] without blocking, under any executor.
+    pub async fn check_async(&self) -> Result<()> {
+        self.ask(Drive::Background).await
+    }
+
+    async fn ask(&self, drive: Drive) -> Result<()> {
+        match (&self.any.storage.memory, &self.any.owner.queue) {
+            _ if self.is_empty() => Ok(()),
+            (Memory::Absent, _) => Err(Error::NotComputed),
+            (_, Some(queue)) => queue.ask(self.any.question(), drive).await,
+            (_, None) => self.any.storage.tracker.check(&self.any.region()),
+        }
+    }
+
+    /// Forgets the errors that the launches so far leave in these elements, as when you have rewritten them with
+    /// work of your own. It takes its place among the launches, and does not wait.
+    pub fn clear_error(&mut self) -> Result<()> {
+        if self.any.storage.is_frozen() {
+            return Err(Error::ReadOnly { what: "the tensor of `clear_error`".into() });
+        }
+        let event = Event::Clear(self.any.storage.tracker.clone(), Box::new(self.any.region()));
+        match &self.any.owner.queue {
+            Some(queue) => queue.note(event),
+            None => event.apply(Verdict::Ran(None))?,
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,79 @@
+//! New tensors, and which memory each kind gets.
+
+use std::sync::Arc;
+
+use cosize_codegen::dtype::Dtype;
+
+use super::{AnyTensor, row_major};
+use crate::device::Promise;
+use crate::error::{Result, require};
+use crate::gpu::Gpu;
+use crate::storage::{Memory, Storage};
+
+impl AnyTensor {
+    /// A row-major tensor that fills what `allocate` makes of its size in bytes.
+    fn dense(
+        gpu: &Gpu,
+        dtype: Dtype,
+        shape: &[usize],
+        allocate: impl FnOnce(u128) -> Result<Storage>,
+    ) -> Result<Self> {
+        let layout = row_major(shape)?;
+        let storage = Arc::new(allocate(layout.size() as u128 * u128::from(dtype.size()))?);
+        Ok(Self { storage, owner: gpu.shared.clone(), dtype, offset: 0, layout })
+    }
+
+    pub fn zeros(gpu: &Gpu, dtype: Dtype, shape: &[usize]) -> Result<Self> {
+        Self::dense(gpu, dtype, shape, |length| fresh(gpu, length, &[]))
+    }
+
+    pub fn from_bytes(gpu: &Gpu, dtype: Dtype, bytes: &[u8], shape: &[usize]) -> Result<Self> {
+        Self::dense(gpu, dtype, shape, |length| {
+            let [wanted, given] = [length, bytes.len() as u128].map(|bytes| bytes / u128::from(dtype.size()));
+            require!(
+                wanted == given,
+                "from_slice",
+                "shape {shape:?} has {wanted} elements, but the data has {given}"
+            );
+            fresh(gpu, length, bytes)
+        })
+    }
+
+    /// A tensor that launches will fill, from the pool.
+    pub fn temporary(gpu: &Gpu, dtype: Dtype, shape: &[usize]) -> Result<Self> {
+        Self::dense(gpu, dtype, shape, |length| pooled(gpu, length))
+    }
+
+    /// Like [`Self::temporary`], for a result that goes to the user. It cannot be read until a launch has written it.
+    /// With a `promise`, shaders may trust it.
+    pub fn result(gpu: &Gpu, dtype: Dtype, shape: &[usize], promise: Option<&Arc<Promise>>) -> Result<Self> {
+        Self::dense(gpu, dtype, shape, |length| Ok(pooled(gpu, length)?.awaiting(promise.cloned())))
+    }
+}
+
+impl Gpu {
+    /// The promise that the next launches of this handle run.
+    pub(crate) fn promise(&self) -> Result<Arc<Promise>> {
+        let diversion = self.diversion();
+        match diversion.as_ref().and_then(|diversion| diversion.recording()).zip(self.shared.queue.as_ref()) {
+            Some((recording, queue)) => recording.promise(queue),
+            None => Ok(Arc::default()),
+        }
+    }
+}
+
+fn fresh(gpu: &Gpu, length: u128, contents: &[u8]) -> Result<Storage> {
+    let queue = gpu.shared.queue.as_ref();
+    let may_wait = gpu.diversion().is_none_or(|diversion| diversion.recording().is_none());
+    Storage::new(queue, length, |capacity| Memory::fresh(queue, capacity, contents, may_wait))
+}
+
+fn pooled(gpu: &Gpu, length: u128) -> Result<Storage> {
+    let queue = gpu.shared.queue.as_ref();
+    let runs = gpu.diversion().is_none_or(|diversion| diversion.recording().is_some());
+    Storage::new(
+        queue,
+        length,
+        |capacity| if runs { Memory::pooled(queue, capacity) } else { Ok(Memory::Absent) },
+    )
+}
