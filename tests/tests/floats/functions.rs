@@ -232,6 +232,11 @@ impl<T: Float + Convert> Function<T> {
             if flushed != operands {
                 share = share.min(bound.share(format, found, (self.rust)(flushed)));
             }
+            // The remainder on the way may be flushed too.
+            let rest = (operands[0] % operands[1]).abs();
+            if self.name == "rem_euclid" && found == 0.0 && format.top > 15 && rest < format.least_normal() {
+                share = 0.0;
+            }
             (share, operands, found, exact)
         });
         let (share, operands, found, exact) = shares.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();

@@ -34,6 +34,11 @@ pub fn divide<'b>(a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
     })[0]
 }
 
+/// The root of a zero, an infinity, a NaN, or a denormal that the device takes for zero.
+fn own_root(x: Reg<'_>) -> Reg<'_> {
+    x.unless(abs(x).lt(1), x * 0)
+}
+
 pub fn sqrt(x: Reg<'_>) -> Reg<'_> {
     let reciprocal = x.native(Native::Rsqrt).opaque();
     let estimate = (x * reciprocal).opaque();
@@ -43,8 +48,7 @@ pub fn sqrt(x: Reg<'_>) -> Reg<'_> {
         let square = mantissa.unless((exponent & 1).equals(1), mantissa + mantissa);
         let estimate = square.native(Native::Sqrt).opaque();
         let root = estimate + exact::residual(square, estimate, estimate) / (estimate + estimate);
-        let irregular = x.unless(abs(x).lt(1), x * 0);
-        [scale(root, exponent >> 1).or_else(is_regular, irregular).unless(x.lt(0), f64::NAN)]
+        [scale(root, exponent >> 1).or_else(is_regular, own_root(x)).unless(x.lt(0), f64::NAN)]
     })[0]
 }
 
@@ -58,7 +62,7 @@ pub fn cbrt(x: Reg<'_>) -> Reg<'_> {
         let [square, lost] = exact::product(root, root);
         root + (exact::residual(cube, square, root) - lost * root) / (square * 3)
     });
-    times_sign(scale(root, third), x).or_else(is_regular, x)
+    times_sign(scale(root, third), x).or_else(is_regular, own_root(x))
 }
 
 pub fn hypot<'b>(x: Reg<'b>, y: Reg<'b>) -> Reg<'b> {

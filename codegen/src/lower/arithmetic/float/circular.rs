@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI};
 use super::super::cast::truncate;
 use super::super::wide::Wide;
 use super::binary;
-use super::format::{Parts, abs, by_width, digits, is_sign_negative, nearest, times_sign, two_to};
+use super::format::{Parts, abs, by_width, digits, is_nan, is_sign_negative, nearest, times_sign, two_to};
 use super::polynomial::{fitted, inverse_factorial, series};
 use crate::dtype::Dtype;
 use crate::lane::Reg;
@@ -104,5 +104,7 @@ pub fn atan2<'b>(y: Reg<'b>, x: Reg<'b>) -> Reg<'b> {
     let diagonal = x.like(FRAC_PI_4).unless(rise.equals(0), 0);
     let angle = (slope * square).fma(higher, slope).unless(rise.equals(run), diagonal);
     let angle = angle.unless(is_steep, x.like(FRAC_PI_2) - angle);
+    // Drivers make the choice of slope with their own `min` and `max`, which drop a NaN.
     times_sign(angle.unless(is_sign_negative(x), x.like(PI) - angle), y)
+        .unless(is_nan(x) | is_nan(y), f64::NAN)
 }

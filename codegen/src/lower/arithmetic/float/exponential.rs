@@ -140,7 +140,7 @@ pub fn pow<'b>(base: Reg<'b>, exponent: Reg<'b>) -> Reg<'b> {
     // Past this, only a power of two has a power that is a float, and the logarithm of that is exact.
     const BITS: u32 = 6;
     let (builder, inputs) = (base.builder(), [base, exponent]);
-    let is_small = is_whole(exponent) & abs(exponent).lt(1 << BITS);
+    let is_small = is_whole(abs(exponent)) & abs(exponent).lt(1 << BITS);
     let [power, is_done] = builder.branch(is_small, [base, is_small], inputs, |[base, exponent]| {
         let (count, mut square, mut product) = (abs(exponent).convert(Dtype::U32), base, base.like(1));
         for bit in 0..BITS {
