@@ -23,6 +23,9 @@ pub trait Element: sealed::Sealed + Default + PartialOrd + Debug + Display + Sen
 }
 
 /// Any element but `bool`.
+#[diagnostic::on_unimplemented(
+    note = "a kernel that casts a sum to a number takes no `bool`; to count, cast each item, as in `reduce(sum, N, |n| x[n] as u32)`"
+)]
 pub trait Number: Element {}
 
 /// [`struct@f16`], [`bf16`], `f32` or `f64`.

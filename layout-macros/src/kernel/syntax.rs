@@ -151,7 +151,7 @@ pub fn keep_precedence(tokens: TokenStream) -> TokenStream {
         let convert = |(position, token): (usize, &TokenTree)| {
             let TokenTree::Group(group) = token else { return token.clone() };
             let is_operand = match tokens.get(position + 1) {
-                Some(TokenTree::Punct(next)) => !";,#".contains(next.as_char()),
+                Some(TokenTree::Punct(next)) => !";,:#".contains(next.as_char()),
                 next => matches!(next, Some(TokenTree::Ident(word)) if word == "as"),
             };
             // Only beside an operator: elsewhere it may be a statement, or part of a layout.

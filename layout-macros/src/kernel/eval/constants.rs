@@ -62,8 +62,8 @@ impl Evaluator<'_> {
                 Some(syn::Type::Path(owner)) => &owner.path,
                 _ => path,
             };
-            let is_hosted =
-                self.in_constant && self.library.is_defining() && self.hosting != Hosting::Nowhere;
+            let is_item = self.in_constant && self.library.is_defining() && self.scope.first_visible == 0;
+            let is_hosted = is_item && self.hosting != Hosting::Nowhere;
             if is_hosted && root.segments[0].ident == "usize" && last != "MIN" {
                 let message = format!(
                     "`usize::{last}` differs between the host and a kernel, where `usize` has 32 bits; write `u32::{last}`"

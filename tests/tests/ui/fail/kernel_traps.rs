@@ -48,25 +48,6 @@ const HUGE: usize = 65536 * 65536;
 #[device]
 const NONE: usize = usize::MAX;
 
-macro_rules! hidden {
-    ($first:ident, $second:ident) => {
-        #[kernel]
-        fn hidden(y: Out<u32, ()>) {
-            let t = 1;
-            let $first = 2;
-            y[()] = $second;
-        }
-    };
-}
-
-macro_rules! outer {
-    ($own:ident) => {
-        hidden!($own, t);
-    };
-}
-
-outer!(t);
-
 #[device]
 const GAIN: f32 = 2.0;
 

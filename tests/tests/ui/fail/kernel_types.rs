@@ -32,7 +32,7 @@ fn bounds<T: Element>(x: In<T, N>, f: f32, u: u32) {
 
 #[kernel]
 fn calls(x: In<f32, N>, f: f32) {
-    let a = f.erf();
+    let a = f.gamma();
     let b = f.max();
     let c = max(f, f);
     let d = f32::from(1_u8);
