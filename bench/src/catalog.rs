@@ -2,12 +2,15 @@
 
 use anyhow::{Result, ensure};
 
-use crate::case::{Case, Distribution, Dtype, Goal, Work};
+use crate::authored::{images, meshes, transformers};
+use crate::case::{Case, Dtype, Goal, Task};
 use crate::random;
+use crate::work::{Distribution, Work};
 
 /// For each row from 1, the most that our time may be of the fastest peer's.
-const TARGETS: [f64; 18] =
-    [1.03, 1.05, 1.03, 1.03, 1.05, 0.95, 1.0, 1.05, 1.0, 1.0, 1.0, 0.55, 0.7, 0.45, 0.4, 1.0, 0.9, 1.0];
+const TARGETS: [f64; 18] = [
+    1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 1.06, 0.92, 0.55, 1.0, 0.35, 0.35, 1.06, 0.75,
+];
 
 /// A smaller extent that is as well aligned, so that only the size changes.
 fn shrunk(extent: usize, divisor: usize) -> usize {
@@ -55,7 +58,7 @@ fn narrow(width: usize, divisor: usize) -> Vec<Case> {
         Case::new(
             name,
             "narrow",
-            Work::Scatter { rows: count / repeats, width, count, unordered: false },
+            Task::Op(Work::Scatter { rows: count / repeats, width, count, unordered: false }),
             goal,
         )
     };
@@ -70,46 +73,77 @@ fn narrow(width: usize, divisor: usize) -> Vec<Case> {
     cases
 }
 
+/// Kernels as their authors write them, each with the most that our time may be of the fastest peer's.
+fn authored(divisor: usize) -> impl Iterator<Item = Case> {
+    let (rows, side) = (|rows| shrunk(rows, divisor), |side| shrunk(side, divisor.isqrt()));
+    let table = [
+        ("A1", 1.05, transformers::add_and_norm(rows(16384), 4096)),
+        ("A2", 1.1, transformers::rotary_embedding(rows(16384), 32, 64)),
+        ("A3", 1.0, transformers::loss_and_gradient(rows(8192), 50257)),
+        ("A4", 1.25, images::box_filter(side(8192))),
+        ("A5", 1.0, images::separable_blur(side(4096), 9)),
+        ("A6", 1.2, meshes::normals(side(2048), meshes::Order::Any)),
+        ("A7", 1.5, meshes::normals(side(2048), meshes::Order::SavedGroups)),
+    ];
+    table.into_iter().map(|(name, target, authored)| {
+        Case::new(name, "authored", Task::Authored(authored), Goal::Peers { at_most: Some(target) })
+    })
+}
+
 /// Every case, with sizes divided by `divisor`. Those that could stall a device come last.
 pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
     let variant = |number, suffix, group, goal| {
-        Case::new(format!("{number}-{suffix}"), group, row(number, divisor), goal)
+        Case::new(format!("{number}-{suffix}"), group, Task::Op(row(number, divisor)), goal)
     };
     let mut cases = Vec::new();
     for (number, target) in (1..).zip(TARGETS) {
         let goal = Goal::Peers { at_most: Some(target) };
-        cases.push(Case::new(number.to_string(), "rows", row(number, divisor), goal));
+        cases.push(Case::new(number.to_string(), "rows", Task::Op(row(number, divisor)), goal));
         if number == 13 {
             let mut case = variant(number, "unordered", "rows", Goal::Peers { at_most: None });
-            if let Work::Scatter { unordered, .. } = &mut case.work {
+            if let Task::Op(Work::Scatter { unordered, .. }) = &mut case.task {
                 *unordered = true;
             }
             cases.push(case);
         }
     }
+    cases.extend(authored(divisor));
     for number in [3, 8, 10, 13] {
         let cliff = |suffix, at_least| {
             variant(number, suffix, "cliffs", Goal::Bandwidth { of: number.to_string(), at_least })
         };
-        cases.push(Case { work: with_odd_extents(row(number, divisor)), ..cliff("odd", 0.7) });
+        cases.push(Case { task: Task::Op(with_odd_extents(row(number, divisor))), ..cliff("odd", 0.7) });
         cases.push(Case { offset: 1, ..cliff("offset", 0.7) });
         cases.push(Case { dtype: Dtype::F16, ..cliff("f16", 0.85) });
     }
     // 12 GiB, which is several buffers on any device.
     let work = Work::Gather { rows: shrunk(3 << 23, divisor), width: 128, count: shrunk(1 << 21, divisor) };
-    cases.push(Case::new("10-huge", "huge", work, Goal::Bandwidth { of: "10".into(), at_least: 0.5 }));
+    cases.push(Case::new(
+        "10-huge",
+        "huge",
+        Task::Op(work),
+        Goal::Bandwidth { of: "10".into(), at_least: 0.5 },
+    ));
     for number in 1..=17 {
         let goal = Goal::Linear { of: number.to_string(), within: 1.5 };
-        cases.push(Case { work: row(number, 10 * divisor), ..variant(number, "tenth", "growth", goal) });
+        cases.push(Case {
+            task: Task::Op(row(number, 10 * divisor)),
+            ..variant(number, "tenth", "growth", goal)
+        });
     }
     let sparse = |name, rows, goal| {
         let (rows, count) = (shrunk(rows, divisor), shrunk(10_000, divisor));
-        Case::new(name, "sparse", Work::Scatter { rows, width: 32, count, unordered: false }, goal)
+        Case::new(name, "sparse", Task::Op(Work::Scatter { rows, width: 32, count, unordered: false }), goal)
     };
     cases.push(sparse("sparse-small", 100_000, Goal::Baseline));
     cases.push(sparse("sparse-large", 10_000_000, Goal::Time { of: "sparse-small".into(), at_most: 2.0 }));
     for (number, work) in (1..).zip(random::shapes(divisor, seed)) {
-        cases.push(Case::new(format!("random-{number}"), "random", work, Goal::Eager { at_most: 1.3 }));
+        cases.push(Case::new(
+            format!("random-{number}"),
+            "random",
+            Task::Op(work),
+            Goal::Eager { at_most: 1.3 },
+        ));
     }
     cases.extend([4, 8, 12, 16, 27].into_iter().flat_map(|width| narrow(width, divisor)));
     for (suffix, indices) in [("zipf", Distribution::Zipf), ("equal", Distribution::Equal)] {

@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use half::f16;
 use rayon::prelude::*;
 
-use crate::case::{Distribution, Work};
+use crate::work::{Distribution, Work};
 
 /// The values repeat after this many, so that a table of any size can be made on the device. It is no power of two,
 /// so an address that wraps finds another value.
@@ -36,7 +36,10 @@ pub trait Input: Output {
 
     /// The element at this position of the pool: between -1 and 1, and most often near 0.
     fn at(position: usize) -> Self {
-        let bits = hash((position % PERIOD) as u64);
+        Self::from_hash(hash((position % PERIOD) as u64))
+    }
+
+    fn from_hash(bits: u64) -> Self {
         Self::rounded(((bits >> 32) as i64 - i64::from(bits as u32)) as f32 / (1_u64 << 32) as f32)
     }
 }
@@ -61,11 +64,26 @@ fn hash(position: u64) -> u64 {
     bits ^ (bits >> 31)
 }
 
-/// `count` indices below `extent`. Those of different streams are independent of each other and of the values.
+/// Different streams are independent of each other and of the pool.
+fn stream_hash(stream: u64, position: usize) -> u64 {
+    hash(((stream + 1) << 40) + position as u64)
+}
+
+/// A stream of values that are distributed as the pool's are.
+pub fn value<T: Input>(stream: u64, position: usize) -> T {
+    T::from_hash(stream_hash(stream, position))
+}
+
+/// A stream of uniform indices below `extent`.
+pub fn index(stream: u64, position: usize, extent: usize) -> i32 {
+    (((stream_hash(stream, position) >> 32) * extent as u64) >> 32) as i32
+}
+
+/// `count` indices below `extent`.
 fn draw(distribution: Distribution, count: usize, extent: usize, stream: u64) -> Vec<i32> {
-    let draws = (0..count).into_par_iter().map(|item| hash(((stream + 1) << 40) + item as u64) >> 32);
+    let items = (0..count).into_par_iter();
     match distribution {
-        Distribution::Uniform => draws.map(|draw| ((draw * extent as u64) >> 32) as i32).collect(),
+        Distribution::Uniform => items.map(|item| index(stream, item, extent)).collect(),
         Distribution::Equal => vec![extent as i32 / 3; count],
         Distribution::Sorted => {
             (0..count).map(|item| (item as u64 * extent as u64 / count as u64) as i32).collect()
@@ -81,6 +99,7 @@ fn draw(distribution: Distribution, count: usize, extent: usize, stream: u64) ->
             let cumulative: Vec<f64> = (1..=extent).map(add).collect();
             let rank =
                 |draw| cumulative.partition_point(|&sum| sum < draw as f64 / (1_u64 << 32) as f64 * total);
+            let draws = items.map(|item| stream_hash(stream, item) >> 32);
             draws.map(|draw| (rank(draw) as u64 * SPREAD % extent as u64) as i32).collect()
         }
     }

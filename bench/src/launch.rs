@@ -1,14 +1,16 @@
 //! Each kind of work as a user of cosize would write it.
 
-use anyhow::Result;
-use cosize::ops::{self, Reduction, Scatter, Ties};
-use cosize::{Gpu, Segments, Tensor, kernel};
+use std::cell::LazyCell;
+use std::rc::Rc;
 
-use crate::case::Work;
+use cosize::ops::{self, Reduction, Scatter, Ties};
+use cosize::{Result, Segments, Tensor, f16, kernel};
+
+use crate::case::{Case, Dtype, Task};
 use crate::data::{self, Input};
-use crate::measure::{Measurement, Trial};
-use crate::pools::Pools;
 use crate::reference;
+use crate::stage::{Launch, Stage};
+use crate::work::Work;
 
 #[kernel]
 fn propagate<T: Float>(
@@ -30,40 +32,58 @@ fn double<T: Float>(x: In<T, N>, out: Out<T, N>) {
     }
 }
 
-/// Sets a case up, checks it and times it.
-pub fn run<T: Input + cosize::Float>(trial: &Trial, pools: &Pools) -> Result<Measurement> {
-    let (gpu, case) = (trial.gpu, trial.case);
-    let x: Tensor<T> = pools.view(gpu, case, &case.work.input())?;
-    let [from, to] = data::indices(&case.work, case.indices);
-    let reference = reference::of::<T>(&case.work, case.offset, &from, &to);
-    let upload = |indices: &[i32]| Tensor::from_slice(gpu, indices, &[indices.len()]);
-    let (from, to) = (upload(&from)?, upload(&to)?);
-    let measure =
-        |launch: &dyn Fn(&Gpu, &mut Tensor<T>) -> cosize::Result<()>| trial.measure(&reference, launch);
-    match case.work {
+/// Makes a case's tensors, and gives what is to be timed.
+pub fn set_up(stage: &mut Stage, case: &Case) -> Result<Launch> {
+    match (&case.task, case.dtype) {
+        (Task::Op(work), Dtype::F32) => op::<f32>(stage, case, work),
+        (Task::Op(work), Dtype::F16) => op::<f16>(stage, case, work),
+        (Task::Authored(authored), _) => authored.set_up(stage),
+    }
+}
+
+fn op<T: Input + cosize::Float>(stage: &mut Stage, case: &Case, work: &Work) -> Result<Launch> {
+    let (owned, distribution, offset) = (work.clone(), case.indices, case.offset);
+    let indices = Rc::new(LazyCell::new(move || data::indices(&owned, distribution)));
+    let (owned, drawn) = (work.clone(), indices.clone());
+    let reference = move || reference::of::<T>(&owned, offset, drawn[0].clone(), &drawn[1]);
+    let x: Tensor<T> = stage.pooled(case, &work.input())?;
+    if let Work::Argmax { .. } = work {
+        let mut out = stage.output::<u32, _>("out", &[], reference)?;
+        return Ok(Box::new(move |gpu| ops::argmax(gpu, &x, &[0], Ties::First, &mut out)));
+    }
+    let mut out = stage.output::<T, _>("out", &work.output(), reference)?;
+    let [from, to] = [0, 1].map(|side| {
+        let (stage, indices) = (&*stage, &indices);
+        move || stage.upload(&[work.index_count()], || indices[side].clone())
+    });
+    Ok(match *work {
         Work::Permute { ref axes, .. } => {
             let x = x.permute(axes)?;
-            measure(&|gpu, out| ops::copy(gpu, &x, out))
+            Box::new(move |gpu| ops::copy(gpu, &x, &mut out))
         }
-        Work::Sum { axis, .. } => measure(&|gpu, out| ops::reduce(gpu, &x, &[axis], Reduction::Sum, out)),
-        Work::Argmax { .. } => {
-            trial.measure::<u32>(&reference, &|gpu, out| ops::argmax(gpu, &x, &[0], Ties::First, out))
+        Work::Sum { axis, .. } => {
+            Box::new(move |gpu| ops::reduce(gpu, &x, &[axis], Reduction::Sum, &mut out))
         }
-        Work::Gather { .. } => measure(&|gpu, out| ops::gather(gpu, &x, &from, 0, out)),
+        Work::Argmax { .. } => unreachable!("its output has another type"),
+        Work::Gather { .. } => {
+            let from = from()?;
+            Box::new(move |gpu| ops::gather(gpu, &x, &from, 0, &mut out))
+        }
         Work::Bag { bags, size, .. } => {
             let offsets: Vec<u32> = (0..=bags).map(|bag| (bag * size) as u32).collect();
-            let bags = Segments::new(gpu, &offsets)?;
-            measure(&|gpu, out| ops::embedding_bag(gpu, &x, &from, &bags, Reduction::Sum, out))
+            let (from, bags) = (from()?, Segments::new(stage.gpu, &offsets)?);
+            Box::new(move |gpu| ops::embedding_bag(gpu, &x, &from, &bags, Reduction::Sum, &mut out))
         }
         Work::Scatter { unordered, .. } => {
-            let how = Scatter::new(Reduction::Sum).unordered(unordered);
-            measure(&|gpu, out| ops::scatter(gpu, &x, &to, 0, how, out))
+            let (to, how) = (to()?, Scatter::new(Reduction::Sum).unordered(unordered));
+            Box::new(move |gpu| ops::scatter(gpu, &x, &to, 0, how, &mut out))
         }
         Work::Propagate { rows, count, .. } => {
-            let (groups, scale) = (ops::group_by(gpu, &to, rows)?, pools.view(gpu, case, &[count])?);
-            measure(&|gpu, out| propagate::launch(gpu, &x, &from, &groups, &scale, out))
+            let (from, scale) = (from()?, stage.pooled(case, &[count])?);
+            let groups = ops::group_by(stage.gpu, &to()?, rows)?;
+            Box::new(move |gpu| propagate::launch(gpu, &x, &from, &groups, &scale, &mut out))
         }
-        Work::Softmax { .. } => measure(&|gpu, out| ops::softmax(gpu, &x, 1, out)),
-        Work::Double { .. } => measure(&|gpu, out| double::launch(gpu, &x, out)),
-    }
+        Work::Softmax { .. } => Box::new(move |gpu| ops::softmax(gpu, &x, 1, &mut out)),
+        Work::Double { .. } => Box::new(move |gpu| double::launch(gpu, &x, &mut out)),
+    })
 }

@@ -1,5 +1,6 @@
 //! Checks and times cosize's kernels. `bench/peers/compare.py` sets the results beside other libraries'.
 
+mod authored;
 mod case;
 mod catalog;
 mod check;
@@ -11,16 +12,18 @@ mod pools;
 mod probe;
 mod random;
 mod reference;
+mod stage;
 mod timing;
+mod work;
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
-use cosize::{Gpu, Options, f16};
+use cosize::{Gpu, Options};
 
-use crate::case::{Case, Dtype};
+use crate::case::Case;
 use crate::check::Checker;
 use crate::measure::{Measurement, Trial};
 use crate::output::Printer;
@@ -36,8 +39,8 @@ const QUICK_DIVISOR: usize = 1024;
 /// launch allocates on the device, and `steady B` what later ones do. Full sizes need about 16 GiB on the device.
 #[derive(Parser)]
 struct Arguments {
-    /// Names (13, 8-odd), groups (rows, cliffs, huge, growth, sparse, random, narrow, skew) or patterns (13-*, *-f16),
-    /// with commas. The cases that these are held against run too.
+    /// Names (13, 8-odd), groups (rows, authored, cliffs, huge, growth, sparse, random, narrow, skew) or patterns
+    /// (13-*, *-f16), with commas. The cases that these are held against run too.
     #[arg(long, value_delimiter = ',')]
     filter: Vec<String>,
     /// Leaves out cases, in the terms of --filter.
@@ -83,11 +86,7 @@ impl Bench {
         // A handle of its own has no shaders and no scratch from earlier cases.
         let gpu = Gpu::from_wgpu(device.clone(), queue.clone());
         let trial = Trial { gpu: &gpu, case, checker: &self.checker, arguments };
-        let run = || match case.dtype {
-            Dtype::F32 => launch::run::<f32>(&trial, &self.pools),
-            Dtype::F16 => launch::run::<f16>(&trial, &self.pools),
-        };
-        catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|panic| {
+        catch_unwind(AssertUnwindSafe(|| trial.measure(&self.pools))).unwrap_or_else(|panic| {
             let message = panic.downcast_ref::<String>().map(String::as_str);
             Err(anyhow!("panicked: {}", message.or(panic.downcast_ref().copied()).unwrap_or_default()))
         })

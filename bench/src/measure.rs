@@ -1,15 +1,16 @@
 //! Checking and timing one case.
 
 use anyhow::Result;
-use cosize::{Element, Gpu, Tensor};
+use cosize::Gpu;
 use serde::Serialize;
 
 use crate::Arguments;
 use crate::case::Case;
 use crate::check::Checker;
-use crate::data::Output;
-use crate::reference::{self, Reference};
-use crate::{probe, timing};
+use crate::pools::Pools;
+use crate::stage::{Launch, Stage};
+use crate::work::Work;
+use crate::{launch, probe, reference, timing};
 
 #[derive(Debug, Serialize)]
 pub struct Measurement {
@@ -31,21 +32,11 @@ pub struct Trial<'a> {
     pub arguments: &'a Arguments,
 }
 
-type Launch<'a> = &'a mut dyn FnMut(&Gpu) -> cosize::Result<()>;
-
 impl Trial<'_> {
-    pub fn measure<O: Output + Element>(
-        &self,
-        reference: &Reference,
-        launch: &dyn Fn(&Gpu, &mut Tensor<O>) -> cosize::Result<()>,
-    ) -> Result<Measurement> {
-        let out = Tensor::zeros(self.gpu, &self.case.work.output())?;
-        let mut target = out.clone();
-        self.steps(&mut |gpu| launch(gpu, &mut target), &|| self.checker.check(self.gpu, &out, reference))
-    }
-
-    fn steps(&self, launch: Launch, check: &dyn Fn() -> Result<()>) -> Result<Measurement> {
-        let Self { gpu, case, arguments, .. } = *self;
+    pub fn measure(&self, pools: &Pools) -> Result<Measurement> {
+        let Self { gpu, case, checker, arguments } = *self;
+        let mut stage = Stage::new(gpu, pools);
+        let launch = &mut launch::set_up(&mut stage, case)?;
         gpu.wait()?;
         let (first_launch, generation) = probe::first_launch(|| gpu.prepare(&mut *launch))?;
         if arguments.explain {
@@ -53,10 +44,11 @@ impl Trial<'_> {
         }
         let scratch_bytes = probe::allocated(gpu, || launch(gpu))?;
         (1..reference::LAUNCHES).try_for_each(|_| launch(gpu))?;
-        check()?;
-        let head_start = case.work.fixed_launches().is_none();
+        stage.check(checker)?;
+        let fixed_launches = case.op().and_then(Work::fixed_launches);
+        let head_start = fixed_launches.is_none();
         let time =
-            timing::median(&case.work, arguments.quick, |count| self.batch(launch, count, head_start))?;
+            timing::median(fixed_launches, arguments.quick, |count| self.batch(launch, count, head_start))?;
         let steady_bytes = probe::allocated(gpu, || launch(gpu).and_then(|()| launch(gpu)))?;
         if arguments.dispatches {
             eprintln!("\n{}:\n{}", case.name, gpu.time(&mut *launch)?);
@@ -69,7 +61,7 @@ impl Trial<'_> {
 
     /// Runs `launches` in a row. With a `head_start` the first few are submitted early, so that the device runs
     /// while the host queues the rest, as it does under CUDA.
-    fn batch(&self, launch: Launch, launches: u32, head_start: bool) -> Result<()> {
+    fn batch(&self, launch: &mut Launch, launches: u32, head_start: bool) -> Result<()> {
         for queued in 1..=launches {
             launch(self.gpu)?;
             if head_start && matches!(queued, 1 | 8) {

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use crate::case::Case;
 use crate::measure::Measurement;
+use crate::work::Work;
 
 const CLEAR_LINE: &str = "\r\x1b[K";
 
@@ -14,12 +15,12 @@ pub fn list(cases: &[Case], json: bool) -> Result<()> {
     for case in cases {
         if json {
             let mut line = serde_json::to_value(case)?;
-            line["title"] = case.work.title().into();
+            line["title"] = case.title().into();
             line["bytes"] = case.bytes().into();
-            line["index_count"] = case.work.index_count().into();
+            line["index_count"] = case.op().map_or(0, Work::index_count).into();
             writeln!(stdout(), "{line}")?;
         } else {
-            writeln!(stdout(), "{:<13} {:<7} {}", case.name, case.group, case.work.title())?;
+            writeln!(stdout(), "{:<13} {:<8} {}", case.name, case.group, case.title())?;
         }
     }
     Ok(())
@@ -82,7 +83,7 @@ impl Printer {
             steady_bytes.map(|bytes| bytes.to_string()),
         ]
         .map(|cell| cell.unwrap_or("-".into()));
-        let (name, title) = (&case.name, case.work.title());
+        let (name, title) = (&case.name, case.title());
         format!(
             "{name:<13} {ms:>9.4} {bandwidth:>6.1} {share:>5} {first_launch_ms:>9.1} {generation_ms:>7.2} \
              {scratch:>11} {steady:>9}  {title}"

@@ -3,18 +3,19 @@
 use cosize::{Element, Gpu, Layout, Tensor, f16, ops, wgpu};
 use rayon::prelude::*;
 
-use crate::case::{Case, Dtype, elements};
+use crate::case::{Case, Dtype};
 use crate::data::{Input, PERIOD};
+use crate::work::elements;
 
-/// One buffer of values for each type. Every input is a view of one, or if it is longer, copies of it.
+/// One buffer of values for each type. Every input of an op is a view of one, or if it is longer, copies of it.
 pub struct Pools([wgpu::Buffer; 2]);
 
 impl Pools {
     pub fn upload(gpu: &Gpu, cases: &[Case]) -> cosize::Result<Self> {
         fn pool<T: Input + Element>(gpu: &Gpu, cases: &[Case], dtype: Dtype) -> cosize::Result<wgpu::Buffer> {
-            let ends = cases.iter().filter(|case| case.dtype == dtype);
-            let length =
-                ends.map(|case| case.offset + elements(&case.work.input())).max().unwrap_or(1).min(PERIOD);
+            let users = cases.iter().filter(|case| case.dtype == dtype);
+            let ends = users.filter_map(|case| Some(case.offset + elements(&case.op()?.input())));
+            let length = ends.max().unwrap_or(1).min(PERIOD);
             let values: Vec<T> = (0..length).into_par_iter().map(T::at).collect();
             Tensor::from_slice(gpu, &values, &[length])?.buffer().cloned()
         }

@@ -2,7 +2,7 @@
 
 use fastrand::Rng;
 
-use crate::case::{Work, elements};
+use crate::work::{Work, elements};
 
 const COUNT: usize = 20;
 /// The elements of the largest tensor: from a little over 256 MiB of f32, since extents round down, to 1 GiB.
@@ -64,14 +64,14 @@ pub fn shapes(divisor: usize, seed: u64) -> impl Iterator<Item = Work> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::case::{Case, Goal};
+    use crate::case::{Case, Goal, Task};
 
     #[test]
     fn shapes_move_256_mib_and_fit_a_binding() {
         for work in (0..500).flat_map(|seed| shapes(1, seed)) {
             assert!(elements(&work.input()).max(elements(&work.output())) <= 1 << 28, "{work:?}");
-            let case = Case::new("", "", work, Goal::Baseline);
-            assert!(case.bytes() >= 256 << 20, "{case:?}");
+            let case = Case::new("", "", Task::Op(work.clone()), Goal::Baseline);
+            assert!(case.bytes() >= 256 << 20, "{work:?}");
         }
     }
 }

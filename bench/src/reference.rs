@@ -3,8 +3,8 @@
 use anyhow::{Result, bail};
 use rayon::prelude::*;
 
-use crate::case::{Work, elements};
 use crate::data::{Input, Output};
+use crate::work::{Work, elements};
 
 /// Launches before the check. With two, a scatter that ignores its target's old values fails.
 pub const LAUNCHES: usize = 2;
@@ -37,7 +37,7 @@ impl Expected {
 }
 
 /// The sums of `term(item, column)` over the items that each row is the target of.
-fn scattered<'a>(
+pub fn scattered<'a>(
     targets: &[i32],
     [rows, width]: [usize; 2],
     unordered: bool,
@@ -60,7 +60,12 @@ fn scattered<'a>(
 }
 
 /// The input starts at `offset` in the pool. The work reads through the indices `from`, and writes through `to`.
-pub fn of<'a, T: Input>(work: &Work, offset: usize, from: &'a [i32], to: &[i32]) -> Reference<'a> {
+pub fn of<'a, T: Input>(
+    work: &Work,
+    offset: usize,
+    from: impl AsRef<[i32]> + Sync + 'a,
+    to: &[i32],
+) -> Reference<'a> {
     let x = move |position: usize| -> f64 { T::at(offset + position).into() };
     match *work {
         Work::Permute { ref shape, ref axes } => {
@@ -87,17 +92,17 @@ pub fn of<'a, T: Input>(work: &Work, offset: usize, from: &'a [i32], to: &[i32])
             Expected::exactly(first.expect("some element is the greatest") as f64)
         }),
         Work::Gather { width, .. } => Box::new(move |position| {
-            Expected::exactly(x(from[position / width] as usize * width + position % width))
+            Expected::exactly(x(from.as_ref()[position / width] as usize * width + position % width))
         }),
         Work::Bag { width, size, .. } => Box::new(move |position| {
             let (bag, column) = (position / width, position % width);
-            Expected::sum(size, false, |k| x(from[bag * size + k] as usize * width + column))
+            Expected::sum(size, false, |k| x(from.as_ref()[bag * size + k] as usize * width + column))
         }),
         Work::Scatter { rows, width, unordered, .. } => {
             scattered(to, [rows, width], unordered, move |item, column| x(item * width + column))
         }
         Work::Propagate { rows, width, .. } => scattered(to, [rows, width], false, move |item, column| {
-            x(item) * x(from[item] as usize * width + column)
+            x(item) * x(from.as_ref()[item] as usize * width + column)
         }),
         Work::Softmax { rows, width } => {
             let total = |row: usize| (0..width).map(|column| x(row * width + column).exp()).sum();
@@ -133,7 +138,7 @@ mod tests {
     #[test]
     fn a_lost_update_a_stray_write_and_nan_are_caught() {
         let work = Work::Scatter { rows: 3, width: 1, count: 3, unordered: false };
-        let reference = of::<f32>(&work, 0, &[], &[2, 0, 2]);
+        let reference = of::<f32>(&work, 0, [], &[2, 0, 2]);
         let [a, b, c] = [0, 1, 2].map(|position| 2.0 * f32::at(position));
         assert!(compare(&[b, 0.0, a + c], 0, &reference).is_ok());
         for wrong in [[b, 0.0, a], [b, 1e-9, a + c], [f32::NAN, 0.0, a + c]] {

@@ -4,8 +4,6 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use crate::case::Work;
-
 /// A card that has been idle, as it is during a check, takes about half a second of work to raise its clocks.
 const WARM_UP: Duration = Duration::from_millis(650);
 /// Long enough that the wait at its end, about 70 µs, is under 0.5% of it.
@@ -16,7 +14,11 @@ const SLOW_LAUNCH: Duration = Duration::from_millis(100);
 const FEWER_BATCHES: usize = 3;
 
 /// The wall-clock time of one launch in the median batch. `batch` makes that many launches, and waits for them.
-pub fn median(work: &Work, quick: bool, mut batch: impl FnMut(u32) -> Result<()>) -> Result<Duration> {
+pub fn median(
+    fixed_launches: Option<u32>,
+    quick: bool,
+    mut batch: impl FnMut(u32) -> Result<()>,
+) -> Result<Duration> {
     let mut time = |launches| {
         let start = Instant::now();
         batch(launches).map(|()| start.elapsed() / launches)
@@ -26,7 +28,7 @@ pub fn median(work: &Work, quick: bool, mut batch: impl FnMut(u32) -> Result<()>
     let (start, mut launches, mut each) = (Instant::now(), 1, Duration::ZERO);
     while start.elapsed() < warm_up || each.is_zero() {
         each = time(launches)?;
-        launches = work.fixed_launches().unwrap_or(length.div_duration_f64(each).ceil() as u32);
+        launches = fixed_launches.unwrap_or(length.div_duration_f64(each).ceil() as u32);
     }
     let batches = if quick || each > SLOW_LAUNCH { FEWER_BATCHES } else { BATCHES };
     let mut times = (0..batches).map(|_| time(launches)).collect::<Result<Vec<_>>>()?;

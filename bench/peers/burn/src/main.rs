@@ -3,8 +3,9 @@
 //! It has cosize-bench's inputs, references and timing.
 
 #[allow(dead_code)]
-#[path = "../../../src/case.rs"]
-mod case;
+#[path = "../../../src/work.rs"]
+mod work;
+#[allow(dead_code)]
 #[path = "../../../src/data.rs"]
 mod data;
 #[path = "../../../src/reference.rs"]
@@ -18,7 +19,7 @@ use burn::tensor::{Device, DeviceKind, Element, IndexingUpdateOp, Int, Tensor, T
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::case::{Distribution, Work, elements};
+use crate::work::{Distribution, Work, elements};
 use crate::data::{Input, Output};
 use crate::reference::Reference;
 
@@ -39,7 +40,7 @@ impl Trial<'_> {
         let found = read(launch()).try_into_vec_as::<O>().map_err(|error| anyhow!("{error:?}"))?;
         ensure!(found.len() == elements(&self.work.output()), "wrong result: {} elements", found.len());
         reference::compare(&found, 0, &self.reference)?;
-        let time = timing::median(self.work, false, |launches| {
+        let time = timing::median(self.work.fixed_launches(), false, |launches| {
             (0..launches).for_each(|_| drop(launch()));
             self.device.sync().map_err(|error| anyhow!("{error:?}"))
         })?;
