@@ -11,7 +11,11 @@ from matplotlib.patches import Patch
 from results import Case, Run
 from verdicts import judge
 
-PANELS = {"rows": "Our time over the fastest peer's", "random": "Random shapes: our time over PyTorch eager's"}
+PANELS = {
+    "rows": "Our time over the fastest peer's",
+    "authored": "Kernels as authors write them: our time over the fastest peer's",
+    "random": "Random shapes: our time over PyTorch eager's",
+}
 COLOURS = {"met": "#2a7ab9", "MISSED": "#d9662b", "-": "#999999"}
 INCHES_PER_BAR = 0.25
 

@@ -10,6 +10,7 @@ peers:
   recast         PyTorch doing the work as another operation: sums as matrix-vector products, and bags and reused
                  groups as sparse products
   cub            what CUB has a device-wide call for, built by nvcc
+  cuda           plain CUDA kernels for a copy, the blur and the vertex normals, built by nvcc
   burn           burn on wgpu, once `cargo build --release` has run in bench/peers/burn
 """
 
@@ -31,7 +32,7 @@ from pathlib import Path
 import tables
 import workers
 from results import OURS, Run
-from workers import HERE, PEERS, TORCH_PEERS, Unavailable, Worker
+from workers import HERE, NVCC_PEERS, PEERS, TORCH_PEERS, Unavailable, Worker
 
 
 def peer_list(text: str) -> list[str]:
@@ -90,9 +91,10 @@ def measure(run: Run, options: argparse.Namespace, scratch: Path) -> None:
 
         if tasks(*TORCH_PEERS):
             starters["PyTorch"] = partial(workers.torch, tasks(*TORCH_PEERS), options.torch_device)
-        if tasks("cub"):
+        for peer in filter(tasks, NVCC_PEERS):
             # nvcc needs one core and no GPU, so it builds while the others run.
-            starters["CUB"] = partial(workers.cub, tasks("cub"), background.submit(workers.build_cub, scratch, log))
+            building = background.submit(workers.build, peer, scratch, log)
+            starters[peer.upper()] = partial(workers.built, tasks(peer), building)
         if tasks("burn"):
             starters["burn"] = partial(workers.burn, tasks("burn"), options.burn.resolve())
         start = time.monotonic()

@@ -9,16 +9,20 @@ import time
 import traceback
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import torch
 
-import torch_jobs
+import torch_authored
+import torch_ops
 from results import Case, Result
-from torch_jobs import Call, Job
+from torch_job import Call, Job
 
 # As in bench/src/timing.rs.
 WARM_UP_SECONDS, BATCH_SECONDS, BATCHES = 0.65, 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
+
+MAKERS = torch_ops.MAKERS | torch_authored.MAKERS
 
 
 def wait(device: str) -> None:
@@ -43,14 +47,16 @@ def median_ms(call: Call, fixed_launches: int | None, device: str) -> float:
     return 1e3 * statistics.median(batch(call, launches, device) for _ in range(batches))
 
 
-def check(job: Job, call: Call) -> None:
-    job.out.zero_()
-    found = call()
-    if found.shape != job.expected.shape or not found.is_contiguous():
-        raise ValueError(f"wrong result: shape {found.shape} with strides {found.stride()}")
-    error = (found.double() - job.expected).abs().max().item()
-    if not error <= job.tolerance:
-        raise ValueError(f"wrong result: off by {error:.2e}, where {job.tolerance:.2e} is allowed")
+def sizes(work: dict[str, Any]) -> dict[str, Any]:
+    """What of a case's work makes a difference to PyTorch."""
+    return {key: value for key, value in work.items() if key not in ("unordered", "launches")}
+
+
+def make(work: dict[str, Any], device: str) -> Job:
+    arguments = sizes(work)
+    # Only here: a default device would slow every timed call.
+    with torch.device(device):
+        return MAKERS[arguments.pop("kind")](**arguments)
 
 
 def compiled(job: Job) -> Call:
@@ -75,13 +81,13 @@ def measure(peer: str, case: Case, device: str) -> Result:
     if (case["dtype"], case["offset"], case["indices"]) != ("f32", 0, "uniform"):
         raise ValueError("the peers take only aligned f32 and uniform indices")
     torch.use_deterministic_algorithms(False)
-    job = torch_jobs.make(case["work"], device)
+    job = make(case["work"], device)
     torch.use_deterministic_algorithms(peer == "deterministic")
     times, errors = {}, {}
-    for name, make in ways(peer, job).items():
+    for name, make_call in ways(peer, job).items():
         try:
-            call = make()
-            check(job, call)
+            call = make_call()
+            job.check(call)
             times[name] = median_ms(call, case["work"].get("launches"), device)
         except Exception as error:  # noqa: BLE001 - one way must not lose the others
             errors[name] = described(error)
@@ -110,12 +116,14 @@ def main() -> None:
     # These graphs have a kernel or two each, and a pool of compilers would be starting up during the timings.
     os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"
     torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+    # f32 means f32: by default cuDNN may round the inputs of a convolution to TF32.
+    torch.backends.cudnn.allow_tf32 = False
     torch.manual_seed(0)
     card = torch.cuda.get_device_name() if device == "cuda" else device
     measured: dict[str, Result] = {}
     for peer, case in tasks:
         # Rows that differ only in what they ask of cosize are measured once.
-        key = json.dumps([peer, torch_jobs.sizes(case["work"])])
+        key = json.dumps([peer, sizes(case["work"])])
         try:
             result = measured[key] = measured.get(key) or measure(peer, case, device)
         except Exception as error:  # noqa: BLE001 - one case must not lose the others

@@ -21,7 +21,9 @@ from results import OURS, Case, Result
 
 HERE = Path(__file__).resolve().parent
 TORCH_PEERS = ["eager", "deterministic", "compile", "recast"]
-PEERS = [*TORCH_PEERS, "cub", "burn"]
+# Each is the program of a .cu file of its name.
+NVCC_PEERS = ["cub", "cuda"]
+PEERS = [*TORCH_PEERS, *NVCC_PEERS, "burn"]
 # A worker that dies this often in a row before its first result cannot start.
 FALSE_STARTS = 3
 
@@ -50,8 +52,10 @@ def takes(peer: str, case: Case) -> bool:
             return kind in ("scatter", "propagate") and not work.get("unordered")
         case "recast":
             return kind in ("bag", "propagate") or (kind == "sum" and len(work["shape"]) == 2)
-        case "cub":
-            return cub_job(case) is not None
+        case "cub" | "cuda":
+            return nvcc_job(peer, case) is not None
+        case "burn" if case["group"] != "rows":
+            return False
         case "burn":
             # Its one scatter that keeps every update has a thread for each column, so a vector gets one thread.
             return kind != "scatter" or (work["width"] > 1 and not work["unordered"])
@@ -76,36 +80,40 @@ def torch(tasks: list[Task], device: str) -> Worker:
     return Worker(tasks, lambda tasks: [sys.executable, str(HERE / "torch_peer.py"), device, json.dumps(tasks)])
 
 
-def cub_job(case: Case) -> str | None:
-    """The case as an argument of the CUB program."""
-    match case["work"]:
-        case {"kind": "permute", "shape": [length]}:
+def nvcc_job(peer: str, case: Case) -> str | None:
+    """The case as an argument of a peer's program, if the program does it."""
+    match peer, case["work"]:
+        case _, {"kind": "permute", "shape": [length]}:
             return f"copy {length} 1"
-        case {"kind": "sum", "shape": [length]}:
+        case "cub", {"kind": "sum", "shape": [length]}:
             return f"sum {length} 1"
-        case {"kind": "sum", "shape": [rows, width], "axis": 1}:
+        case "cub", {"kind": "sum", "shape": [rows, width], "axis": 1}:
             return f"sum_rows {rows} {width}"
-        case {"kind": "argmax", "length": length}:
+        case "cub", {"kind": "argmax", "length": length}:
             return f"argmax {length} 1"
-        case {"kind": "gather" | "scatter" as kind, "width": 1, "count": count, "rows": rows}:
+        case "cub", {"kind": "gather" | "scatter" as kind, "width": 1, "count": count, "rows": rows}:
             return f"{kind} {count} {rows}"
+        case "cuda", {"kind": "blur", "side": side, "taps": taps}:
+            return f"blur {side} {taps}"
+        case "cuda", {"kind": "normals", "cells": cells}:
+            return f"normals {cells} 1"
     return None
 
 
-def build_cub(folder: Path, log: IO[str]) -> str:
+def build(peer: str, folder: Path, log: IO[str]) -> str:
     nvcc = shutil.which("nvcc") or shutil.which("/usr/local/cuda/bin/nvcc")
     if nvcc is None:
         raise Unavailable("nvcc is not installed")
-    program = str(folder / "cub")
-    build = [nvcc, "-O3", "-std=c++17", "-arch=native", str(HERE / "cub.cu"), "-o", program]
-    if subprocess.run(build, stdout=log, stderr=log, check=False).returncode != 0:
+    program = str(folder / peer)
+    command = [nvcc, "-O3", "-std=c++17", "-arch=native", str(HERE / f"{peer}.cu"), "-o", program]
+    if subprocess.run(command, stdout=log, stderr=log, check=False).returncode != 0:
         raise Unavailable("nvcc failed; see log.txt")
     return program
 
 
-def cub(tasks: list[Task], built: Future[str]) -> Worker:
-    program = built.result()
-    return Worker(tasks, lambda tasks: [program, *(str(cub_job(case)) for _, case in tasks)])
+def built(tasks: list[Task], building: Future[str]) -> Worker:
+    program = building.result()
+    return Worker(tasks, lambda tasks: [program, *(str(nvcc_job(*task)) for task in tasks)])
 
 
 def burn(tasks: list[Task], program: Path) -> Worker:

@@ -1,34 +1,13 @@
-"""Each kind of work in PyTorch: its inputs, its f64 reference, and every good way to call it."""
+"""The work of the built-in ops in PyTorch."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
 
-Call = Callable[[], Tensor]
-
-
-@dataclass
-class Job:
-    expected: Tensor
-    # Zeroed before each way is checked, for those that add to it.
-    out: Tensor
-    eager: dict[str, Call]
-    to_compile: Call
-    # How far off a result may be.
-    tolerance: float = 0.0
-    deterministic: dict[str, Call] = field(default_factory=dict)
-    # The work as another operation, such as a matrix product. Making each way prepares its inputs, untimed.
-    recast: dict[str, Callable[[], Call]] = field(default_factory=dict)
-
-
-def values(*shape: int) -> Tensor:
-    """Distributed as cosize-bench's are."""
-    return torch.rand(shape) - torch.rand(shape)
+from torch_job import Call, Job, values
 
 
 def table(rows: int, width: int) -> Tensor:
@@ -187,15 +166,3 @@ MAKERS: dict[str, Callable[..., Job]] = {
     "softmax": softmax,
     "double": double,
 }
-
-
-def sizes(work: dict[str, Any]) -> dict[str, Any]:
-    """What of a case's work makes a difference to PyTorch."""
-    return {key: value for key, value in work.items() if key not in ("unordered", "launches")}
-
-
-def make(work: dict[str, Any], device: str) -> Job:
-    arguments = sizes(work)
-    # Only here: a default device would slow every timed call.
-    with torch.device(device):
-        return MAKERS[arguments.pop("kind")](**arguments)
