@@ -1,8 +1,8 @@
 //! What can go wrong.
 
 use cosize_codegen::call::CallError;
+use cosize_codegen::execute::simulate::Hazard;
 use cosize_codegen::plan::PlanError;
-use cosize_codegen::simulate::Hazard;
 use cosize_layout::LayoutError;
 
 /// The result of anything that can fail.

@@ -34,9 +34,9 @@ cfg_if::cfg_if! {
         pub use capture::{Export, Profile, Recorded, Timing};
         pub use cosize_codegen::call::CallError;
         pub use cosize_codegen::dtype::Dtype;
-        pub use cosize_codegen::ir::OutOfRange;
+        pub use cosize_codegen::tile::OutOfRange;
         pub use cosize_codegen::plan::PlanError;
-        pub use cosize_codegen::simulate::{Hazard, HazardKind};
+        pub use cosize_codegen::execute::simulate::{Hazard, HazardKind};
         pub use cosize_macros::{device, kernel, monoid};
         pub use element::{Bits, Element, Float, IndexElement, Integer, Number};
         pub use error::{Error, Result};

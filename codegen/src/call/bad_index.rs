@@ -3,8 +3,8 @@
 use super::Call;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Axis, LocalArray, Param};
 use crate::scalar::Scalar;
+use crate::tile::{Axis, LocalArray, Param};
 
 /// The bit of a site that says it is an array.
 const ARRAY: u32 = 1 << 30;

@@ -3,7 +3,7 @@
 use super::{Argument, Call, CallError, Operand, Signature};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Axis, Kernel, Param, Role};
+use crate::tile::{Axis, Kernel, Param, Role};
 use cosize_layout::OneToOne;
 
 impl Call {

@@ -9,8 +9,8 @@ use super::ranges::{Interval, Known, cast_holders};
 use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Kernel, Op, Value};
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::tile::{Kernel, Op, Value};
 
 /// A bool, where `None` is false.
 pub type Flag = Option<Id<Value>>;

@@ -2,6 +2,7 @@
 
 mod bad_index;
 mod bind;
+mod derive;
 mod error;
 mod exact;
 mod overwrites;
@@ -20,7 +21,10 @@ pub use signature::{Argument, IndexArgument, Signature};
 pub use view::reach;
 
 use crate::arena::Id;
-use crate::ir::{Axis, Kernel, NO_INDEX, Param};
+use crate::tile::{Axis, Kernel, NO_INDEX, Param};
+
+/// The buffer of a coordinate tensor, whose elements are their own addresses and are stored nowhere.
+pub(crate) const COORDINATES: usize = usize::MAX;
 
 /// A number of bytes. Everything else counts elements.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]

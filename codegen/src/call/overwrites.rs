@@ -8,8 +8,8 @@ use std::ops::Range as Interval;
 use super::Call;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::tile::*;
 
 /// The conditions that a proof may look at before it gives up. More proves larger kernels, and plans more slowly.
 const STEPS: usize = 1 << 20;

@@ -5,8 +5,8 @@
 use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Kernel, Op, Role, Value};
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::tile::{Kernel, Op, Role, Value};
 
 /// The integers from `low` to `high`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -162,7 +162,7 @@ fn term(kernel: &Kernel, extents: &[u64], id: Id<Value>, all: &[Known]) -> Optio
         Op::Literal(scalar) => Interval::point(scalar.cast(dtype).int()),
         Op::Extent(axis) => Interval::point(extents[axis.index()].into()),
         Op::Coordinate(over) => positions(kernel.loops[over].axis),
-        Op::Load(crate::ir::Access { param, .. }) => match kernel.params[param].role {
+        Op::Load(crate::tile::Access { param, .. }) => match kernel.params[param].role {
             Role::Index { into, .. } => positions(into),
             _ => return None,
         },

@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::exact::Flag;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Kernel, Op, Restage, Statement, Value, walk};
+use crate::tile::{Kernel, Op, Restage, Statement, Value, walk};
 
 pub struct Restaged {
     /// By result.

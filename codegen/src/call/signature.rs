@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 
 use super::{Bytes, SavedGroups, View};
 use crate::dtype::Dtype;
-use crate::ir::IndexPolicy;
+use crate::tile::IndexPolicy;
 
 /// The arguments of a launch, without the contents of its buffers or the values of its scalars.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

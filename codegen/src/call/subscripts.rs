@@ -9,8 +9,8 @@ use super::ranges::{self, Interval, Known};
 use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
 use crate::scalar::{Binary, Unary};
+use crate::tile::*;
 
 struct Checker<'a> {
     kernel: &'a mut Kernel,

@@ -7,8 +7,8 @@ use super::restaged::Restaged;
 use super::subscripts::spell_out;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::tile::*;
 
 struct Case {
     random: Rng,

@@ -2,8 +2,8 @@
 
 use cosize_layout::{Layout, OneToOne};
 
-use crate::ir::Location;
 use crate::schedule::ScheduleError;
+use crate::tile::Location;
 
 /// A broken rule, and where in the source it is broken.
 #[derive(Clone, Debug, thiserror::Error)]

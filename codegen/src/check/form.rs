@@ -2,7 +2,7 @@
 
 use super::{CheckError, MAX_PARAMS, MAX_RANK, MAX_STATEMENTS, MAX_VALUES, Problem, require};
 use crate::arena::{Arena, Id};
-use crate::ir::*;
+use crate::tile::*;
 
 type Checked = Result<(), CheckError>;
 

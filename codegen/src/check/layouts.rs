@@ -3,8 +3,8 @@
 use cosize_layout::{Layout, OneToOne};
 
 use super::{CheckError, Problem};
-use crate::ir::*;
 use crate::schedule::Distribution;
+use crate::tile::*;
 
 /// The width of an offset into shared memory. No device has that many elements of it.
 const STAGING_BITS: u32 = 20;

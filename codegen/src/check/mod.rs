@@ -11,7 +11,7 @@ mod races;
 mod tests;
 mod typing;
 
-use crate::ir::{Kernel, Location};
+use crate::tile::{Kernel, Location};
 pub use error::{CheckError, Problem};
 
 /// The most axes that a tensor parameter has.
@@ -28,7 +28,7 @@ const MAX_STATEMENTS: usize = 1024;
 
 /// Refuses a kernel that is malformed, that may race, or whose layouts do not fit it.
 pub fn check(kernel: &Kernel) -> Result<(), Vec<CheckError>> {
-    if matches!(kernel.body[..], [crate::ir::Statement::Group]) && *kernel == Kernel::group_by() {
+    if matches!(kernel.body[..], [crate::tile::Statement::Group]) && *kernel == Kernel::group_by() {
         return Ok(());
     }
     // Each of these relies on those before it. The rest are independent, so they report together.

@@ -2,7 +2,7 @@
 
 use super::{CheckError, Problem, require};
 use crate::arena::Id;
-use crate::ir::*;
+use crate::tile::*;
 
 /// The statements, numbered in program order, that may use a value.
 #[derive(Clone, Copy)]

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::{CheckError, Problem};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
+use crate::tile::*;
 
 /// A subscript, in the terms in which the schedule gives it to a thread.
 #[derive(PartialEq, Eq, Hash)]

@@ -3,8 +3,8 @@
 use super::*;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
 use crate::scalar::{Binary, Unary};
+use crate::tile::*;
 
 /// `for r in grid(R) { y[r] = reduce(sum, C, |c| x[(r, c)]) }`, with the handles that the cases damage.
 struct Rows {

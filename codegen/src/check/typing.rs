@@ -3,8 +3,8 @@
 use super::{CheckError, require};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::*;
 use crate::scalar::{Binary, Scalar, Unary};
+use crate::tile::*;
 
 const BOOL: Type = Type::Concrete(Dtype::Bool);
 const U32: Type = Type::Concrete(Dtype::U32);

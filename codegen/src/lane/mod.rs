@@ -10,15 +10,16 @@ mod guard;
 mod prune;
 mod reg;
 mod simplify;
+mod uniform;
 
 use smallvec::{SmallVec, smallvec};
 
 use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
-use crate::spec::Uniform;
 pub use builder::{At, Builder, Moment};
 pub use reg::Reg;
+pub use uniform::{Half, Uniform};
 
 /// A compute shader.
 #[derive(Clone, Debug, Default)]

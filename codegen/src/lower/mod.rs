@@ -3,35 +3,24 @@
 //! A thread holds a few *points* of the tile. Each value is computed at each point, but only the coordinates that it
 //! depends on tell points apart, so a value is computed once for all the points that agree on those.
 
-mod address;
 mod arithmetic;
-mod bidding;
-mod bins;
 mod collective;
-mod fold;
-mod loops;
 mod memory;
-mod merge;
-mod narrow;
-mod report;
-mod restage;
-mod sort;
-mod stream;
-mod table;
+mod primitives;
 mod values;
+mod walk;
 
 use rustc_hash::FxHashMap;
 
 use crate::arena::Id;
-use crate::ir::{Axis, Dependencies, Kernel, Loop, LoopSet, Statement, Value, walk};
-use crate::lane::{Array, Builder, Input, Program, Reg, Space};
+use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform};
+use crate::pass::{Method, Spec};
 use crate::schedule::Distribution;
-use crate::spec::{Method, Spec, Uniform, nest};
 use crate::target::Target;
+use crate::tile::{Axis, Dependencies, Kernel, Loop, LoopSet, Statement, Value, nest, walk};
 use arithmetic::Number;
 use collective::Workgroup;
-pub use merge::atomic_element;
-pub use restage::{staging_for, staging_pattern};
+pub use memory::restage::{staging_for, staging_pattern};
 
 /// The number of one of a thread's values: a slot on each dim of the tile, the first dim fastest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -52,13 +41,13 @@ struct Lowering<'a> {
     /// By binding.
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
-    walks: Vec<Option<loops::Walk<'a>>>,
+    walks: Vec<Option<walk::Walk<'a>>>,
     computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
-    report: report::Report<'a>,
+    report: memory::report::Report<'a>,
     /// The loads that a stream has made ahead, while its step is visited.
-    arrived: Vec<stream::Request<'a, Reg<'a>>>,
+    arrived: Vec<walk::stream::Request<'a, Reg<'a>>>,
     /// For [`Method::Table`], once it is full.
-    table: Option<table::Cells<'a>>,
+    table: Option<primitives::table::Cells<'a>>,
 }
 
 /// The program for `spec`, whose schedule gives `distribution`.
@@ -89,7 +78,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         distribution,
         walks: vec![None; kernel.loops.len()],
         computed: FxHashMap::default(),
-        report: report::Report::default(),
+        report: memory::report::Report::default(),
         arrived: Vec::new(),
         table: None,
     };

@@ -5,10 +5,9 @@ use rustc_hash::FxHashMap;
 use super::{Lowering, Number, Point, Tuple};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::ir::{Monoid, Op, Param, Value};
-use crate::lane::Reg;
+use crate::lane::{Reg, Uniform};
 use crate::scalar::{Binary, Scalar};
-use crate::spec::Uniform;
+use crate::tile::{Monoid, Op, Param, Value};
 
 /// Whether this is a float sum or product. As a monoid it needs no guards, since any grouping will do.
 fn regroups(op: Binary, dtype: Dtype) -> bool {
@@ -17,7 +16,7 @@ fn regroups(op: Binary, dtype: Dtype) -> bool {
 
 impl<'a> Lowering<'a> {
     /// Computes `roots` at every point, one value after another, which puts independent loads side by side.
-    pub(super) fn prepare(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
+    pub fn prepare(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
         for value in self.kernel.closure(roots) {
             for point in self.points(self.dependencies.of(value)) {
                 self.value(value, point);
@@ -25,7 +24,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub(super) fn value(&mut self, id: Id<Value>, point: Point) -> Number<'a> {
+    pub fn value(&mut self, id: Id<Value>, point: Point) -> Number<'a> {
         let point = self.project(point, self.dependencies.of(id));
         if let Some(known) = self.computed.get(&(id, point))
             && known.registers().all(|register| register.is_visible())
@@ -50,11 +49,11 @@ impl<'a> Lowering<'a> {
         number
     }
 
-    pub(super) fn values(&mut self, ids: &[Id<Value>], point: Point) -> Tuple<'a> {
+    pub fn values(&mut self, ids: &[Id<Value>], point: Point) -> Tuple<'a> {
         ids.iter().map(|&id| self.value(id, point)).collect()
     }
 
-    pub(super) fn define(&mut self, id: Id<Value>, point: Point, number: Number<'a>) {
+    pub fn define(&mut self, id: Id<Value>, point: Point, number: Number<'a>) {
         let named =
             self.kernel.values[id].name.as_ref().map_or(number, |name| number.map(|reg| reg.named(name)));
         self.computed.insert((id, point), named);
@@ -113,7 +112,7 @@ impl<'a> Lowering<'a> {
         roots.iter().map(|root| given[root]).collect()
     }
 
-    pub(super) fn identity(&mut self, monoid: Id<Monoid>) -> Tuple<'a> {
+    pub fn identity(&mut self, monoid: Id<Monoid>) -> Tuple<'a> {
         self.values(&self.kernel.monoids[monoid].identity, Point(0))
     }
 
@@ -128,12 +127,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The tuples `ids` at `points`, ready to be combined with one another.
-    pub(super) fn items_at(
-        &mut self,
-        monoid: Id<Monoid>,
-        ids: &[Id<Value>],
-        points: &[Point],
-    ) -> Vec<Tuple<'a>> {
+    pub fn items_at(&mut self, monoid: Id<Monoid>, ids: &[Id<Value>], points: &[Point]) -> Vec<Tuple<'a>> {
         let mut items: Vec<_> = points.iter().map(|&point| self.values(ids, point)).collect();
         for (field, op) in self.by_field(monoid).into_iter().flatten().enumerate() {
             if regroups(op, self.kernel.dtype(ids[field])) {
@@ -145,7 +139,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// The monoid's operation: the earlier tuple, then the later.
-    pub(super) fn combiner(&self, monoid: Id<Monoid>) -> impl Fn(&Tuple<'a>, &Tuple<'a>) -> Tuple<'a> {
+    pub fn combiner(&self, monoid: Id<Monoid>) -> impl Fn(&Tuple<'a>, &Tuple<'a>) -> Tuple<'a> {
         let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
         let by_field = self.by_field(monoid);
         let order = self.kernel.closure(combined.iter().copied());

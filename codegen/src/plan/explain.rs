@@ -3,12 +3,11 @@
 use cosize_layout::{Access as Pattern, Leaf};
 
 use super::Shader;
-use super::emit::Pass;
 use crate::arena::Id;
-use crate::ir::{Kernel, OutOfRange, Param, Role, Statement, walk};
 use crate::lane::Expr;
 use crate::lower::{staging_for, staging_pattern};
-use crate::spec::TensorClass;
+use crate::pass::{Pass, TensorClass};
+use crate::tile::{Kernel, OutOfRange, Param, Role, Statement, walk};
 
 /// The schedule as `#[kernel(..)]` takes it.
 pub fn schedule(kernel: &Kernel) -> String {
@@ -92,7 +91,7 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
     let shuffles = shader.program.defines(|register| matches!(register.expr, Expr::Shuffle { .. }));
     let mut lines = Vec::new();
     walk(&kernel.body, &mut |statement, _| match statement {
-        Statement::Reduce { monoid, .. } | Statement::Scan(crate::ir::Scan { monoid, .. }) => {
+        Statement::Reduce { monoid, .. } | Statement::Scan(crate::tile::Scan { monoid, .. }) => {
             let dim = kernel.loops[statement.blocks()[0].0.over].dim;
             let (spread, monoid, dim) =
                 (pass.distribution.spread(dim), &kernel.monoids[*monoid].name, &kernel.dims[dim].name);
@@ -150,7 +149,7 @@ fn kernel_checks(pass: &Pass) -> String {
     }
     let combined = kernel.monoids.iter().flat_map(|(_, monoid)| monoid.combined.iter().copied());
     for value in [kernel.used_by(&kernel.body), kernel.closure(combined)].concat() {
-        if let crate::ir::Op::Position { array, .. } = kernel.values[value].op {
+        if let crate::tile::Op::Position { array, .. } = kernel.values[value].op {
             checks.push(format!("the computed subscripts of {}", kernel.arrays[array].name));
         }
     }

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use crate::arena::Id;
 use crate::call::Bytes;
-use crate::ir::Param;
 use crate::lane::Program;
+use crate::pass::BufferRange;
+use crate::tile::Param;
 
 /// The dispatches of one launch, in order.
 #[derive(Clone, Debug, Default)]
@@ -27,17 +28,6 @@ pub struct Dispatch {
     pub uniforms: Vec<Word>,
     /// The size of the dispatch.
     pub workgroups: [u32; 3],
-}
-
-/// A part of a buffer, never empty, and within the target's limits on alignment and size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BufferRange {
-    /// One of the call's buffers, or after those, one of the plan's.
-    pub buffer: usize,
-    /// Its first byte.
-    pub start: Bytes,
-    /// Its length.
-    pub size: Bytes,
 }
 
 /// Four bytes of a uniform buffer.
@@ -86,68 +76,4 @@ pub struct Shader {
 impl Shader {
     /// The most words in a uniform buffer.
     pub const UNIFORM_WORDS: usize = 512;
-}
-
-/// Why a call cannot run on a target.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[non_exhaustive]
-pub enum PlanError {
-    /// An axis is too long for one dispatch, and the kernel needs it whole.
-    #[error(
-        "axis {axis} has extent {extent}, but the limit is {limit}, and this kernel cannot be split along it"
-    )]
-    #[non_exhaustive]
-    AxisTooLong {
-        /// Its name in the kernel.
-        axis: String,
-        /// Its extent.
-        extent: u64,
-        /// The greatest extent in one dispatch.
-        limit: u32,
-    },
-    /// The views take more bindings than the device has, and the kernel needs them whole.
-    #[error(
-        "`{tensor}` spans {bytes} bytes, but one binding holds {limit}, the device has too few for the rest, and this kernel cannot be split further"
-    )]
-    #[non_exhaustive]
-    BindingTooLarge {
-        /// The argument, or the scratch tensor.
-        tensor: String,
-        /// From its first byte to its last.
-        bytes: u64,
-        /// The device's limit.
-        limit: u64,
-    },
-    /// The kernel needs more of something than the device has.
-    #[error("the kernel needs {needed} {resource}, but the limit is {limit}")]
-    #[non_exhaustive]
-    Limit {
-        /// What is short.
-        resource: &'static str,
-        /// How much the kernel needs.
-        needed: u64,
-        /// How much there is.
-        limit: u64,
-    },
-    /// Two arguments lie in one buffer that is written, and cannot share its one binding.
-    #[error(
-        "`{first}` and `{second}` lie in one written buffer but need different kinds of binding; give each its own"
-    )]
-    #[non_exhaustive]
-    SharedBuffer {
-        /// One argument.
-        first: String,
-        /// The other.
-        second: String,
-    },
-    /// The kernel's loops are arranged in a way that has no lowering.
-    #[error("{0}")]
-    Arrangement(&'static str),
-    /// The kernel needs a feature that the device was not given.
-    #[error("the kernel needs the device feature {feature}")]
-    #[non_exhaustive]
-    MissingFeature {
-        /// Its name in wgpu.
-        feature: &'static str,
-    },
 }

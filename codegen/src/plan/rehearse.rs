@@ -1,9 +1,10 @@
 //! Generating a kernel once at build time, on made-up views, so that what cannot be lowered is a build error.
 
-use super::{PlanError, Planner};
+use super::Planner;
 use crate::call::{Bytes, Call, Operand, View};
-use crate::ir::{Kernel, Role};
+use crate::error::PlanError;
 use crate::target::Target;
+use crate::tile::{Kernel, Role};
 
 /// Plans a checked `kernel`. If `portable`, it must keep within WebGPU's default limits.
 pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {

@@ -7,9 +7,8 @@ use smallvec::SmallVec;
 use super::{Printer, Verb};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Expr, Input, Register, has_literal};
+use crate::lane::{Expr, Input, Register, Uniform, has_literal};
 use crate::scalar::{Binary, Native, Scalar, Unary};
-use crate::spec::Uniform;
 
 /// How a register is written where it is used.
 #[derive(Clone)]

@@ -11,7 +11,7 @@ use std::sync::Arc;
 use cosize_codegen::arena::Id;
 use cosize_codegen::call::{BadIndex, Call, Signature};
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::Param;
+use cosize_codegen::tile::Param;
 use cosize_layout::Layout;
 use smallvec::SmallVec;
 

@@ -5,8 +5,8 @@ use std::sync::{Arc, Mutex};
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::call::{Call, Signature};
-use cosize_codegen::ir::{Kernel, Param};
 use cosize_codegen::plan::{PlanError, Planner};
+use cosize_codegen::tile::{Kernel, Param};
 use lru::LruCache;
 use smallvec::SmallVec;
 

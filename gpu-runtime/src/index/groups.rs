@@ -20,7 +20,7 @@ pub struct Groups {
 }
 
 impl Groups {
-    /// From the tensors of [`Kernel::group_by`](cosize_codegen::ir::Kernel::group_by), which it freezes.
+    /// From the tensors of [`Kernel::group_by`](cosize_codegen::tile::Kernel::group_by), which it freezes.
     pub(crate) fn new(
         keys: Tensor<u32>,
         [order, offsets, touched]: [Tensor<u32>; 3],

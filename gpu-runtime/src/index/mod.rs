@@ -6,7 +6,7 @@ mod validated;
 use std::borrow::Cow;
 use std::fmt;
 
-use cosize_codegen::ir::{IndexPolicy, OutOfRange};
+use cosize_codegen::tile::{IndexPolicy, OutOfRange};
 pub use groups::Groups;
 pub(crate) use validated::narrow;
 pub use validated::{Distinct, Segments};

@@ -3,7 +3,7 @@
 use cosize_codegen::arena::Id;
 use cosize_codegen::call::{Argument, Bytes, IndexArgument, SavedGroups, Signature, View};
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Param};
+use cosize_codegen::tile::{Kernel, Param};
 use smallvec::SmallVec;
 
 use crate::device::Promises;

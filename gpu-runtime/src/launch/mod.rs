@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::Kernel;
-use cosize_codegen::{reference, simulate};
+use cosize_codegen::execute::{reference, simulate};
+use cosize_codegen::tile::Kernel;
 
 pub use self::arguments::Arg;
 use crate::device::Verdict;

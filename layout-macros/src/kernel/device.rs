@@ -1,6 +1,6 @@
 //! `#[device]` and `#[monoid]`: check an item where it is written, and export it for kernels.
 
-use cosize_codegen::ir::Op;
+use cosize_codegen::tile::Op;
 use proc_macro2::{Ident, TokenStream};
 use quote::{ToTokens, quote};
 use syn::{Error, Item, ItemFn, parse_quote};

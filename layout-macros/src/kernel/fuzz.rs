@@ -5,8 +5,8 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use cosize_codegen::check::check;
-use cosize_codegen::ir::Kernel;
 use cosize_codegen::plan::rehearse;
+use cosize_codegen::tile::Kernel;
 use proc_macro2::{Group, TokenStream, TokenTree};
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};

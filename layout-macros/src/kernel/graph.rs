@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Location, Op, Type, Value};
 use cosize_codegen::scalar::{Binary, Scalar, Unary};
+use cosize_codegen::tile::{Kernel, Location, Op, Type, Value};
 
 use super::infer::{Inference, Kind, Ty};
 

@@ -1,7 +1,7 @@
 //! Scalar types that are not known yet: those of literals, and the type arguments of helpers.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Kernel, Type};
+use cosize_codegen::tile::{Bound, Kernel, Type};
 
 /// A scalar type, or a variable that stands for one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -1,7 +1,7 @@
 //! The module that a kernel becomes.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Role, Type};
+use cosize_codegen::tile::{Kernel, Role, Type};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{ItemFn, Lifetime};

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use cosize_codegen::ir::Staging;
+use cosize_codegen::tile::Staging;
 use cosize_layout::SwizzledLayout;
 use cosize_layout::expr::Value;
 use proc_macro2::TokenStream;

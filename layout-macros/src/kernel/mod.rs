@@ -21,7 +21,7 @@ mod tree;
 mod untyped;
 
 use cosize_codegen::check::{self, CheckError, Problem};
-use cosize_codegen::ir::{Kernel, Schedule};
+use cosize_codegen::tile::{Kernel, Schedule};
 use proc_macro2::{TokenStream, TokenTree};
 use quote::quote;
 use syn::{Error, ItemFn, Signature};

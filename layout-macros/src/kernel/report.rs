@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::fmt::Display;
 
-use cosize_codegen::ir::Location;
+use cosize_codegen::tile::Location;
 use proc_macro2::{Span, TokenStream};
 use quote::ToTokens;
 

@@ -2,7 +2,7 @@
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{self, Axis, IndexPolicy, Op, Param, Role};
+use cosize_codegen::tile::{self, Axis, IndexPolicy, Op, Param, Role};
 use proc_macro2::Ident;
 use quote::ToTokens;
 use syn::{Expr, GenericArgument, Pat, PatType, Type};
@@ -117,7 +117,7 @@ impl Evaluator<'_> {
         Ok(self.graph.kernel.params.push(param))
     }
 
-    fn role(&mut self, ty: &Type) -> Outcome<(Role, ir::Type, Vec<Id<Axis>>)> {
+    fn role(&mut self, ty: &Type) -> Outcome<(Role, tile::Type, Vec<Id<Axis>>)> {
         let Some((name, arguments)) = constructor(ty) else { return self.fail(ty, KINDS) };
         let u32 = Dtype::U32.into();
         match (&*name, &arguments[..]) {
@@ -143,7 +143,7 @@ impl Evaluator<'_> {
         }
     }
 
-    fn element_type(&mut self, kind: &str, element: &Type) -> Outcome<(Role, ir::Type)> {
+    fn element_type(&mut self, kind: &str, element: &Type) -> Outcome<(Role, tile::Type)> {
         let role = match constructor(element) {
             Some((name, arguments)) if name == "Index" || name == "Distinct" => {
                 let ("In", [into]) = (kind, &arguments[..]) else {
@@ -168,7 +168,7 @@ impl Evaluator<'_> {
         Ok((role, self.stored_type(element)?))
     }
 
-    fn stored_type(&mut self, ty: &Type) -> Outcome<ir::Type> {
+    fn stored_type(&mut self, ty: &Type) -> Outcome<tile::Type> {
         match self.plain_scalar(ty) {
             Some(Ty::Known(known)) => Ok(known),
             _ => self.fail(ty, "expected a type such as `f32`, `u8` or `bool`, a type parameter or `T::Acc`; a struct is one parameter for each field"),

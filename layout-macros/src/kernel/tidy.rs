@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use cosize_codegen::arena::Arena;
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::*;
 use cosize_codegen::scalar::{Binary, Scalar, Unary};
+use cosize_codegen::tile::*;
 
 use super::graph::{Node, fold};
 

@@ -6,7 +6,7 @@
 use std::collections::{HashMap, HashSet};
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Kernel, Op, Type, Value};
+use cosize_codegen::tile::{Kernel, Op, Type, Value};
 
 use super::graph::{Node, fold};
 use super::report::Report;

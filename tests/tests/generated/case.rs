@@ -2,7 +2,7 @@
 
 use cosize::__private::{Arg, Definition};
 use cosize::{Dtype, Gpu, Indices, Layout, OutOfRange, Result, Segments, Tensor};
-use cosize_codegen::ir::Kernel;
+use cosize_codegen::tile::Kernel;
 use cosize_tests::{Convert, RandomView, Value, with_type};
 use fastrand::Rng;
 

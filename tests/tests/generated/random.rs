@@ -3,8 +3,8 @@
 use cosize::{Dtype, OutOfRange};
 use cosize_codegen::arena::Id;
 use cosize_codegen::check::check;
-use cosize_codegen::ir::*;
 use cosize_codegen::scalar::Binary;
+use cosize_codegen::tile::*;
 use fastrand::Rng;
 
 use crate::case::{Argument, Case, Data};

@@ -2,8 +2,8 @@
 
 use cosize::{Dtype, Gpu, Layout};
 use cosize_codegen::arena::Id;
-use cosize_codegen::ir::{Access, Dim, Kernel, Location, Op, Role, Span, Statement, Value as IrValue};
 use cosize_codegen::scalar::{Binary, Unary};
+use cosize_codegen::tile::{Access, Dim, Kernel, Location, Op, Role, Span, Statement, Value as IrValue};
 use cosize_tests::{Value, adapter};
 use fastrand::Rng;
 

@@ -2,8 +2,8 @@
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::check::Problem;
-use cosize_codegen::ir::{Access, Axis, Bound, Kernel, Loop, Op, Param, Role, Statement, Subscript};
 use cosize_codegen::scalar::Binary;
+use cosize_codegen::tile::{Access, Axis, Bound, Kernel, Loop, Op, Param, Role, Statement, Subscript};
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprIndex, ExprMethodCall, Member};
@@ -225,7 +225,7 @@ impl Evaluator<'_> {
         self.at(span);
         let absent = !matches!(self.graph.op(segment), Op::Coordinate(_));
         let guard = absent.then(|| {
-            let no_index = self.graph.literal(cosize_codegen::ir::NO_INDEX);
+            let no_index = self.graph.literal(cosize_codegen::tile::NO_INDEX);
             self.graph.binary(Binary::Ne, segment, no_index)
         });
         let one = self.graph.literal(1);

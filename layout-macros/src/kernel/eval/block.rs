@@ -1,7 +1,7 @@
 //! Blocks, `let` and conditions.
 
-use cosize_codegen::ir::{Restage, Statement};
 use cosize_codegen::scalar::{Binary, Unary};
+use cosize_codegen::tile::{Restage, Statement};
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Attribute, BinOp, Block, Expr, ExprBinary, ExprIf, Local, Pat, Stmt};

@@ -3,7 +3,7 @@
 use std::slice::from_ref;
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Op, Type};
+use cosize_codegen::tile::{Bound, Op, Type};
 use proc_macro2::Ident;
 use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, ReturnType};
 

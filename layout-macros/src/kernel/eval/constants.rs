@@ -4,8 +4,8 @@ use std::f64::consts;
 use std::rc::Rc;
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, NO_INDEX, Op, Type};
 use cosize_codegen::scalar::Scalar;
+use cosize_codegen::tile::{Bound, NO_INDEX, Op, Type};
 use proc_macro2::Ident;
 use syn::{Block, ExprPath, Item, ItemConst, Stmt};
 

@@ -1,8 +1,8 @@
 //! Constants that shape the IR before their types are known, and the proof that they were right.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::Kernel;
 use cosize_codegen::scalar::Scalar;
+use cosize_codegen::tile::Kernel;
 
 use super::Evaluator;
 use crate::kernel::graph::Node;

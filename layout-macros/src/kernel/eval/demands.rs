@@ -2,8 +2,8 @@
 
 use std::collections::HashSet;
 
-use cosize_codegen::ir::{Bound, Type};
 use cosize_codegen::scalar::Scalar;
+use cosize_codegen::tile::{Bound, Type};
 
 use super::{Evaluator, Val};
 use crate::kernel::graph::Node;

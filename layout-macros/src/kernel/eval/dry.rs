@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use cosize_codegen::ir::Op;
+use cosize_codegen::tile::Op;
 use proc_macro2::Span;
 use syn::{ExprRange, Lit};
 

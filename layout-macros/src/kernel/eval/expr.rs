@@ -1,8 +1,8 @@
 //! Expressions: literals, operators, casts, aggregates, and what to write in place of the rest.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Type};
 use cosize_codegen::scalar::{Binary, Unary};
+use cosize_codegen::tile::{Bound, Type};
 use proc_macro2::Span;
 use quote::ToTokens;
 use syn::spanned::Spanned;

@@ -1,7 +1,7 @@
 //! Loops: over grids and segments, reductions, scans, and the static ones that are unrolled.
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::ir::{Axis, Dim, Loop, LoopSet, Op, Param, Range, Scan, Sequence, Span, Statement};
+use cosize_codegen::tile::{Axis, Dim, Loop, LoopSet, Op, Param, Range, Scan, Sequence, Span, Statement};
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprClosure, ExprForLoop, ExprMethodCall, ExprRange, Pat, RangeLimits, Token};

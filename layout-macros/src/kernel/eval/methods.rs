@@ -1,8 +1,8 @@
 //! Methods: those that are one operation of the IR, and the way to the rest.
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Op, Type};
 use cosize_codegen::scalar::{Binary, Native, Unary};
+use cosize_codegen::tile::{Bound, Op, Type};
 use proc_macro2::Ident;
 use syn::ExprMethodCall;
 

@@ -25,7 +25,7 @@ use std::fmt::Display;
 use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::ir::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
+use cosize_codegen::tile::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
 use proc_macro2::{Ident, Span};
 
 use self::access::Stored;

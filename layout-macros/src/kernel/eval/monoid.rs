@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Access, Bound, Builtin, Merge, Monoid, Op, Statement};
+use cosize_codegen::tile::{Access, Bound, Builtin, Merge, Monoid, Op, Statement};
 use syn::{Expr, ExprMethodCall, ItemFn, Path};
 
 use super::totals::Total;

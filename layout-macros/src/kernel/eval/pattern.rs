@@ -1,6 +1,6 @@
 //! Patterns, which give values their names.
 
-use cosize_codegen::ir::Op;
+use cosize_codegen::tile::Op;
 use syn::punctuated::Punctuated;
 use syn::{Pat, Path, Token};
 

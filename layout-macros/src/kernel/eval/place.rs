@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use cosize_codegen::ir::{Access, Bound, LocalArray, Op};
 use cosize_codegen::scalar::Binary;
+use cosize_codegen::tile::{Access, Bound, LocalArray, Op};
 use syn::{Expr, ExprAssign, ExprIndex, Member};
 
 use super::expr::Operator;

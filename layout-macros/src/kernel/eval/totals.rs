@@ -3,7 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Builtin, Kernel, Op, Type};
+use cosize_codegen::tile::{Bound, Builtin, Kernel, Op, Type};
 
 use super::Evaluator;
 use crate::kernel::graph::Node;

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::ir::{Bound, Generic, Type};
+use cosize_codegen::tile::{Bound, Generic, Type};
 use syn::spanned::Spanned;
 use syn::{Expr, GenericArgument, GenericParam, Generics, Ident, Item, Path, TypeParamBound, WherePredicate};
 

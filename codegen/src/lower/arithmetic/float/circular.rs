@@ -2,13 +2,13 @@
 
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2, FRAC_PI_4, PI};
 
-use super::super::cast::truncate;
-use super::super::wide::Wide;
 use super::binary;
 use super::format::{Parts, abs, by_width, digits, is_nan, is_sign_negative, nearest, times_sign, two_to};
 use super::polynomial::{fitted, inverse_factorial, series};
 use crate::dtype::Dtype;
 use crate::lane::Reg;
+use crate::lower::arithmetic::cast::truncate;
+use crate::lower::arithmetic::wide::Wide;
 use crate::scalar::Binary;
 
 /// Three f64s that add up to a right angle.

@@ -1,10 +1,10 @@
 //! The exact remainder, with no loop: for whole mantissas it is `(x * 2^gap) mod y`, and the power comes by squaring.
 
-use super::super::Number;
-use super::super::cast::truncate;
 use super::format::{Parts, abs, by_width, digits, nearest, scale, times_sign, two_to};
 use crate::dtype::Dtype;
 use crate::lane::Reg;
+use crate::lower::arithmetic::Number;
+use crate::lower::arithmetic::cast::truncate;
 use crate::scalar::Binary;
 
 pub fn remainder<'b>(x: Reg<'b>, y: Reg<'b>) -> Reg<'b> {

@@ -1,0 +1,4 @@
+//! Running kernels on the CPU.
+
+pub mod reference;
+pub mod simulate;

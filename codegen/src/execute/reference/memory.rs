@@ -1,0 +1,75 @@
+//! The arguments' elements in host buffers.
+
+use cosize_layout::Layout;
+
+use crate::arena::Id;
+use crate::call::Call;
+use crate::dtype::Dtype;
+use crate::scalar::Scalar;
+use crate::tile::Param;
+
+pub(super) struct Memory<'a, 'b> {
+    buffers: &'a mut [&'b mut [u8]],
+    /// By parameter.
+    places: Vec<Place>,
+}
+
+struct Place {
+    buffer: usize,
+    origin: i64,
+    dtype: Dtype,
+    modes: Vec<Layout>,
+}
+
+impl<'a, 'b> Memory<'a, 'b> {
+    pub fn new(call: &Call, buffers: &'a mut [&'b mut [u8]]) -> Self {
+        let places = call.kernel.params.ids().zip(&call.operands).map(|(param, operand)| {
+            let view = operand.as_ref().map(|operand| &operand.view);
+            Place {
+                buffer: view.map_or(0, |view| view.buffer),
+                origin: view.map_or(0, |view| view.offset),
+                dtype: call.kernel.stored(param),
+                modes: view.iter().flat_map(|view| view.layout.modes()).collect(),
+            }
+        });
+        Self { buffers, places: places.collect() }
+    }
+
+    /// The element at coordinate zero.
+    pub fn origin(&self, param: Id<Param>) -> i64 {
+        self.places[param.index()].origin
+    }
+
+    /// How far a position inside an axis is from its first.
+    pub fn step(&self, param: Id<Param>, axis: usize, position: i64) -> i64 {
+        let mode = &self.places[param.index()].modes[axis];
+        match mode.leaves() {
+            [leaf] => position * leaf.stride,
+            _ => mode.at(position).expect("the position is inside the mode"),
+        }
+    }
+
+    pub fn read(&self, param: Id<Param>, element: i64) -> Scalar {
+        let Place { buffer, dtype, .. } = self.places[param.index()];
+        let size = dtype.size() as usize;
+        let bytes = &self.buffers[buffer][element as usize * size..][..size];
+        Scalar::from_bits(dtype, bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+    }
+
+    pub fn write(&mut self, param: Id<Param>, element: i64, value: Scalar) {
+        let Place { buffer, dtype, .. } = self.places[param.index()];
+        let size = dtype.size() as usize;
+        self.buffers[buffer][element as usize * size..][..size]
+            .copy_from_slice(&value.bits().to_le_bytes()[..size]);
+    }
+
+    /// An element of a u32 vector.
+    pub fn word(&self, param: Id<Param>, position: u32) -> u32 {
+        self.read(param, self.origin(param) + self.step(param, 0, position.into())).bits() as u32
+    }
+
+    /// Replaces an element of a u32 vector.
+    pub fn set_word(&mut self, param: Id<Param>, position: u32, word: u32) {
+        self.write(param, self.origin(param) + self.step(param, 0, position.into()), word.into());
+    }
+}

@@ -1,0 +1,136 @@
+//! Reductions and scans along a loop.
+
+use super::{choose, rebuild, tree};
+use crate::arena::Id;
+use crate::lane::{Builder, Variable};
+use crate::lower::{Lowering, Point, Tuple};
+use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value};
+
+/// A tuple that lives across the turns of a loop.
+pub struct Accumulator<'a> {
+    builder: &'a Builder,
+    like: Tuple<'a>,
+    variables: Vec<Id<Variable>>,
+}
+
+impl<'a> Accumulator<'a> {
+    pub fn new(builder: &'a Builder, name: &str, initial: &Tuple<'a>) -> Self {
+        let registers = initial.iter().flat_map(|field| field.registers());
+        Self {
+            builder,
+            like: initial.clone(),
+            variables: registers.map(|register| builder.variable(name, register)).collect(),
+        }
+    }
+
+    pub fn get(&self) -> Tuple<'a> {
+        rebuild(&self.like, self.variables.iter().map(|&variable| self.builder.get(variable)))
+    }
+
+    pub fn set(&self, tuple: &Tuple<'a>) {
+        for (&variable, register) in
+            self.variables.iter().zip(tuple.iter().flat_map(|field| field.registers()))
+        {
+            self.builder.set(variable, register);
+        }
+    }
+}
+
+impl<'a> Lowering<'a> {
+    /// The loops past whose edges `monoid` must be given its identity, beside the one that it combines along.
+    /// What is computed there is thrown away, but an index error would not be.
+    fn masked_rows(&self, monoid: Id<Monoid>, result: Id<Value>) -> LoopSet {
+        if self.kernel.monoid_reports(monoid) { self.dependencies.of(result) } else { LoopSet::default() }
+    }
+
+    /// The current tile's items for each of `rows`, slot by slot, with the identity past the edge, and past those of
+    /// the loops `masked`.
+    fn items(
+        &mut self,
+        monoid: Id<Monoid>,
+        sequence: &'a Sequence,
+        rows: &[Point],
+        masked: LoopSet,
+        identity: &Tuple<'a>,
+    ) -> Vec<Tuple<'a>> {
+        self.block(&sequence.body);
+        self.prepare(sequence.items.iter().copied());
+        let (over, mut items) = (sequence.span.over, Vec::new());
+        for &row in rows {
+            let points = self.along(&[row], over);
+            for (item, &point) in self.items_at(monoid, &sequence.items, &points).iter().zip(&points) {
+                items.push(choose(self.mask(masked.union(LoopSet::of(over)), point), item, identity));
+            }
+        }
+        items
+    }
+
+    fn define_all(&mut self, results: &[Id<Value>], points: &[Point], tuples: Vec<Tuple<'a>>) {
+        for (&point, tuple) in points.iter().zip(tuples) {
+            results.iter().zip(tuple).for_each(|(&result, field)| self.define(result, point, field));
+        }
+    }
+
+    pub fn reduce(&mut self, monoid: Id<Monoid>, parts: &'a [Sequence], results: &[Id<Value>]) {
+        let Monoid { name, commutative, builtin, .. } = &self.kernel.monoids[monoid];
+        let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over).clone());
+        let rows = self.points(self.dependencies.of(results[0]));
+        // Where order matters, each tile is combined across threads before the next. Otherwise that is done once.
+        let by_tile = !commutative && spread.threads() > 1;
+        let is_single = matches!(parts, [part] if self.spec.edges[part.span.over.index()].single_tile);
+        let kept = if is_single { &[][..] } else { &rows };
+        let running: Vec<_> = kept.iter().map(|_| Accumulator::new(self.builder, name, &identity)).collect();
+        let (mut totals, masked) = (Vec::new(), self.masked_rows(monoid, results[0]));
+        for part in parts {
+            let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
+            self.run_loop(&part.span, together, |lowering| {
+                let items = lowering.items(monoid, part, &rows, masked, &identity);
+                let combine = lowering.combiner(monoid);
+                totals = match by_tile {
+                    true => lowering.workgroup.reduce(&spread, items, true, &combine),
+                    false => items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect(),
+                };
+                running
+                    .iter()
+                    .zip(&totals)
+                    .for_each(|(running, tile)| running.set(&combine(&running.get(), tile)));
+            });
+        }
+        if !is_single {
+            totals = running.iter().map(Accumulator::get).collect();
+        }
+        if !by_tile {
+            let threads = spread.of_threads();
+            totals = self.workgroup.reduce(&threads, totals, builtin.is_none(), &self.combiner(monoid));
+        }
+        self.define_all(results, &rows, totals);
+    }
+
+    pub fn scan(&mut self, scan: &'a Scan) {
+        let Scan { monoid, sequence, exclusive, start, results, body } = scan;
+        let (over, identity) = (sequence.span.over, self.identity(*monoid));
+        let rows = self.points(self.dependencies.of(results[0]).without(LoopSet::of(over)));
+        let masked = self.masked_rows(*monoid, results[0]).without(LoopSet::of(over));
+        let carry = |&row: &Point| {
+            let start = self.values(start, row);
+            Accumulator::new(self.builder, "carry", &choose(self.mask(masked, row), &start, &identity))
+        };
+        let carries: Vec<_> = rows.iter().map(carry).collect();
+        self.run_loop(&sequence.span, true, |lowering| {
+            let items = lowering.items(*monoid, sequence, &rows, masked, &identity);
+            let combine = lowering.combiner(*monoid);
+            let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
+            let [mut prefixes, totals] =
+                lowering.workgroup.scan(lowering.spread(over), items.clone(), before.clone(), &combine);
+            for ((carry, before), total) in carries.iter().zip(&before).zip(&totals) {
+                carry.set(&combine(before, total));
+            }
+            if !exclusive {
+                prefixes = prefixes.iter().zip(&items).map(|(prefix, item)| combine(prefix, item)).collect();
+            }
+            drop(combine);
+            lowering.define_all(results, &lowering.along(&rows, over), prefixes);
+            lowering.block(body);
+        });
+    }
+}

@@ -1,0 +1,184 @@
+//! From subscripts to addresses, and the checks on those that come from data.
+
+use crate::arena::Id;
+use crate::call::{Indexed, Window};
+use crate::dtype::Dtype;
+use crate::lane::{Half, Reg, Uniform};
+use crate::lower::{Lowering, Number, Point};
+use crate::pass::TensorClass;
+use crate::scalar::Binary;
+use crate::tile::{Access, Axis, IndexPolicy, LocalArray, LoopSet, NO_INDEX, OutOfRange, Param};
+
+/// Where an access goes at one point.
+pub struct Place<'a> {
+    /// In elements, from the start of the binding.
+    pub address: Number<'a>,
+    /// Whether every subscript from data is in range.
+    pub in_range: Reg<'a>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn class(&self, param: Id<Param>) -> &'a TensorClass {
+        self.spec.tensors[param.index()].as_ref().expect("the planner classifies every tensor in use")
+    }
+
+    /// A u32, or a u64, that the shader is told word by word.
+    fn told(&self, dtype: Dtype, uniform: impl Fn(Half) -> Uniform, name: impl Fn() -> String) -> Number<'a> {
+        let word = |half| self.builder.uniform(uniform(half), &name);
+        Number::from_stored(dtype, word(0), (dtype == Dtype::U64).then(|| word(1)))
+    }
+
+    /// The view's layout at `positions`: a u32 or a u64. Every address in the view fits that type,
+    /// so sums that wrap, as those of negative strides do, are exact.
+    pub fn address(&self, param: Id<Param>, positions: &[Reg<'a>]) -> Number<'a> {
+        let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
+        let dtype = class.address;
+        let mut address = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
+        for (mode, (leaves, &position)) in class.modes.iter().zip(positions).enumerate() {
+            let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
+            let mut rest = position;
+            for (leaf, class) in leaves.iter().enumerate() {
+                let mut digit = rest;
+                match class.extent {
+                    _ if leaf + 1 == leaves.len() => {}
+                    Some(extent) => (digit, rest) = (digit % extent, digit / extent),
+                    None => {
+                        let extent = self
+                            .builder
+                            .uniform(Uniform::LeafExtent { param, mode, leaf }, || name("extent"));
+                        rest = digit / extent;
+                        digit = digit - rest * extent;
+                    }
+                }
+                let stride = match class.stride {
+                    Some(stride) => address.like(stride.into()),
+                    None => self.told(
+                        dtype,
+                        |half| Uniform::LeafStride { param, mode, leaf, half },
+                        || name("stride"),
+                    ),
+                };
+                address =
+                    address.binary(Binary::Add, Number::from(digit).cast(dtype).binary(Binary::Mul, stride));
+            }
+        }
+        address
+    }
+
+    /// The loops that decide which element an access reaches.
+    pub fn subscript_loops(&self, access: &Access) -> LoopSet {
+        self.dependencies.of_all(access.subscripts.iter().map(|subscript| subscript.value))
+    }
+
+    pub fn guard(&mut self, access: &Access, point: Point) -> Reg<'a> {
+        access.guard.map_or(self.builder.constant(true), |guard| self.value(guard, point).reg())
+    }
+
+    pub fn place_of(&mut self, access: &Access, point: Point) -> Place<'a> {
+        let mut in_range = self.builder.constant(true);
+        let mut positions = Vec::new();
+        for (mode, subscript) in access.subscripts.iter().enumerate() {
+            let number = self.value(subscript.value, point);
+            if self.kernel.subscript_loop(access, mode).is_some() {
+                positions.push(number.reg());
+                continue;
+            }
+            let axis = self.kernel.params[access.param].shape[mode];
+            let (position, fits) = position(number, self.extent(axis).into(), false);
+            if subscript.reports {
+                let is_bad = self.happens(access, point) & !fits;
+                self.report.note(is_bad, Indexed::Axis(access.param, axis), number);
+            }
+            positions.push(position.reg());
+            in_range = in_range & fits;
+        }
+        Place { address: self.address(access.param, &positions), in_range }
+    }
+
+    /// Whether `point` is inside every edge that matters to `access`, and its guard holds.
+    pub fn happens(&mut self, access: &Access, point: Point) -> Reg<'a> {
+        self.mask(self.dependencies.of_all(access.operands()), point) & self.guard(access, point)
+    }
+
+    /// The position on `axis` that an index argument's element stands for, or [`NO_INDEX`].
+    pub fn resolve(
+        &mut self,
+        index: Number<'a>,
+        was_read: Reg<'a>,
+        param: Id<Param>,
+        axis: Id<Axis>,
+        policy: IndexPolicy,
+    ) -> Reg<'a> {
+        let (extent, window) = (self.extent(axis), self.class(param).window);
+        let total = match window {
+            Some(dtype) => {
+                self.told(dtype, |half| Uniform::WindowTotal(param, half), || "window_total".into())
+            }
+            None => extent.into(),
+        };
+        let (mut position, mut fits) = position(index, total, !policy.non_negative);
+        if policy.out_of_range == OutOfRange::Clamp {
+            let nearest = total.like(0).or_else(is_negative(index), total.binary(Binary::Sub, total.like(1)));
+            position = position.or_else(fits, nearest);
+            fits = total.binary(Binary::Ne, total.like(0)).reg();
+        }
+        if policy.out_of_range != OutOfRange::Skip {
+            self.report.note(was_read & !fits, Indexed::Axis(param, axis), index);
+        }
+        if window.is_none() {
+            return position.reg().or_else(was_read & fits, NO_INDEX);
+        }
+        let origin =
+            self.told(total.dtype, |half| Uniform::WindowOrigin(param, half), || "window_origin".into());
+        let local = position.binary(Binary::Sub, origin);
+        let is_here =
+            was_read & fits & local.binary(Binary::Lt, Number::from(extent).cast(total.dtype)).reg();
+        let owns_bad = !(was_read & fits) & origin.binary(Binary::Eq, origin.like(0)).reg();
+        local
+            .cast(Dtype::U32)
+            .reg()
+            .or_else(is_here, extent.like(NO_INDEX).or_else(owns_bad, Window::ELSEWHERE))
+    }
+
+    /// An [`Op::Position`](crate::tile::Op::Position), from its `operands`. It reports only where it `is_inside`.
+    pub fn position_in(&self, array: Id<LocalArray>, operands: &[Number<'a>], is_inside: Reg<'a>) -> Reg<'a> {
+        let guard = operands.get(1).map_or(self.builder.constant(true), |guard| guard.reg());
+        let length = self.builder.constant(self.kernel.arrays[array].length);
+        let (position, fits) = position(operands[0], length.into(), false);
+        self.report.note(is_inside & guard & !fits, Indexed::Array(array), operands[0]);
+        position.reg().or_else(guard & fits, NO_INDEX)
+    }
+
+    /// The last segment that starts at or before `item`, if it reaches that far: a binary search, unrolled.
+    pub fn segment_of(&self, offsets: Id<Param>, item: Reg<'a>) -> Reg<'a> {
+        let bounds = self.extent(self.kernel.params[offsets].shape[0]);
+        // How many offsets are at most `item`.
+        let mut passed = item.like(0);
+        for step in (0..self.class(offsets).search_steps).rev() {
+            let next = passed + (1 << step);
+            let exists = next.le(bounds);
+            passed = next.or_else(exists & self.read_at(offsets, &[next - 1], exists).le(item), passed);
+        }
+        (passed - 1).or_else(passed.lt(bounds), NO_INDEX)
+    }
+}
+
+fn is_negative(index: Number<'_>) -> Reg<'_> {
+    index.binary(Binary::Lt, index.like(0)).reg()
+}
+
+/// An integer as a position below `extent`, a u32 or u64, in that type; and whether it is one. All its bits count.
+fn position<'a>(index: Number<'a>, extent: Number<'a>, counts_from_end: bool) -> (Number<'a>, Reg<'a>) {
+    let (negative, mut position) = (is_negative(index), index.cast(extent.dtype));
+    if counts_from_end {
+        position = position.binary(Binary::Add, extent.or_else(negative, extent.like(0)));
+    }
+    let mut fits = position.binary(Binary::Lt, extent).reg();
+    if !counts_from_end {
+        fits = fits & !negative;
+    }
+    if let Some(high) = index.registers().nth(1).filter(|_| extent.dtype == Dtype::U32) {
+        fits = fits & high.equals(-negative.word());
+    }
+    (position, fits)
+}

@@ -1,0 +1,234 @@
+//! Loads and stores: vectors, pages, and who writes.
+
+use super::address::Place;
+use crate::arena::Id;
+use crate::dtype::Dtype;
+use crate::lane::{Array, At, Moment, Reg};
+use crate::lower::{Lowering, Number, Point};
+use crate::scalar::Binary;
+use crate::tile::{Access, Loop, LoopSet, Op, Param, Role, Value};
+
+/// Loads, each with what it reads.
+pub type Loads<'a> = Vec<(Id<Value>, &'a Access)>;
+
+impl<'a> Lowering<'a> {
+    /// The loop that an access's vectors lie along, if it has any.
+    fn vector_loop(&self, access: &Access) -> Option<Id<Loop>> {
+        let class = self.class(access.param);
+        (class.width > 1).then(|| self.kernel.subscript_loop(access, class.vector_mode)).flatten()
+    }
+
+    /// The points of the vector that `point` is in, and its own position among them.
+    pub fn vector(&self, access: &Access, point: Point) -> (Vec<Point>, usize) {
+        let Some(over) = self.vector_loop(access) else { return (vec![point], 0) };
+        let (slot, width) = (self.slot(point, self.kernel.loops[over].dim), self.class(access.param).width);
+        let first = slot - slot % width;
+        ((first..first + width).map(|slot| self.moved(point, over, slot)).collect(), (slot - first) as usize)
+    }
+
+    /// The words that hold the vector which begins at `first`, which is at `place`.
+    pub fn request(&mut self, access: &Access, first: Point, place: &Place<'a>) -> Vec<Reg<'a>> {
+        if let Some(arrived) = self.arrived.iter().find(|own| own.point == first && own.access == access) {
+            return arrived.words.clone();
+        }
+        let mut mask = self.mask(self.subscript_loops(access), first) & place.in_range;
+        // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
+        let splits_vector =
+            |guard| self.vector_loop(access).is_some_and(|over| self.dependencies.of(guard).contains(over));
+        if !access.guard.is_some_and(splits_vector) && !self.kernel.params[access.param].role.is_writable() {
+            mask = mask & self.guard(access, first);
+        }
+        self.read(access.param, place.address, mask, Moment::Launch)
+    }
+
+    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
+    fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
+        let (points, position) = self.vector(access, point);
+        let place = self.place_of(access, points[0]);
+        let mut words = self.request(access, points[0], &place);
+        if let Some(shift) = self.shift_in_word(access.param, place.address) {
+            words[0] = words[0].word() >> shift;
+        }
+        // A subscript may still have to report under this point's own guard.
+        let in_range =
+            if access.guard.is_some() { self.place_of(access, point).in_range } else { place.in_range };
+        (self.unpack(access.param, &words, position), in_range)
+    }
+
+    /// The loads under `roots` that vary with all of `loops`: those that wait for no other such load, and the rest.
+    pub fn loads_by_wait(
+        &self,
+        roots: impl IntoIterator<Item = Id<Value>>,
+        loops: LoopSet,
+    ) -> [Loads<'a>; 2] {
+        let kernel = self.kernel;
+        let as_load = |value: Id<Value>| match &kernel.values[value].op {
+            Op::Load(access) if loops.without(self.dependencies.of(value)).is_empty() => {
+                Some((value, access))
+            }
+            _ => None,
+        };
+        let waits =
+            |access: &Access| kernel.closure(access.operands()).into_iter().any(|own| as_load(own).is_some());
+        kernel.closure(roots).into_iter().filter_map(as_load).partition(|(_, access)| !waits(access)).into()
+    }
+
+    /// Sends off the loads under `roots` that wait for no other, and uses none of them.
+    pub fn start_loads(&mut self, roots: impl IntoIterator<Item = Id<Value>>) {
+        let [first, _] = self.loads_by_wait(roots, LoopSet::default());
+        for (value, access) in first {
+            self.points(self.dependencies.of(value))
+                .into_iter()
+                .for_each(|point| _ = self.fetch(access, point));
+        }
+    }
+
+    pub fn load(&mut self, access: &Access, point: Point) -> Number<'a> {
+        if let Some(field) = self.load_from_table(access, point) {
+            return field;
+        }
+        let (element, in_range) = self.fetch(access, point);
+        match self.kernel.params[access.param].role {
+            Role::Index { into, policy, .. } => {
+                let was_read = self.happens(access, point) & in_range;
+                self.resolve(element, was_read, access.param, into, policy).into()
+            }
+            _ => element.or_else(self.guard(access, point) & in_range, element.like(0)),
+        }
+    }
+
+    /// Whether other threads may still have to read what a store inside `enclosing` overwrites.
+    pub fn store_waits(&self, access: &Access, enclosing: LoopSet) -> bool {
+        self.replicated(enclosing).next().is_some() && self.is_loaded(access.param)
+    }
+
+    fn is_loaded(&self, param: Id<Param>) -> bool {
+        let loads = |value: &Id<Value>| matches!(&self.kernel.values[*value].op, Op::Load(load) if load.param == param);
+        self.kernel.params[param].role == Role::InOut
+            && self.kernel.used_by(&self.kernel.body).iter().any(loads)
+    }
+
+    pub fn store(&mut self, access: &Access, value: Id<Value>, line: u32) {
+        self.prepare(access.operands().chain([value]));
+        let enclosing = self.running();
+        let points = self.points(enclosing);
+        if self.is_loaded(access.param) {
+            // Loads want the old contents, and one may first be needed after this store.
+            points.iter().for_each(|&point| _ = self.fetch(access, point));
+        }
+        if self.store_waits(access, enclosing) {
+            self.builder.storage_barrier();
+        }
+        self.builder.at_line(line);
+        for point in points {
+            let (vector, 0) = self.vector(access, point) else { continue };
+            let elements: Vec<_> = vector
+                .into_iter()
+                .map(|point| (self.value(value, point), self.writes(access, point)))
+                .collect();
+            let address = self.place_of(access, point).address;
+            self.write(access.param, address, &elements);
+        }
+    }
+
+    /// Whether this thread carries out a write at `point`.
+    pub fn writes(&mut self, access: &Access, point: Point) -> Reg<'a> {
+        self.elected()
+            & self.mask(self.running(), point)
+            & self.guard(access, point)
+            & self.place_of(access, point).in_range
+    }
+
+    /// An element of a u32 tensor that has no vectors. Where `mask` is false it is unspecified.
+    pub fn read_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Reg<'a> {
+        self.read_words(param, positions, mask)[0]
+    }
+
+    /// The vector of a u32 tensor that begins at `positions`.
+    pub fn read_words(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Vec<Reg<'a>> {
+        self.read(param, self.address(param, positions), mask, Moment::Launch)
+    }
+
+    /// Stores the vector that begins at `positions`, whole.
+    pub fn write_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>, values: &[Number<'a>]) {
+        let elements: Vec<_> = values.iter().map(|&value| (value, mask)).collect();
+        self.write(param, self.address(param, positions), &elements);
+    }
+
+    /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.
+    pub fn locate(&self, param: Id<Param>, address: Number<'a>) -> (Id<Array>, At<'a>, u32) {
+        let binding = self.class(param).binding.expect("only a stored tensor is located");
+        let array = self.arrays[binding];
+        let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
+        let mut at = At::from(address.cast(Dtype::U32).reg());
+        if self.spec.bindings[binding].pages > 1 {
+            let per_page = (self.page_bytes / u64::from(size)) as u32;
+            let page = address.binary(Binary::Shr, self.builder.constant(per_page.ilog2()).into());
+            at = At { page: page.cast(Dtype::U32).reg(), index: at.index % per_page };
+        }
+        let index = if unit >= size { at.index / (unit / size) } else { at.index * (size / unit) };
+        (array, At { index, ..at }, (size * self.class(param).width).div_ceil(unit))
+    }
+
+    /// The words, or f64s, of one access.
+    fn read(&self, param: Id<Param>, address: Number<'a>, mask: Reg<'a>, moment: Moment) -> Vec<Reg<'a>> {
+        if self.class(param).binding.is_none() {
+            return vec![address.reg()];
+        }
+        let (array, index, count) = self.locate(param, address);
+        (0..count).flat_map(|next| self.builder.load_lanes(array, index.next(next), mask, moment)).collect()
+    }
+
+    fn unpack(&self, param: Id<Param>, words: &[Reg<'a>], position: usize) -> Number<'a> {
+        match self.kernel.stored(param) {
+            Dtype::F64 => words[position].into(),
+            dtype => {
+                let bit = position as u32 * dtype.bits();
+                let word = bit as usize / 32;
+                Number::from_stored(
+                    dtype,
+                    words[word].word() >> (bit % 32),
+                    words.get(word + 1).map(|high| high.word()),
+                )
+            }
+        }
+    }
+
+    /// Writes one access: each of `elements` where its mask holds.
+    fn write(&self, param: Id<Param>, address: Number<'a>, elements: &[(Number<'a>, Reg<'a>)]) {
+        let (builder, bits) = (self.builder, self.kernel.stored(param).bits());
+        let (array, index, _) = self.locate(param, address);
+        let put = |values: Vec<Number<'a>>| {
+            let (element, stored) =
+                (builder.element(array), values.into_iter().flat_map(Number::stored).collect::<Vec<_>>());
+            let words = stored.chunks((32 / bits).max(1) as usize).map(|parts| {
+                let shifted =
+                    parts.iter().zip(0..).skip(1).map(|(&part, position)| part << (position * bits));
+                shifted.fold(parts[0], |word, part| word | part).bitcast(element.dtype)
+            });
+            for (lanes, next) in words.collect::<Vec<_>>().chunks(element.lanes as usize).zip(0_u32..) {
+                builder.store(array, index.next(next), lanes);
+            }
+        };
+
+        if let Some(shift) = self.shift_in_word(param, address) {
+            return self.write_narrow(param, (address, shift), elements[0]);
+        }
+        let first = elements[0].1;
+        let masks = elements.iter().map(|&(_, mask)| mask);
+        let (all, any) = masks.fold((first, first), |(all, any), mask| (all & mask, any | mask));
+        builder.when(all, || put(elements.iter().map(|&(value, _)| value).collect()));
+        if all != any {
+            // No other thread touches this vector, so its other lanes can be written back as they are.
+            builder.when(any & !all, || {
+                let words = self.read(param, address, builder.constant(true), Moment::Now);
+                let lanes = elements.iter().enumerate();
+                put(lanes
+                    .map(|(position, &(value, mask))| {
+                        value.or_else(mask, self.unpack(param, &words, position))
+                    })
+                    .collect());
+            });
+        }
+    }
+}

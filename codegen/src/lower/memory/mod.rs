@@ -1,0 +1,8 @@
+//! Reading and writing tensors.
+
+mod address;
+mod atomic;
+pub mod global;
+mod narrow;
+pub mod report;
+pub mod restage;

@@ -1,0 +1,223 @@
+//! Loops, coordinates and edge masks: the axes divided by the tile, and composed with the thread-value layout.
+
+pub mod stream;
+
+use num_integer::Integer;
+
+use super::{Lowering, Point};
+use crate::arena::Id;
+use crate::lane::{Reg, Uniform};
+use crate::schedule::Spread;
+use crate::tile::{Dim, Loop, LoopSet, Range, Span};
+
+/// A loop that is running.
+#[derive(Clone, Copy)]
+pub enum Walk<'a> {
+    /// At the tile that begins at `origin`: on the axis, or for a range from data, in that range.
+    Tile { range: Range, origin: Reg<'a> },
+    /// At one step of a range from data, whatever the slot.
+    Step { range: Range, step: Reg<'a> },
+}
+
+impl<'a> Lowering<'a> {
+    pub fn spread(&self, over: Id<Loop>) -> &Spread {
+        self.distribution.spread(self.kernel.loops[over].dim)
+    }
+
+    pub fn running(&self) -> LoopSet {
+        self.kernel.loops.ids().filter(|over| self.walks[over.index()].is_some()).collect()
+    }
+
+    /// Whether every thread is sure to be here: no running loop takes its length from data.
+    pub fn is_converged(&self) -> bool {
+        self.walks
+            .iter()
+            .flatten()
+            .all(|walk| matches!(walk, Walk::Tile { range, .. } if range.bounds().is_none()))
+    }
+
+    /// What one slot on `dim` adds to a point.
+    pub fn place(&self, dim: Id<Dim>) -> u32 {
+        let before = self.distribution.spreads().iter().take_while(|(own, _)| *own != dim);
+        before.map(|(_, spread)| spread.values()).product()
+    }
+
+    pub fn slot(&self, point: Point, dim: Id<Dim>) -> u32 {
+        point.0 / self.place(dim) % self.distribution.spread(dim).values()
+    }
+
+    /// `point`, moved to `slot` on the dim of `over`.
+    pub fn moved(&self, point: Point, over: Id<Loop>, slot: u32) -> Point {
+        let dim = self.kernel.loops[over].dim;
+        Point(point.0 - self.slot(point, dim) * self.place(dim) + slot * self.place(dim))
+    }
+
+    /// `point`, with slot 0 on the dims of all other loops.
+    pub fn project(&self, point: Point, loops: LoopSet) -> Point {
+        let dims = loops.iter().map(|over| self.kernel.loops[over].dim);
+        Point(dims.map(|dim| self.slot(point, dim) * self.place(dim)).sum())
+    }
+
+    /// Every point that `loops` tell apart.
+    pub fn points(&self, loops: LoopSet) -> Vec<Point> {
+        self.points_from(Point(0), loops)
+    }
+
+    /// `point` at every slot of each of `loops`.
+    pub fn points_from(&self, point: Point, loops: LoopSet) -> Vec<Point> {
+        loops.iter().fold(vec![point], |points, over| self.along(&points, over))
+    }
+
+    /// Each of `points` at each slot of `over`, the slot fastest.
+    pub fn along(&self, points: &[Point], over: Id<Loop>) -> Vec<Point> {
+        let slots = 0..self.spread(over).values();
+        points
+            .iter()
+            .flat_map(|&point| slots.clone().map(move |slot| self.moved(point, over, slot)))
+            .collect()
+    }
+
+    /// What the thread's number adds to the coordinate on `dim`.
+    pub fn thread_coordinate(&self, dim: Id<Dim>) -> Reg<'a> {
+        let terms =
+            self.distribution.spread(dim).digits.iter().filter_map(|digit| {
+                Some(self.workgroup.digit(digit.thread_stride?, digit.extent) * digit.step)
+            });
+        let sum = terms.fold(self.builder.constant(0), |sum, term| sum + term);
+        sum.named(&format!("{}_thread", self.kernel.dims[dim].name))
+    }
+
+    /// The dims along which several threads are at the same step of `loops`.
+    pub fn replicated(&self, loops: LoopSet) -> impl Iterator<Item = Id<Dim>> {
+        let is_walked = move |dim| loops.iter().any(|over| self.kernel.loops[over].dim == dim);
+        let spreads = self.distribution.spreads().iter();
+        spreads.filter(move |(dim, spread)| spread.threads() > 1 && !is_walked(*dim)).map(|(dim, _)| *dim)
+    }
+
+    /// Whether this thread is the one of its replicas that writes.
+    pub fn elected(&self) -> Reg<'a> {
+        let firsts = self.replicated(self.running()).map(|dim| self.thread_coordinate(dim).equals(0));
+        firsts.fold(self.builder.constant(true), |all, first| all & first).named("elected")
+    }
+
+    /// Gives each of `loops` the tile that workgroup `number` has, the last loop fastest.
+    pub fn enter_parallel(&mut self, loops: &[Id<Loop>], mut number: Reg<'a>) {
+        let is_tiled = |over: &Id<Loop>| !self.spec.edges[over.index()].single_tile;
+        for (position, over) in loops.iter().enumerate().rev() {
+            let name = &self.kernel.dims[self.kernel.loops[*over].dim].name;
+            let tile = match (is_tiled(over), loops[..position].iter().any(is_tiled)) {
+                (false, _) => number.like(0),
+                (true, false) => number,
+                (true, true) => {
+                    let tiles = self.builder.uniform(Uniform::Tiles(*over), || format!("{name}_tiles"));
+                    let rest = number / tiles;
+                    std::mem::replace(&mut number, rest) - rest * tiles
+                }
+            };
+            let origin = (tile * self.spread(*over).extent()).named(&format!("{name}_origin"));
+            self.walks[over.index()] = Some(Walk::Tile { range: Range::Whole, origin });
+        }
+    }
+
+    /// Runs `body` for each tile of `span`. If `together`, every thread takes as many turns as the busiest.
+    pub fn run_loop(&mut self, span: &Span, together: bool, body: impl FnOnce(&mut Self)) {
+        let name = &self.kernel.dims[self.kernel.loops[span.over].dim].name;
+        let (turns, first) =
+            (self.turns(span, together).named(&format!("{name}_tiles")), self.first_origin(span));
+        self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
+            let origin = (first + turn * self.spread(span.over).extent()).named(&format!("{name}_origin"));
+            self.walking(span.over, Walk::Tile { range: span.range, origin }, body)
+        });
+    }
+
+    /// Where the first tile of `span` begins.
+    fn first_origin(&mut self, span: &Span) -> Reg<'a> {
+        match span.range {
+            Range::Chunk { chunk, length } => self.coordinate(chunk, Point(0)) * self.extent(length),
+            _ => self.builder.constant(0),
+        }
+    }
+
+    /// The tiles of `span`.
+    pub fn turns(&mut self, span: &Span, together: bool) -> Reg<'a> {
+        let (tile, extent) =
+            (self.spread(span.over).extent(), self.extent(self.kernel.loops[span.over].axis));
+        match span.range {
+            Range::Whole if self.spec.edges[span.over.index()].single_tile => self.builder.constant(1),
+            Range::Whole => extent.div_ceil(tile),
+            Range::Chunk { length, .. } => {
+                (extent - self.first_origin(span)).min(self.extent(length)).div_ceil(tile)
+            }
+            Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
+                self.prepare([start, end]);
+                let points = self.points(self.dependencies.of_all([start, end]));
+                let lengths = points.into_iter().map(|point| self.run(span, point).1).collect::<Vec<_>>();
+                let turns = lengths.into_iter().reduce(Reg::max).expect("there is a point").div_ceil(tile);
+                if together { self.workgroup.greatest(turns) } else { turns }
+            }
+        }
+    }
+
+    /// Runs `body` with the loop `over` at `walk`.
+    pub fn walking<T>(&mut self, over: Id<Loop>, walk: Walk<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.walks[over.index()] = Some(walk);
+        let result = body(self);
+        self.walks[over.index()] = None;
+        self.computed.retain(|(value, _), _| !self.dependencies.of(*value).contains(over));
+        result
+    }
+
+    /// The start and length of a range from data. It is cut to the axis, and empty past the edge of an outer loop.
+    fn run(&mut self, span: &Span, point: Point) -> (Reg<'a>, Reg<'a>) {
+        let bounds = span.range.bounds().expect("the range comes from data");
+        let [start, end] = bounds.map(|bound| self.value(bound, point).reg());
+        let end = end.min(self.extent(self.kernel.loops[span.over].axis));
+        (start, (end - start).or_else(start.lt(end) & self.mask(self.dependencies.of_all(bounds), point), 0))
+    }
+
+    fn walk(&self, over: Id<Loop>) -> Walk<'a> {
+        self.walks[over.index()].expect("a value is used inside the loops that it depends on")
+    }
+
+    pub fn coordinate(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
+        let Loop { axis, dim, reversed, .. } = self.kernel.loops[over];
+        let (range, origin) = match self.walk(over) {
+            Walk::Tile { range, origin } => (range, origin),
+            Walk::Step { range, step } => return step + self.run(&Span { over, range }, point).0,
+        };
+        let mut step = origin + self.thread_coordinate(dim);
+        if range.bounds().is_some() {
+            step = step + self.run(&Span { over, range }, point).0;
+        }
+        let step = step + self.spread(over).offset(self.slot(point, dim));
+        if reversed { self.extent(axis) - 1 - step } else { step }
+    }
+
+    /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.
+    pub fn is_inside(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
+        let Loop { axis, dim, .. } = self.kernel.loops[over];
+        let (range, origin) = match self.walk(over) {
+            Walk::Tile { range, origin } => (range, origin),
+            Walk::Step { range, step } => return step.lt(self.run(&Span { over, range }, point).1),
+        };
+        let (spread, multiple) = (self.spread(over), self.spec.edges[over.index()].multiple);
+        let mut offset = spread.offset(self.slot(point, dim));
+        let remaining = if range.bounds().is_some() {
+            self.run(&Span { over, range }, point).1.max(origin) - origin
+        } else if multiple == spread.extent() {
+            return self.builder.constant(true);
+        } else {
+            offset -= offset % multiple.gcd(&spread.run());
+            self.extent(axis) - origin
+        };
+        let name = &self.kernel.dims[dim].name;
+        (self.thread_coordinate(dim) + offset)
+            .lt(remaining.named(&format!("{name}_left")))
+            .named(&format!("{name}_inside"))
+    }
+
+    /// Whether `point` is inside the ranges of all of `loops`.
+    pub fn mask(&mut self, loops: LoopSet, point: Point) -> Reg<'a> {
+        loops.iter().fold(self.builder.constant(true), |mask, over| mask & self.is_inside(over, point))
+    }
+}

@@ -1,0 +1,127 @@
+//! A loop in which each of a thread's slots takes its turns at its own pace, with its next loads already on their way.
+//!
+//! A thread waits for a load at the first use of its words. So they are kept as they come, and are unpacked and checked
+//! only when their step is visited.
+
+use super::Walk;
+use crate::arena::Id;
+use crate::lane::{Reg, Variable};
+use crate::lower::memory::global::Loads;
+use crate::lower::{Lowering, Point};
+use crate::tile::{Access, LoopSet, Span, Value};
+
+/// One access of a load, and its words.
+#[derive(Clone)]
+pub struct Request<'a, Word> {
+    pub access: &'a Access,
+    pub point: Point,
+    pub words: Vec<Word>,
+}
+
+type Words<'a> = Vec<Request<'a, Reg<'a>>>;
+type Kept<'a> = Vec<Request<'a, Id<Variable>>>;
+
+/// The steps of one slot.
+pub struct Stream<'a> {
+    span: &'a Span,
+    pub point: Point,
+    pub step: Id<Variable>,
+    /// The loads that wait for no other, and the rest.
+    loads: [Loads<'a>; 2],
+    /// All loads of this turn.
+    current: Kept<'a>,
+    /// The first kind, for the next turn.
+    next: Kept<'a>,
+}
+
+impl<'a> Lowering<'a> {
+    /// A stream for each slot of `span`, at its first turn, with the loads that `roots` need. The range comes from data,
+    /// and is far too short for a step to wrap.
+    pub fn open_streams(&mut self, span: &'a Span, roots: &[Id<Value>]) -> Vec<Stream<'a>> {
+        let (kernel, builder) = (self.kernel, self.builder);
+        let loads = self.loads_by_wait(roots.iter().copied(), LoopSet::of(span.over));
+
+        let keep = |words: Words<'a>| -> Kept<'a> {
+            let name = |request: &Request<'a, _>| &kernel.params[request.access.param].name;
+            words.iter().map(|request| request.map(|word| builder.variable(name(request), word))).collect()
+        };
+        let points = self.points(LoopSet::of(span.over));
+        let open = |point| {
+            let dim = kernel.loops[span.over].dim;
+            let start = self.thread_coordinate(dim) + self.spread(span.over).offset(self.slot(point, dim));
+            let step = builder.variable("step", start);
+            let mut stream =
+                Stream { span, point, step, loads: loads.clone(), current: Vec::new(), next: Vec::new() };
+            let first = self.send(&stream, 0, start, Vec::new());
+            [stream.current, stream.next] = self.send_ahead(&stream, start, first).map(keep);
+            stream
+        };
+        points.into_iter().map(open).collect()
+    }
+
+    /// Runs `body` at the stream's step.
+    pub fn visit<T>(&mut self, stream: &Stream<'a>, body: impl FnOnce(&mut Self) -> T) -> T {
+        self.at_step(stream, self.builder.get(stream.step), self.kept(&stream.current), body)
+    }
+
+    /// Moves the stream to its next turn.
+    pub fn advance(&mut self, stream: &Stream<'a>) {
+        let (builder, step) =
+            (self.builder, self.builder.get(stream.step) + self.spread(stream.span.over).extent());
+        let requests = self.send_ahead(stream, step, self.kept(&stream.next));
+        for (kept, new) in stream.current.iter().chain(&stream.next).zip(requests.iter().flatten()) {
+            kept.words.iter().zip(&new.words).for_each(|(&variable, &word)| builder.set(variable, word));
+        }
+        builder.set(stream.step, step);
+    }
+
+    fn kept(&self, kept: &Kept<'a>) -> Words<'a> {
+        kept.iter().map(|request| request.map(|variable| self.builder.get(variable))).collect()
+    }
+
+    fn at_step<T>(
+        &mut self,
+        stream: &Stream<'a>,
+        step: Reg<'a>,
+        arrived: Words<'a>,
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        self.arrived = arrived;
+        let result = self.walking(stream.span.over, Walk::Step { range: stream.span.range, step }, body);
+        self.arrived.clear();
+        result
+    }
+
+    /// Given the `first` loads of `step`: all its loads, and the first of the next.
+    fn send_ahead(&mut self, stream: &Stream<'a>, step: Reg<'a>, first: Words<'a>) -> [Words<'a>; 2] {
+        let next = step + self.spread(stream.span.over).extent();
+        [self.send(stream, 1, step, first), self.send(stream, 0, next, Vec::new())]
+    }
+
+    /// What has `arrived`, and then the stream's loads of one `kind`.
+    fn send(&mut self, stream: &Stream<'a>, kind: usize, step: Reg<'a>, arrived: Words<'a>) -> Words<'a> {
+        self.at_step(stream, step, arrived, |lowering| {
+            for &(load, access) in &stream.loads[kind] {
+                let others = lowering.dependencies.of(load).without(LoopSet::of(stream.span.over));
+                for point in lowering.points_from(stream.point, others) {
+                    if let (_, 0) = lowering.vector(access, point) {
+                        let place = lowering.place_of(access, point);
+                        let words = lowering.request(access, point, &place);
+                        lowering.arrived.push(Request { access, point, words });
+                    }
+                }
+            }
+            lowering.arrived.clone()
+        })
+    }
+}
+
+impl<'a, Word: Copy> Request<'a, Word> {
+    fn map<Other>(&self, convert: impl Fn(Word) -> Other) -> Request<'a, Other> {
+        Request {
+            access: self.access,
+            point: self.point,
+            words: self.words.iter().copied().map(convert).collect(),
+        }
+    }
+}

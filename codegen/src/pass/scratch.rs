@@ -1,0 +1,117 @@
+//! Scratch tensors, which carry values from one pass of a launch to the next.
+
+use cosize_layout::Layout;
+
+use crate::arena::Id;
+use crate::call::{Bytes, Call, View};
+use crate::dtype::Dtype;
+use crate::error::PlanError;
+use crate::schedule::VECTOR_BYTES;
+use crate::tile::{Access, Axis, Kernel, Param, Role, Statement, Type, Value, store};
+
+/// Scratch buffers that several tensors share, so that they share a binding: one for words and one for f64s.
+#[derive(Default)]
+pub struct SharedBuffer([Option<usize>; 2]);
+
+/// A scratch tensor for each field of a tuple.
+pub struct ScratchTuple(Vec<(Id<Param>, Type)>);
+
+/// The buffers of a plan: the call's own, and then those that are added for it.
+pub struct Scratch {
+    pub buffers: Vec<Bytes>,
+    /// The most that tensors which share a buffer may take.
+    pub binding_bytes: u64,
+}
+
+impl Scratch {
+    pub(crate) fn new_buffer(&mut self, size: Bytes) -> usize {
+        self.buffers.push(size);
+        self.buffers.len() - 1
+    }
+
+    /// A row-major view.
+    pub(crate) fn dense(
+        &mut self,
+        call: &Call,
+        dtype: Dtype,
+        shape: &[Id<Axis>],
+        shared: &mut SharedBuffer,
+    ) -> Result<View, PlanError> {
+        Ok(self.view(call.row_major(shape)?, dtype, shared))
+    }
+
+    /// Two words for each step of `axis`. Unlike other scratch, they may be more than 2^32.
+    pub(crate) fn pairs(&mut self, call: &Call, axis: Id<Axis>, shared: &mut SharedBuffer) -> View {
+        let layout = Layout::row_major(&[call.extent(axis).into(), 2]).expect("33 bits fit a layout");
+        self.view(layout, Dtype::U32, shared)
+    }
+
+    pub(crate) fn view(&mut self, layout: Layout, dtype: Dtype, shared: &mut SharedBuffer) -> View {
+        let bytes =
+            (layout.size() as u64 * u64::from(dtype.size())).max(1).next_multiple_of(VECTOR_BYTES.into());
+        let slot = &mut shared.0[usize::from(dtype == Dtype::F64)];
+        let has_room = |buffer: &usize| self.buffers[*buffer].0 + bytes <= self.binding_bytes;
+        let buffer = *slot.insert(slot.filter(has_room).unwrap_or_else(|| self.new_buffer(Bytes(0))));
+        let offset = self.buffers[buffer].0 / u64::from(dtype.size());
+        self.buffers[buffer].0 += bytes;
+        View { buffer, offset: offset as i64, layout }
+    }
+
+    pub(crate) fn tensor(
+        &mut self,
+        call: &mut Call,
+        name: &str,
+        dtype: Dtype,
+        shape: &[Id<Axis>],
+        shared: &mut SharedBuffer,
+    ) -> Result<Id<Param>, PlanError> {
+        let view = self.dense(call, dtype, shape, shared)?;
+        Ok(call.add_tensor(name, Role::InOut, dtype, shape.to_vec(), view))
+    }
+
+    /// Room for a tuple with the types of `like` at each position of `shape`.
+    pub(crate) fn tuple(
+        &mut self,
+        call: &mut Call,
+        name: &str,
+        like: &[Id<Value>],
+        shape: &[Id<Axis>],
+        shared: &mut SharedBuffer,
+    ) -> Result<ScratchTuple, PlanError> {
+        let fields = like.iter().map(|&value| {
+            // Whole words, which need no atomics.
+            let dtype = Some(call.kernel.dtype(value).accumulator())
+                .filter(|&dtype| dtype != Dtype::Bool)
+                .unwrap_or(Dtype::U32);
+            Ok((self.tensor(call, name, dtype, shape, shared)?, call.kernel.values[value].ty))
+        });
+        fields.collect::<Result<_, _>>().map(ScratchTuple)
+    }
+}
+
+impl ScratchTuple {
+    pub fn accesses(&self, positions: &[Id<Value>]) -> impl Iterator<Item = Access> {
+        self.0.iter().map(|&(param, _)| Access::quiet(param, positions.iter().copied()))
+    }
+
+    pub fn store(
+        &self,
+        kernel: &mut Kernel,
+        positions: &[Id<Value>],
+        values: &[Id<Value>],
+    ) -> Vec<Statement> {
+        let stores = self.accesses(positions).zip(values).map(|(access, &value)| {
+            let value = kernel.convert(value, kernel.params[access.param].ty);
+            store(access, value)
+        });
+        stores.collect()
+    }
+
+    pub fn load(&self, kernel: &mut Kernel, positions: &[Id<Value>]) -> Vec<Id<Value>> {
+        let loads = self.accesses(positions).zip(&self.0).map(|(access, &(_, ty))| {
+            let value = kernel.load(access);
+            kernel.convert(value, ty)
+        });
+        loads.collect()
+    }
+}

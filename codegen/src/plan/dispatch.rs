@@ -1,0 +1,64 @@
+//! What a pass's shader is handed: its bindings, and the numbers in its uniform buffer.
+
+use std::sync::Arc;
+
+use super::{BufferRange, Dispatch, Shader, Word};
+use crate::call::Bytes;
+use crate::lane::Uniform;
+use crate::pass::{Pass, grid_side};
+use crate::target::Target;
+
+impl Pass {
+    pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
+        let rows = self.workgroups.div_ceil(grid_side(target));
+        Dispatch {
+            ranges: self.pages(target.page_bytes()),
+            uniforms: shader.program.uniforms.iter().flat_map(|&(uniform, _)| self.words(uniform)).collect(),
+            workgroups: [self.workgroups.div_ceil(rows) as u32, rows as u32, 1],
+            shader,
+        }
+    }
+
+    /// What goes in each of the shader's bindings.
+    fn pages(&self, page: u64) -> Vec<BufferRange> {
+        let pages = self.ranges.iter().zip(&self.spec.bindings).flat_map(|(&range, binding)| {
+            let size = if binding.pages == 1 { range.size.0 } else { page };
+            let starts = (0..binding.pages).map(move |number| u64::from(number) * size);
+            starts.map(move |start| BufferRange {
+                start: Bytes(range.start.0 + start),
+                size: Bytes(size.min(range.size.0 - start)),
+                ..range
+            })
+        });
+        pages.collect()
+    }
+
+    fn words(&self, uniform: Uniform) -> Vec<Word> {
+        let call = &self.call;
+        let window = |param| call.operand(param).window.expect("the class says that it has a window");
+        let number = match uniform {
+            Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
+            Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
+            Uniform::Status => return vec![Word::Status],
+            Uniform::Zero => 0,
+            Uniform::Extent(axis) => call.extent(axis).into(),
+            Uniform::Tiles(over) => call.workgroups(&[over], &self.distribution) as i64,
+            Uniform::Workgroups => self.workgroups as i64,
+            Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
+            Uniform::LeafStride { param, mode, leaf, half } => {
+                call.leaves(param)[mode].0[leaf].stride >> (32 * half)
+            }
+            Uniform::WindowOrigin(param, half) => (window(param).origin >> (32 * half)) as i64,
+            Uniform::WindowTotal(param, half) => (window(param).total >> (32 * half)) as i64,
+            Uniform::Offset(param, half) => {
+                let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
+                let start = binding.map_or(0, |binding| self.ranges[binding].start.0);
+                (call.operand(param).view.offset
+                    - (start / u64::from(call.kernel.stored(param).size())) as i64)
+                    >> (32 * half)
+            }
+        };
+        // Address arithmetic wraps, which is how a negative stride works.
+        vec![Word::Known(number as u32)]
+    }
+}

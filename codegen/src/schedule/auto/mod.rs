@@ -1,0 +1,92 @@
+//! Choosing a schedule, as layouts, from the views.
+//!
+//! The *lead* dim is the one along which most bytes are neighbours. It gets the vectors and the first threads, so that
+//! a subgroup's accesses join up. The other threads go where there is work to spread, and a thread's other values go
+//! where they put more loads in flight.
+
+mod allot;
+mod share;
+mod traffic;
+mod transpose;
+
+use super::Tuning;
+use crate::arena::Id;
+use crate::call::Call;
+use crate::target::Target;
+use crate::tile::{Dim, Schedule};
+use allot::allot;
+use share::{Share, schedule, shares};
+use traffic::{traffic, vector_run};
+use transpose::transpose;
+
+/// An access that moves under this fraction of the heaviest one's bytes does not get a say in the vector width.
+const MINOR_SHARE: u64 = 8;
+
+/// Gives `call` a schedule. A transposing kernel also gets a restage.
+pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
+    let mut shares = shares(call);
+    let traffic = traffic(call, &shares);
+    let unit_bytes = |dim| {
+        traffic.iter().filter(|own| own.unit == Some(dim)).fold(0, |sum, own| own.bytes.saturating_add(sum))
+    };
+    let stride = |dim| {
+        traffic
+            .iter()
+            .find_map(|own| own.strides.iter().find(|(own, _)| *own == dim))
+            .map_or(u64::MAX, |found| found.1)
+    };
+    shares.reverse();
+    shares.sort_by_key(|share| stride(share.dim));
+    let heaviest = traffic.first().map_or(0, |first| first.bytes);
+    if let Some(lead) = (0..shares.len()).rev().max_by_key(|&position| unit_bytes(shares[position].dim)) {
+        shares[..=lead].rotate_right(1);
+    }
+    let major = &traffic[..traffic.partition_point(|own| own.bytes >= heaviest / MINOR_SHARE)];
+    let has_short_segments =
+        shares.iter().any(|share| share.is_ragged && share.length < tuning.segment_piece.into());
+    let threads = if has_short_segments { tuning.segment_threads } else { tuning.threads }
+        .min(1 << target.threads.ilog2());
+
+    if !transpose(call, &shares, major, threads, target, tuning) {
+        if !shares.is_empty() {
+            let weight = call.kernel.used_by(&call.kernel.body).len() as u32;
+            allot(&mut shares, &traffic, major, (threads, 1 << target.threads.ilog2()), weight, tuning);
+        }
+        call.kernel.schedule = Some(schedule(&shares, &shares));
+    }
+}
+
+/// How a tile of scattered rows is held.
+pub struct Rows {
+    pub dim: Id<Dim>,
+    /// The dim along a row, and its extent.
+    pub columns: Option<(Id<Dim>, u32)>,
+    /// The most threads.
+    pub threads: u32,
+    /// How many rows are wanted side by side, and how many in all. Both are powers of two.
+    pub abreast: u32,
+    pub in_flight: u32,
+    /// The most rows for one thread.
+    pub most_streams: u32,
+}
+
+/// The schedule of a tile of rows that are scattered. A row lies across neighbouring threads, with
+/// no idle thread between rows. `call` is the kernel that reads them, and has no loop over `rows` yet.
+pub fn scattered_rows(call: &Call, rows: Rows, tuning: &Tuning) -> Schedule {
+    let shares = shares(call);
+    let traffic = traffic(call, &shares);
+    let mut tile = Vec::from_iter(rows.columns.map(|(dim, width)| {
+        let mut share = Share::new(dim, width.into());
+        share.run = vector_run(&share, traffic.iter().filter(|own| own.is_load)).0;
+        share.repeats = (share.uncovered() as u32).div_ceil(tuning.bucket_across);
+        share.threads = share.uncovered() as u32;
+        share
+    }));
+    let (across, values) = tile.first().map_or((1, 1), |share| (share.threads, share.run * share.repeats));
+    let weight = call.kernel.used_by(&call.kernel.body).len() as u32 * values;
+    let affordable = 1 << (tuning.unrolled_values / weight).max(1).ilog2();
+    let threads = rows.abreast.min(1 << (rows.threads / across).max(1).ilog2());
+    let repeats = (rows.in_flight / threads).clamp(2, rows.most_streams).min(affordable);
+    tile.push(Share { threads, repeats, ..Share::new(rows.dim, 1) });
+    schedule(&tile, &tile)
+}

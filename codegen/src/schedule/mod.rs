@@ -1,0 +1,11 @@
+//! Which thread holds which element: what a thread-value layout means, and how one is chosen.
+
+pub(crate) mod auto;
+mod distribution;
+mod survey;
+mod tuning;
+
+pub(crate) use distribution::{Digit, Spread};
+pub use distribution::{Distribution, MAX_THREADS, MAX_VALUES, ScheduleError};
+pub(crate) use survey::VECTOR_BYTES;
+pub use tuning::Tuning;

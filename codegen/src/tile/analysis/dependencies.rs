@@ -1,0 +1,128 @@
+//! The loops that each value varies with.
+
+use crate::arena::Id;
+use crate::tile::*;
+
+/// A set of loops.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct LoopSet(u128);
+
+impl LoopSet {
+    /// How many loops a kernel may have as it is written. The rest of the bits are for the planner's.
+    pub const LIMIT: usize = 96;
+
+    /// The set of one loop.
+    pub fn of(over: Id<Loop>) -> Self {
+        Self(1 << over.index())
+    }
+
+    /// Whether `over` is a member.
+    pub fn contains(self, over: Id<Loop>) -> bool {
+        self.0 >> over.index() & 1 == 1
+    }
+
+    /// Whether there is no member.
+    pub fn is_empty(self) -> bool {
+        self.0 == 0
+    }
+
+    /// The members of either set.
+    pub fn union(self, other: Self) -> Self {
+        Self(self.0 | other.0)
+    }
+
+    /// The members that are not in `other`.
+    pub fn without(self, other: Self) -> Self {
+        Self(self.0 & !other.0)
+    }
+
+    /// The members, oldest first.
+    pub fn iter(self) -> impl Iterator<Item = Id<Loop>> + Clone {
+        let rest = std::iter::successors(Some(self.0), |bits| Some(bits & bits.wrapping_sub(1)));
+        rest.take_while(|&bits| bits != 0).map(|bits| Id::new(bits.trailing_zeros() as usize))
+    }
+}
+
+impl FromIterator<Id<Loop>> for LoopSet {
+    fn from_iter<I: IntoIterator<Item = Id<Loop>>>(loops: I) -> Self {
+        loops.into_iter().map(Self::of).fold(Self::default(), Self::union)
+    }
+}
+
+/// The loops that each value in use varies with. A coordinate also varies with whatever its range does.
+#[derive(Clone, Debug)]
+pub struct Dependencies(Vec<LoopSet>);
+
+impl Dependencies {
+    /// Analyses `kernel`.
+    pub fn new(kernel: &Kernel) -> Self {
+        let mut dependencies = Self(vec![LoopSet::default(); kernel.values.len()]);
+        dependencies.block(kernel, &kernel.body);
+        dependencies
+    }
+
+    /// The loops that `value` varies with.
+    pub fn of(&self, value: Id<Value>) -> LoopSet {
+        self.0[value.index()]
+    }
+
+    /// The loops that any of `values` varies with.
+    pub fn of_all(&self, values: impl IntoIterator<Item = Id<Value>>) -> LoopSet {
+        values.into_iter().map(|value| self.of(value)).fold(LoopSet::default(), LoopSet::union)
+    }
+
+    fn derive(&mut self, kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>> + Clone) -> LoopSet {
+        for value in kernel.closure(roots.clone()) {
+            self.0[value.index()] = self.of(value).union(self.of_all(kernel.values[value].op.operands()));
+        }
+        self.of_all(roots)
+    }
+
+    fn enter(&mut self, kernel: &Kernel, span: &Span) -> LoopSet {
+        let outer = match span.range {
+            Range::Chunk { chunk, .. } => LoopSet::of(chunk),
+            range => self.derive(kernel, range.bounds().into_iter().flatten()),
+        };
+        let own = &mut self.0[kernel.loops[span.over].coordinate.index()];
+        *own = own.union(outer).union(LoopSet::of(span.over));
+        *own
+    }
+
+    fn sequence(&mut self, kernel: &Kernel, sequence: &Sequence) -> LoopSet {
+        let steps = self.enter(kernel, &sequence.span);
+        self.block(kernel, &sequence.body);
+        self.derive(kernel, sequence.items.iter().copied()).union(steps)
+    }
+
+    fn define(&mut self, results: &[Id<Value>], loops: LoopSet) {
+        results.iter().for_each(|result| self.0[result.index()] = loops);
+    }
+
+    fn block(&mut self, kernel: &Kernel, body: &[Statement]) {
+        for statement in body {
+            match statement {
+                Statement::For { span, body } => {
+                    self.enter(kernel, span);
+                    self.block(kernel, body);
+                }
+                Statement::Reduce { parts, results, .. } => {
+                    let loops = parts
+                        .iter()
+                        .map(|part| self.sequence(kernel, part).without(LoopSet::of(part.span.over)));
+                    let loops = loops.fold(LoopSet::default(), LoopSet::union);
+                    self.define(results, loops);
+                }
+                Statement::Scan(scan) => {
+                    let start = self.derive(kernel, scan.start.iter().copied());
+                    let loops = self.sequence(kernel, &scan.sequence).union(start);
+                    self.define(&scan.results, loops);
+                    self.block(kernel, &scan.body);
+                }
+                _ => {
+                    let loops = self.derive(kernel, statement.operands());
+                    self.define(statement.results(), loops);
+                }
+            }
+        }
+    }
+}

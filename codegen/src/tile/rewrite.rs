@@ -1,0 +1,204 @@
+//! The small edits that passes are derived with. Values float, so giving one a new op changes it for all its users.
+
+use cosize_layout::{Layout, Leaf};
+use rustc_hash::FxHashMap;
+
+use super::*;
+
+/// `body` inside a `For` over each of `loops`, the first outermost.
+pub fn nested(loops: &[Id<Loop>], body: Vec<Statement>) -> Vec<Statement> {
+    loops.iter().rev().fold(body, |body, &over| vec![Statement::For { span: Span::whole(over), body }])
+}
+
+/// The block inside the [`nest`](crate::tile::nest).
+pub fn innermost(body: &mut Vec<Statement>) -> &mut Vec<Statement> {
+    if !matches!(&body[..], [Statement::For { span, .. }] if span.range == Range::Whole) {
+        return body;
+    }
+    let Statement::For { body, .. } = &mut body[0] else { unreachable!("it was matched above") };
+    innermost(body)
+}
+
+pub fn store(access: Access, value: Id<Value>) -> Statement {
+    Statement::Store { access, value, location: Location::default() }
+}
+
+/// An inclusive sum of the u32 `count` along `over`.
+pub fn running_count(
+    kernel: &mut Kernel,
+    over: Id<Loop>,
+    count: Id<Value>,
+    body: impl FnOnce(&mut Kernel, Id<Value>) -> Vec<Statement>,
+) -> Statement {
+    let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::U32.into());
+    let sum = kernel.value(Op::Result, Dtype::U32);
+    let sequence = Sequence { span: Span::whole(over), body: Vec::new(), items: vec![count] };
+    let start = kernel.monoids[monoid].identity.clone();
+    Statement::Scan(Scan {
+        monoid,
+        sequence,
+        exclusive: false,
+        start,
+        results: vec![sum],
+        body: body(kernel, sum),
+    })
+}
+
+impl Schedule {
+    /// This many threads along `dim`, side by side, with a step in each of `rounds`.
+    pub(crate) fn in_rounds(dim: Id<Dim>, threads: u32, rounds: u32) -> Self {
+        let leaves = [Leaf::new(threads.into(), 1), Leaf::new(rounds.into(), threads.into())];
+        let layout = Layout::from_leaves(leaves).expect("a tile is small");
+        Self { tile: vec![(dim, threads * rounds)], threads: layout, location: Location::default() }
+    }
+}
+
+impl Kernel {
+    pub(crate) fn coordinates(&self, loops: &[Id<Loop>]) -> Vec<Id<Value>> {
+        loops.iter().map(|&over| self.loops[over].coordinate).collect()
+    }
+
+    pub(crate) fn axes_of(&self, loops: &[Id<Loop>]) -> Vec<Id<Axis>> {
+        loops.iter().map(|&over| self.loops[over].axis).collect()
+    }
+
+    /// `value op constant`, on u32.
+    pub(crate) fn with(&mut self, value: Id<Value>, op: Binary, constant: u32) -> Id<Value> {
+        let constant = self.literal(constant);
+        self.binary(op, value, constant)
+    }
+
+    /// The quotient, rounded up. The sum of the two must fit 32 bits.
+    pub(crate) fn div_ceil(&mut self, value: Id<Value>, divisor: Id<Value>) -> Id<Value> {
+        let less = self.with(divisor, Binary::Sub, 1);
+        let padded = self.binary(Binary::Add, value, less);
+        self.binary(Binary::Div, padded, divisor)
+    }
+
+    pub(crate) fn extent_of(&mut self, axis: Id<Axis>) -> Id<Value> {
+        self.value(Op::Extent(axis), Dtype::U32)
+    }
+
+    /// The positions on `axes` of a row-major `index`. An index past the end is out of range on the first.
+    pub(crate) fn unflatten(&mut self, axes: &[Id<Axis>], mut index: Id<Value>) -> Vec<Id<Value>> {
+        let mut positions = vec![index; axes.len()];
+        for (position, &axis) in axes.iter().enumerate().skip(1).rev() {
+            let extent = self.extent_of(axis);
+            positions[position] = self.binary(Binary::Rem, index, extent);
+            index = self.binary(Binary::Div, index, extent);
+            positions[0] = index;
+        }
+        positions
+    }
+
+    /// Makes the coordinates of `loops` those of their row-major step number `step`.
+    pub(crate) fn substitute_steps(&mut self, loops: &[Id<Loop>], step: Id<Value>) {
+        for (&over, mut position) in loops.iter().zip(self.unflatten(&self.axes_of(loops), step)) {
+            let Loop { axis, coordinate, reversed, .. } = self.loops[over];
+            if reversed {
+                let extent = self.extent_of(axis);
+                let last = self.with(extent, Binary::Sub, 1);
+                position = self.binary(Binary::Sub, last, position);
+            }
+            self.values[coordinate].op = Op::Cast(position);
+        }
+    }
+
+    /// New [`Op::Result`]s with the types and names of `values`.
+    pub(crate) fn results_like(&mut self, values: &[Id<Value>]) -> Vec<Id<Value>> {
+        values
+            .iter()
+            .map(|&value| self.values.push(Value { op: Op::Result, ..self.values[value].clone() }))
+            .collect()
+    }
+
+    /// A reduction of `items` over `span`, and its results.
+    pub(crate) fn reduction(
+        &mut self,
+        monoid: Id<Monoid>,
+        sequence: Sequence,
+    ) -> (Statement, Vec<Id<Value>>) {
+        let results = self.results_like(&sequence.items);
+        (Statement::Reduce { monoid, parts: vec![sequence], results: results.clone() }, results)
+    }
+
+    /// The monoid's operation on two tuples, as ordinary values. It reports no index unless `happens`.
+    pub(crate) fn combine(
+        &mut self,
+        monoid: Id<Monoid>,
+        earlier: &[Id<Value>],
+        later: &[Id<Value>],
+        happens: Id<Value>,
+    ) -> Vec<Id<Value>> {
+        let Monoid { left, right, combined, .. } = self.monoids[monoid].clone();
+        let mut copies: FxHashMap<_, _> =
+            left.into_iter().chain(right).zip(earlier.iter().chain(later).copied()).collect();
+        for value in self.closure(combined.iter().copied()) {
+            let op = match self.values[value].op {
+                Op::Unary(op, a) => Op::Unary(op, copies[&a]),
+                Op::Binary(op, a, b) => Op::Binary(op, copies[&a], copies[&b]),
+                Op::MulAdd(operands) => Op::MulAdd(operands.map(|operand| copies[&operand])),
+                Op::Select { condition, then, otherwise } => Op::Select {
+                    condition: copies[&condition],
+                    then: copies[&then],
+                    otherwise: copies[&otherwise],
+                },
+                Op::Cast(a) => Op::Cast(copies[&a]),
+                Op::Bitcast(a) => Op::Bitcast(copies[&a]),
+                Op::Position { array, subscript, guard } => {
+                    let guard = self.both(guard.map(|guard| copies[&guard]), happens);
+                    Op::Position { array, subscript: copies[&subscript], guard }
+                }
+                _ => {
+                    copies.entry(value).or_insert(value);
+                    continue;
+                }
+            };
+            copies.insert(value, self.values.push(Value { op, ..self.values[value].clone() }));
+        }
+        combined.iter().map(|value| copies[value]).collect()
+    }
+
+    /// Keeps `body` from writing, or from reporting an index, where `condition` is false.
+    pub(crate) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
+        let needed = self.closure([condition]);
+        for value in self.used_by(body) {
+            if let Op::Load(access) = &self.values[value].op
+                && (matches!(self.params[access.param].role, Role::Index { .. })
+                    || access.subscripts.iter().any(|own| own.reports))
+                && !needed.contains(&value)
+            {
+                let access = access.clone();
+                self.values[value].op =
+                    Op::Load(Access { guard: self.both(access.guard, condition), ..access });
+            } else if let Op::Position { array, subscript, guard } = self.values[value].op
+                && !needed.contains(&value)
+            {
+                self.values[value].op = Op::Position { array, subscript, guard: self.both(guard, condition) };
+            }
+        }
+        edit(body, &mut |statement| match statement {
+            Statement::Store { access, .. } => access.guard = self.both(access.guard, condition),
+            Statement::Merge(merge) => {
+                let guard = self.both(merge.targets[0].guard, condition);
+                merge.targets.iter_mut().for_each(|target| target.guard = guard);
+            }
+            _ => {}
+        });
+    }
+
+    /// Drops the schedule, and with it the restages that spoke of it.
+    pub(crate) fn unschedule(&mut self) {
+        let mut body = std::mem::take(&mut self.body);
+        edit(&mut body, &mut |statement| {
+            if let Statement::For { body, .. } = statement {
+                for restage in body.extract_if(.., |statement| matches!(statement, Statement::Restage(_))) {
+                    for (result, value) in restage.results().iter().zip(restage.operands()) {
+                        self.values[*result].op = Op::Cast(value);
+                    }
+                }
+            }
+        });
+        (self.body, self.schedule) = (body, None);
+    }
+}

@@ -1,0 +1,185 @@
+//! Sharing a long reduction or scan among workgroups: each takes a chunk, and a later pass joins their totals.
+
+use super::{MAX_TURNS, Rewriter};
+use super::{Part, Strategy};
+use crate::arena::Id;
+use crate::call::Call;
+use crate::error::PlanError;
+use crate::pass::{Manner, ScratchTuple, SharedBuffer};
+use crate::schedule::Distribution;
+use crate::tile::{
+    Dependencies, Loop, Monoid, Range, Scan, Sequence, Span, Statement, Value, innermost, nest, nested,
+};
+
+/// The most turns in the loops nested in a reduction or scan that is split.
+const MAX_NESTED_TURNS: u64 = 64;
+
+pub const LONG_LOOP: Strategy = Strategy {
+    name: "share a long loop among workgroups",
+    applies: |rewriter, Part { call, .. }| {
+        let is_splittable = call.only_loop().is_some_and(|(_, statement)| match statement {
+            Statement::Reduce { parts, .. } => parts[0].span.range == Range::Whole,
+            Statement::Scan(_) => nest(&call.kernel.body, usize::MAX).1.len() == 1,
+            _ => false,
+        });
+        is_splittable && rewriter.long_segments(call) == 0 && rewriter.is_long(call, 1, 2)
+    },
+    rewrite: |rewriter, Part { call, .. }| {
+        let ((position, statement), distribution) =
+            (call.only_loop().expect("it applies"), call.distribution());
+        match statement.clone() {
+            Statement::Scan(scan) => rewriter.split_scan(call, scan, &distribution),
+            _ => rewriter.split_reduction(call, position, &distribution),
+        }
+    },
+};
+
+/// The first pass of a split, and what it leaves.
+struct Totals {
+    saved: ScratchTuple,
+    /// The parallel loops that the totals vary with.
+    kept: Vec<Id<Loop>>,
+    /// Over the chunks.
+    chunk: Id<Loop>,
+    range: Range,
+}
+
+impl Call {
+    /// The one loop inside the nest, and its position there, if little is nested in it.
+    pub(super) fn only_loop(&self) -> Option<(usize, &Statement)> {
+        let (body, distribution) = (nest(&self.kernel.body, usize::MAX).1, self.distribution());
+        let mut serial = body.iter().enumerate().filter(|(_, statement)| !statement.blocks().is_empty());
+        let is_shallow = |statement: &Statement| {
+            statement.blocks().iter().all(|(_, block)| self.turns(block, &distribution) <= MAX_NESTED_TURNS)
+        };
+        serial.next().filter(|(_, statement)| serial.next().is_none() && is_shallow(statement))
+    }
+
+    /// Cuts `over` into about `wanted` chunks of whole tiles, each of `turns.start()` to `turns.end()` tiles.
+    pub(crate) fn chunks(
+        &mut self,
+        over: Id<Loop>,
+        tile: u64,
+        wanted: u64,
+        turns: std::ops::RangeInclusive<u64>,
+    ) -> (Id<Loop>, Range) {
+        let extent = self.loop_extent(over);
+        let turns =
+            extent.div_ceil(tile).div_ceil(wanted.max(1)).max(*turns.start()).min(*turns.end()).max(1);
+        let length = self.add_axis("chunk_length", (turns * tile) as u32);
+        let chunks = self.add_axis("chunks", extent.div_ceil(turns * tile) as u32);
+        let chunk = self.add_loop("chunk", chunks);
+        (chunk, Range::Chunk { chunk, length })
+    }
+}
+
+impl Rewriter<'_> {
+    /// Whether a thread has too many turns, or has `times` those that pay for a pass while the workgroups are under
+    /// one in `sparseness` of those that there could be.
+    pub(super) fn is_long(&self, call: &Call, times: u64, sparseness: u64) -> bool {
+        let ((loops, body), distribution) = (nest(&call.kernel.body, usize::MAX), call.distribution());
+        let (turns, workgroups) = (call.turns(body, &distribution), call.workgroups(&loops, &distribution));
+        let is_idle = workgroups.saturating_mul(sparseness) <= self.tuning.split_workgroups;
+        turns > MAX_TURNS || (turns >= times * self.tuning.split_turns && is_idle)
+    }
+
+    /// Runs the reduction of each chunk of `sequence`, under the schedule that `call` has.
+    fn chunk_totals(
+        &mut self,
+        call: &mut Call,
+        monoid: Id<Monoid>,
+        sequence: &Sequence,
+        result: Id<Value>,
+        distribution: &Distribution,
+    ) -> Result<Totals, PlanError> {
+        let (tuning, over) = (self.tuning, sequence.span.over);
+        let loops = Dependencies::new(&call.kernel).of(result);
+        let kept: Vec<_> =
+            nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
+        let (across, tile) = (call.workgroups(&kept, distribution), call.tile(over, distribution));
+        let tiles = call.loop_extent(over).div_ceil(tile).saturating_mul(across);
+        let workgroups =
+            (tiles / tuning.split_turns).clamp(tuning.least_split_workgroups, tuning.split_workgroups);
+        let wanted = workgroups.div_ceil(across);
+        let most = MAX_TURNS / (1 + call.turns(&sequence.body, distribution));
+        let (chunk, range) = call.chunks(over, tile, wanted, tuning.chunk_turns..=most);
+
+        let parallel = [&[chunk], &kept[..]].concat();
+        let saved = self.scratch.tuple(
+            call,
+            "totals",
+            &sequence.items,
+            &call.kernel.axes_of(&parallel),
+            &mut SharedBuffer::default(),
+        )?;
+        let mut pass = call.clone();
+        let kernel = &mut pass.kernel;
+        let (reduction, results) =
+            kernel.reduction(monoid, Sequence { span: Span { over, range }, ..sequence.clone() });
+        let stores = saved.store(kernel, &kernel.coordinates(&parallel), &results);
+        kernel.body = nested(&parallel, [vec![reduction], stores].concat());
+        self.dispatch(pass, "totals of chunks", Manner::TILES);
+        Ok(Totals { saved, kept, chunk, range })
+    }
+
+    /// `call`'s nest holds one loop, at `position`: a reduction over a whole axis.
+    fn split_reduction(
+        &mut self,
+        mut call: Call,
+        position: usize,
+        distribution: &Distribution,
+    ) -> Result<(), PlanError> {
+        let Statement::Reduce { monoid, parts, results } = innermost(&mut call.kernel.body)[position].clone()
+        else {
+            unreachable!("the caller found a reduction")
+        };
+        let totals = self.chunk_totals(&mut call, monoid, &parts[0], results[0], distribution)?;
+        let parts = vec![totals.sequence(&mut call)];
+        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results };
+        call.kernel.unschedule();
+        self.then(call, "from totals");
+        Ok(())
+    }
+
+    /// `call`'s nest holds `scan` and nothing else.
+    fn split_scan(
+        &mut self,
+        mut call: Call,
+        mut scan: Scan,
+        distribution: &Distribution,
+    ) -> Result<(), PlanError> {
+        let totals =
+            self.chunk_totals(&mut call, scan.monoid, &scan.sequence, scan.results[0], distribution)?;
+
+        // The totals are scanned in place, into what each chunk starts from.
+        let sequence = totals.sequence(&mut call);
+        let results = call.kernel.results_like(&scan.results);
+        let positions = totals.positions(&call);
+        let body = totals.saved.store(&mut call.kernel, &positions, &results);
+        let carries = Scan { sequence, exclusive: true, results, body, ..scan.clone() };
+        self.then(call.with_body(nested(&totals.kept, vec![Statement::Scan(carries)])), "starts of chunks");
+
+        scan.start = totals.saved.load(&mut call.kernel, &positions);
+        scan.sequence.span.range = totals.range;
+        let parallel = [vec![totals.chunk], nest(&call.kernel.body, usize::MAX).0].concat();
+        call.kernel.body = nested(&parallel, vec![Statement::Scan(scan)]);
+        self.dispatch(call, "scans of chunks", Manner::TILES);
+        Ok(())
+    }
+}
+
+impl Totals {
+    fn positions(&self, call: &Call) -> Vec<Id<Value>> {
+        call.kernel.coordinates(&[&[self.chunk], &self.kept[..]].concat())
+    }
+
+    /// The totals, chunk by chunk.
+    fn sequence(&self, call: &mut Call) -> Sequence {
+        let positions = self.positions(call);
+        Sequence {
+            span: Span::whole(self.chunk),
+            body: Vec::new(),
+            items: self.saved.load(&mut call.kernel, &positions),
+        }
+    }
+}

@@ -1,0 +1,91 @@
+//! Merging into few targets: bins for each thread, and then a reduction of the workgroups' totals.
+
+use super::scatter::{Scatter, fold_into_targets, key, mark_untouched};
+use crate::error::PlanError;
+use crate::pass::{Bins, Manner, Method, SharedBuffer};
+use crate::schedule::{Tuning, auto};
+use crate::tile::*;
+use crate::transform::{MAX_TURNS, Rewriter};
+
+/// The fewest threads in a workgroup that fills bins: one for each bank.
+const LEAST_BIN_THREADS: u64 = 32;
+/// The shared memory that bins are given if they can do with it, so that several workgroups run at once.
+const USUAL_BIN_BYTES: u64 = 32 << 10;
+
+impl Rewriter<'_> {
+    /// How many bins each thread would have, and how many threads a workgroup, if they fit.
+    pub(super) fn bins_for(&self, scatter: &Scatter) -> Option<(u32, u32)> {
+        let (kernel, target) = (&scatter.call.kernel, self.target);
+        let monoid = &kernel.monoids[scatter.merge.monoid];
+        let bins = scatter.target_size().max(1).next_multiple_of(16);
+        let bytes = bins.checked_mul(
+            monoid.identity.iter().map(|&field| u64::from(kernel.dtype(field).size().max(4))).sum(),
+        )?;
+        let threads = (USUAL_BIN_BYTES.min(target.shared_bytes.into()) / bytes)
+            .clamp(LEAST_BIN_THREADS, self.tuning.threads.into());
+        let fits = bytes.saturating_mul(threads) <= target.shared_bytes.into()
+            && scatter.call.steps(&scatter.loops) <= u32::MAX.into();
+        (monoid.commutative && fits).then_some((bins as u32, 1 << threads.ilog2()))
+    }
+
+    pub(super) fn merge_through_bins(
+        &mut self,
+        scatter: Scatter,
+        bins: u32,
+        columns: u32,
+    ) -> Result<(), PlanError> {
+        let size = scatter.target_size() as u32;
+        let Scatter { mut call, merge, loops, .. } = scatter;
+        let (tuning, access) = (self.tuning, &merge.targets[0]);
+        mark_untouched(&mut call.kernel, merge.monoid);
+        let over = call.flatten(&loops)?;
+
+        let (accesses, threads) =
+            (tuning.bin_accesses, columns.max(tuning.bin_threads.min(self.target.threads)));
+        let tuning = Tuning {
+            threads,
+            streaming_bytes: accesses * 16,
+            accesses_in_flight: accesses * 4,
+            ..tuning.clone()
+        };
+        call.kernel.body = nested(&[over], vec![Statement::Merge(merge.clone())]);
+        auto::choose(&mut call, self.target, &tuning);
+        let distribution = call.distribution();
+        let tile = call.tile(over, &distribution);
+        // A thread should merge at least as many items as it has bins to clear.
+        let least = (u64::from(bins * columns)).div_ceil(tile);
+        let (chunk, range) = call.chunks(over, tile, tuning.bin_workgroups, least..=MAX_TURNS);
+        let bin_axis = call.add_axis("bins", size);
+        let shape = [call.kernel.loops[chunk].axis, bin_axis];
+        let saved =
+            self.scratch.tuple(&mut call, "totals", &merge.items, &shape, &mut SharedBuffer::default())?;
+
+        let mut filling = call.clone();
+        let bin = key(&mut filling, access, &(0..access.subscripts.len()).collect::<Vec<_>>())?;
+        let targets = saved.accesses(&[filling.kernel.loops[chunk].coordinate, bin]).collect();
+        let body = vec![Statement::Merge(Merge { targets, ..merge.clone() })];
+        filling.kernel.body = nested(&[chunk], vec![Statement::For { span: Span { over, range }, body }]);
+        self.dispatch(
+            filling,
+            "private bins",
+            Manner::by(Method::Bins(Bins {
+                count: bins,
+                columns: columns.min(distribution.threads()),
+                batch: tuning.bin_batch,
+            })),
+        );
+
+        let bin = call.add_loop("bin", bin_axis);
+        let kernel = &mut call.kernel;
+        let positions = kernel.coordinates(&[chunk, bin]);
+        let sequence =
+            Sequence { span: Span::whole(chunk), body: Vec::new(), items: saved.load(kernel, &positions) };
+        let place = Access::quiet(
+            access.param,
+            kernel.unflatten(&kernel.params[access.param].shape.clone(), positions[1]),
+        );
+        let body = fold_into_targets(kernel, &merge, sequence, &place.subscripts);
+        self.then(call.with_body(nested(&[bin], body)), "totals of bins");
+        Ok(())
+    }
+}

@@ -1,0 +1,123 @@
+//! Rewriting a call, in tile IR, into calls that one dispatch each can carry out.
+//!
+//! A [`Strategy`] turns one call into several, which run in order. [`STRATEGIES`] lists them; the first that applies to
+//! a call rewrites it, and what it makes is looked at again.
+
+mod fission;
+mod long_loops;
+mod merge;
+mod oversize;
+mod segments;
+mod sort;
+
+use crate::call::Call;
+use crate::error::PlanError;
+use crate::pass::{Manner, Scratch};
+use crate::schedule::{Tuning, auto};
+use crate::target::Target;
+use crate::tile::nest;
+pub use oversize::{FITS, TOO_MANY_BINDINGS};
+
+/// The most turns that a thread is left to take, which also bounds the rounding error of a float sum.
+const MAX_TURNS: u64 = 2048;
+
+/// Every rewrite, in the order in which they are tried.
+pub static STRATEGIES: &[Strategy] = &[
+    NO_STEPS,
+    oversize::FAR_INDICES,
+    oversize::LONG_AXIS,
+    oversize::FITS,
+    sort::GROUP,
+    merge::AS_REDUCTION,
+    merge::THROUGH_BINS,
+    merge::BY_ATOMICS,
+    merge::IN_BUCKETS,
+    merge::BY_GROUPS,
+    fission::AROUND_MERGES,
+    CHOOSE_SCHEDULE,
+    segments::LONG_SEGMENTS,
+    long_loops::LONG_LOOP,
+    fission::SEVERAL_LONG_LOOPS,
+];
+
+/// A function from a call to calls.
+pub struct Strategy {
+    pub name: &'static str,
+    pub applies: fn(&Rewriter<'_>, &Part) -> bool,
+    /// Hands each call that it makes to the rewriter.
+    pub rewrite: fn(&mut Rewriter<'_>, Part) -> Result<(), PlanError>,
+}
+
+/// A call on its way to being dispatched.
+#[derive(Clone)]
+pub struct Part {
+    pub call: Call,
+    /// What it is for, if its launch has several.
+    pub job: &'static str,
+    pub stage: Stage,
+}
+
+/// What may still be done to a [`Part`].
+#[derive(Clone, Copy)]
+pub enum Stage {
+    /// Anything. It may be too large for the device.
+    Whole,
+    /// Anything but halving it.
+    Fitting,
+    /// It is what fission has left, and cannot be taken further apart.
+    Piece,
+    /// Nothing: it has its schedule, and is one dispatch.
+    Ready(Manner),
+}
+
+/// What a strategy works with, and what it has made.
+pub struct Rewriter<'a> {
+    pub target: &'a Target,
+    pub tuning: &'a Tuning,
+    pub scratch: &'a mut Scratch,
+    pub parts: Vec<Part>,
+}
+
+impl Rewriter<'_> {
+    /// Adds a call that may be too large for the device.
+    fn whole(&mut self, call: Call) {
+        self.parts.push(Part { call, job: "", stage: Stage::Whole });
+    }
+
+    /// Adds a call that may be rewritten in its turn.
+    fn then(&mut self, call: Call, job: &'static str) {
+        self.parts.push(Part { call, job, stage: Stage::Fitting });
+    }
+
+    /// Adds a call that fission has left.
+    fn piece(&mut self, call: Call) {
+        self.parts.push(Part { call, job: "one part", stage: Stage::Piece });
+    }
+
+    /// Adds a call that is dispatched as it stands.
+    fn dispatch(&mut self, mut call: Call, job: &'static str, manner: Manner) {
+        if call.kernel.schedule.is_none() {
+            auto::choose(&mut call, self.target, self.tuning);
+        }
+        self.parts.push(Part { call, job, stage: Stage::Ready(manner) });
+    }
+}
+
+const NO_STEPS: Strategy = Strategy {
+    name: "no steps",
+    applies: |_, part| {
+        let (loops, body) = nest(&part.call.kernel.body, usize::MAX);
+        body.is_empty() || part.call.steps(&loops) == 0
+    },
+    rewrite: |_, _| Ok(()),
+};
+
+const CHOOSE_SCHEDULE: Strategy = Strategy {
+    name: "choose a schedule",
+    applies: |_, part| part.call.kernel.schedule.is_none(),
+    rewrite: |rewriter, mut part| {
+        auto::choose(&mut part.call, rewriter.target, rewriter.tuning);
+        rewriter.parts.push(part);
+        Ok(())
+    },
+};

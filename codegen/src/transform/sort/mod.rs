@@ -1,0 +1,210 @@
+//! A stable radix sort of keys, with their positions, by only the bits that matter.
+
+mod runs;
+
+use cosize_layout::Layout;
+
+use super::Rewriter;
+use crate::arena::Id;
+use crate::call::{Call, View};
+use crate::dtype::Dtype;
+use crate::error::PlanError;
+use crate::pass::{Entries, Manner, Method, SharedBuffer, SortPass, SortTile};
+use crate::scalar::Binary;
+use crate::tile::{
+    Access, Axis, Dim, NO_INDEX, Op, Param, Role, Schedule, Statement, nested, running_count, store,
+};
+pub use runs::GROUP;
+
+/// The fewest threads in a workgroup that sorts. Every device has them.
+const LEAST_THREADS: u32 = 256;
+/// The fewest keys for each of them.
+const LEAST_ROUNDS: u32 = 2;
+/// Narrower digits are no faster, and would each need shaders of their own.
+const LEAST_BITS: u32 = 5;
+
+/// Keys to sort.
+pub struct Keys {
+    pub view: View,
+    /// The pass that stores them, if it is still to run: one loop around one store. It then counts them as well.
+    pub making: Option<Call>,
+    /// What they lie on, if it is scratch.
+    pub shared: SharedBuffer,
+}
+
+impl Keys {
+    pub fn count(&self) -> u32 {
+        self.view.layout.size() as u32
+    }
+}
+
+/// The bits of the keys from 0 to `greatest`.
+pub fn key_bits(greatest: u32) -> u32 {
+    (greatest | 1).ilog2() + 1
+}
+
+impl Rewriter<'_> {
+    /// How `count` keys are sorted by a digit of this many bits.
+    fn sort_tile(&self, count: u32, bits: u32) -> SortTile {
+        let (target, tuning) = (self.target, self.tuning);
+        let radix = 1 << bits;
+        let keys = (tuning.sort_run * radix).clamp(tuning.least_sort_tile, tuning.sort_tile);
+        let keys = keys.min((count / tuning.sort_workgroups).next_power_of_two());
+        let tile = |threads: u32| SortTile { threads, rounds: (keys / threads).max(LEAST_ROUNDS), radix };
+        // More threads hide more latency, unless their counts leave room for no second workgroup.
+        let large = tile(radix.clamp(LEAST_THREADS, 1 << target.threads.max(LEAST_THREADS).ilog2()));
+        if 2 * large.shared_bytes(target) <= tuning.core_bytes { large } else { tile(LEAST_THREADS) }
+    }
+
+    /// Sorts `keys`, which are not empty, by all but their `low_bits`. Those past `targets` count as `targets`.
+    /// If one pass does it, gives where each digit begins.
+    pub(crate) fn sort(
+        &mut self,
+        mut keys: Keys,
+        targets: u32,
+        low_bits: u32,
+        sorted: Entries<View>,
+    ) -> Result<Option<View>, PlanError> {
+        let (target, count, bits) = (self.target, keys.count(), key_bits(targets >> low_bits));
+        let fits = |&bits: &u32| self.sort_tile(count, bits).shared_bytes(target) <= target.shared_bytes;
+        let passes = bits.div_ceil((1..=self.tuning.sort_bits).rfind(fits).unwrap_or(1));
+        let digit_bits = bits.div_ceil(passes).max(LEAST_BITS);
+        let tile = self.sort_tile(count, digit_bits);
+        let extents = [
+            ("items", count),
+            ("pair", 2),
+            ("targets", targets),
+            ("shift", low_bits),
+            ("bunches", tile.radix / SortTile::BUNCH),
+            ("tiles", count.div_ceil(tile.keys())),
+            ("bunch", SortTile::BUNCH),
+        ];
+
+        let mut call = Call::named("sort");
+        let [items, pair, targets, shift, table @ ..] =
+            extents.map(|(name, extent)| call.add_axis(name, extent));
+        // Beside the keys, they cost the pass that makes those no binding.
+        let starts = self.scratch.tensor(&mut call, "starts", Dtype::U32, &table, &mut keys.shared)?;
+        let [bunch, workgroup, digit] =
+            [0, 1, 2].map(|mode| call.add_loop(["bunch", "tile", "digit"][mode], table[mode]));
+        let cell = Access::quiet(starts, call.kernel.coordinates(&[bunch, workgroup, digit]));
+        let count = call.kernel.load(cell.clone());
+        let summing = running_count(&mut call.kernel, workgroup, count, |_, sum| vec![store(cell, sum)]);
+        let summing = call.with_body(nested(&[bunch, digit], vec![summing]));
+
+        let is_counted = keys.making.is_some();
+        if let Some(mut making) = keys.making {
+            let [Statement::For { span, body }] = &making.kernel.body[..] else {
+                unreachable!("it is one loop")
+            };
+            let (from, dim) = (Entries::Keys(body[0].written()[0].param), making.kernel.loops[span.over].dim);
+            let [items, _, targets, shift, table @ ..] =
+                extents.map(|(name, extent)| making.add_axis(name, extent));
+            let view = call.operand(starts).view.clone();
+            let starts = making.add_tensor("starts", Role::InOut, Dtype::U32, table.into(), view);
+            making.kernel.schedule = Some(Schedule::in_rounds(dim, tile.threads, tile.rounds));
+            let pass = SortPass { from, starts, items, targets, shift, tile };
+            self.dispatch(
+                making,
+                "make keys, count digits",
+                Manner { method: Method::CountDigits(pass), parallel: 1 },
+            );
+        }
+
+        call.kernel.body = nested(&[workgroup], Vec::new());
+        // The threads are along a dim that no loop walks.
+        let threads = call.kernel.dims.push(Dim { name: "thread".into() });
+        call.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
+        let mut stages = vec![Entries::Keys(keys.view)];
+        for pass in 1..passes as usize {
+            stages.push(match pass {
+                1 | 2 => Entries::Paired(self.scratch.pairs(&call, items, &mut SharedBuffer::default())),
+                _ => stages[pass - 2].clone(),
+            });
+        }
+        stages.push(sorted);
+        for ([from, to], number) in stages.array_windows().zip(0..) {
+            let mut call = call.clone();
+            call.extents[shift.index()] = (low_bits + number * digit_bits).into();
+            let from = call.add_entries(["keys", "origins"], from, [items, pair]);
+            let pass = SortPass { from, starts, items, targets, shift, tile };
+            if number > 0 || !is_counted {
+                self.dispatch(
+                    call.clone(),
+                    "count digits",
+                    Manner { method: Method::CountDigits(pass), parallel: 1 },
+                );
+            }
+            self.then(summing.clone(), "sum over the tiles");
+            let to = call.add_entries(["sorted_keys", "order"], to, [items, pair]);
+            self.dispatch(
+                call,
+                "move by digit",
+                Manner { method: Method::MoveByDigit(pass, to), parallel: 1 },
+            );
+        }
+        Ok((passes == 1).then(|| last_tile(&call.operand(starts).view)))
+    }
+
+    /// For each of `0..=count`, how many of the sorted `keys` are below it, once their `low_bits` are dropped.
+    pub(crate) fn key_offsets(
+        &mut self,
+        keys: View,
+        count: u32,
+        low_bits: u32,
+        shared: &mut SharedBuffer,
+    ) -> Result<View, PlanError> {
+        let mut call = Call::named("sort");
+        let [items, bounds, shift] =
+            [("items", keys.layout.size() as u32), ("bounds", count + 1), ("shift", low_bits)]
+                .map(|(name, extent)| call.add_axis(name, extent));
+        // They rise, so they can be searched as the offsets of segments are.
+        let keys =
+            call.add_tensor("keys", Role::Segments { count: bounds, items }, Dtype::U32, vec![items], keys);
+        let offsets = self.scratch.tensor(&mut call, "offsets", Dtype::U32, &[bounds], shared)?;
+        let (view, bound) = (call.operand(offsets).view.clone(), call.add_loop("bound", bounds));
+        let kernel = &mut call.kernel;
+        let (number, shift, zero) =
+            (kernel.loops[bound].coordinate, kernel.extent_of(shift), kernel.literal(0));
+        let limit = kernel.binary(Binary::Shl, number, shift);
+        let item = kernel.with(limit, Binary::Sub, 1);
+        let last = kernel.value(Op::SegmentOf { offsets: keys, item }, Dtype::U32);
+        // The search finds nothing both before the first key and after the last.
+        let (least, all) = (kernel.load(Access::quiet(keys, [zero])), kernel.extent_of(items));
+        let (has_begun, is_outside) =
+            (kernel.binary(Binary::Lt, least, limit), kernel.with(last, Binary::Eq, NO_INDEX));
+        let after = kernel.with(last, Binary::Add, 1);
+        let below = kernel.select(is_outside, all, after);
+        let below = kernel.select(has_begun, below, zero);
+        self.search(call, bound, store(Access::quiet(offsets, [number]), below), "offsets of keys");
+        Ok(view)
+    }
+}
+
+/// The last tile's row of a (bunch, tile, digit) table, as one mode.
+fn last_tile(table: &View) -> View {
+    let &[bunch, tile, digit] = table.layout.leaves() else { unreachable!("the table has three modes") };
+    let layout = Layout::from_leaves([digit, bunch]).and_then(|row| Layout::from_modes([row]));
+    let offset = table.offset + (tile.extent - 1) * tile.stride;
+    View { buffer: table.buffer, offset, layout: layout.expect("a part of a layout is one") }
+}
+
+impl Call {
+    fn add_entries(
+        &mut self,
+        names: [&str; 2],
+        entries: &Entries<View>,
+        shape: [Id<Axis>; 2],
+    ) -> Entries<Id<Param>> {
+        let mut add = |name, rank: usize, view: &View| {
+            self.add_tensor(name, Role::InOut, Dtype::U32, shape[..rank].to_vec(), view.clone())
+        };
+        match entries {
+            Entries::Keys(keys) => Entries::Keys(add(names[0], 1, keys)),
+            Entries::Paired(pairs) => Entries::Paired(add(names[0], 2, pairs)),
+            Entries::Apart { keys, order } => {
+                Entries::Apart { keys: add(names[0], 1, keys), order: add(names[1], 1, order) }
+            }
+        }
+    }
+}

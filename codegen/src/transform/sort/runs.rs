@@ -1,0 +1,134 @@
+//! The passes of [`Kernel::group_by`]: a sort, then a scan for the runs.
+
+use super::Keys;
+use crate::arena::Id;
+use crate::call::{Call, SavedGroups, View};
+use crate::dtype::Dtype;
+use crate::error::PlanError;
+use crate::pass::{Entries, SharedBuffer};
+use crate::scalar::{Binary, Unary};
+use crate::schedule::{Tuning, auto};
+use crate::tile::*;
+use crate::transform::Rewriter;
+use crate::transform::{Part, Strategy};
+
+pub const GROUP: Strategy = Strategy {
+    name: "group by sorting",
+    applies: |_, part| part.call.kernel.body == [Statement::Group],
+    rewrite: |rewriter, Part { call, .. }| {
+        let view = call.operand(Kernel::group_tensors()[0]).view.clone();
+        rewriter.group(call, Keys { view, making: None, shared: SharedBuffer::default() })
+    },
+};
+
+impl Rewriter<'_> {
+    /// Groups `keys`, which are below `targets` or [`NO_INDEX`], into scratch.
+    pub(crate) fn group_keys(&mut self, keys: Keys, targets: u32) -> Result<SavedGroups, PlanError> {
+        let items = keys.count();
+        let extents =
+            [targets, items, items.min(targets).saturating_add(1), items.min(targets)].map(u64::from).into();
+        let mut call = Call {
+            kernel: Kernel::group_by(),
+            extents,
+            operands: vec![None, Some(keys.view.clone().into())],
+            buffers: Vec::new(),
+        };
+        let mut shared = SharedBuffer::default();
+        let mut output = |axis| self.scratch.dense(&call, Dtype::U32, &[axis], &mut shared);
+        let [_, items, bounds, groups] = Kernel::group_axes();
+        let groups =
+            SavedGroups { order: output(items)?, offsets: output(bounds)?, touched: output(groups)? };
+        call.operands
+            .extend([&groups.order, &groups.offsets, &groups.touched].map(|view| Some(view.clone().into())));
+        self.group(call, keys)?;
+        Ok(groups)
+    }
+
+    /// The order of `keys`, which are not empty, and offsets into it for every one of `targets`, in scratch.
+    pub(crate) fn group_densely(&mut self, keys: Keys, targets: u32) -> Result<[View; 2], PlanError> {
+        let mut shared = SharedBuffer::default();
+        let [sorted, order] = [&mut SharedBuffer::default(), &mut shared]
+            .map(|shared| self.scratch.view(keys.view.layout.clone(), Dtype::U32, shared));
+        self.sort(keys, targets, 0, Entries::Apart { keys: sorted.clone(), order: order.clone() })?;
+        Ok([order, self.key_offsets(sorted, targets, 0, &mut shared)?])
+    }
+
+    fn group(&mut self, mut call: Call, unsorted: Keys) -> Result<(), PlanError> {
+        let ([keys, order, ..], [targets, items, ..]) = (Kernel::group_tensors(), Kernel::group_axes());
+        let order = call.operand(order).view.clone();
+        if call.extent(items) > 0 {
+            let sorted = self.scratch.dense(&call, Dtype::U32, &[items], &mut SharedBuffer::default())?;
+            self.sort(unsorted, call.extent(targets), 0, Entries::Apart { keys: sorted.clone(), order })?;
+            call.operands[keys.index()] = Some(sorted.into());
+        }
+        self.find_runs(call)
+    }
+
+    /// Fills `offsets` and `touched` from the sorted keys.
+    fn find_runs(&mut self, mut call: Call) -> Result<(), PlanError> {
+        let ([keys, _, offsets, touched], [targets, items, bounds, _]) =
+            (Kernel::group_tensors(), Kernel::group_axes());
+        let mut shared = SharedBuffer::default();
+        let [group_count, item_count] = [
+            self.scratch.tensor(&mut call, "group_count", Dtype::U32, &[], &mut shared)?,
+            self.scratch.tensor(&mut call, "item_count", Dtype::U32, &[], &mut shared)?,
+        ];
+        let (item, bound) = (call.add_loop("item", items), call.add_loop("group", bounds));
+        let has_items = call.extent(items) > 0;
+        let kernel = &mut call.kernel;
+        let guarded = |param, positions: &[Id<Value>], guard| Access {
+            guard: Some(guard),
+            ..Access::quiet(param, positions.iter().copied())
+        };
+        // A key, and whether there is one at that position that has a target.
+        let key_at = |kernel: &mut Kernel, position| {
+            let (key, targets, items) = (
+                kernel.load(Access::quiet(keys, [position])),
+                kernel.extent_of(targets),
+                kernel.extent_of(items),
+            );
+            let (has_target, exists) =
+                (kernel.binary(Binary::Lt, key, targets), kernel.binary(Binary::Lt, position, items));
+            (key, kernel.binary(Binary::And, has_target, exists))
+        };
+
+        let here = kernel.loops[item].coordinate;
+        let (before, after) = (kernel.with(here, Binary::Sub, 1), kernel.with(here, Binary::Add, 1));
+        let [(key, counts), (previous, _), (_, next_counts)] =
+            [here, before, after].map(|position| key_at(kernel, position));
+        let (differs, is_first) =
+            (kernel.binary(Binary::Ne, key, previous), kernel.with(here, Binary::Eq, 0));
+        let starts = kernel.binary(Binary::Or, differs, is_first);
+        let is_head = kernel.binary(Binary::And, starts, counts);
+        let ends = kernel.value(Op::Unary(Unary::Not, next_counts), Dtype::Bool);
+        let is_last = kernel.binary(Binary::And, counts, ends);
+        let head = kernel.convert(is_head, Dtype::U32);
+        let heads = running_count(kernel, item, head, |kernel, so_far| {
+            let group = kernel.with(so_far, Binary::Sub, 1);
+            let at_heads = [(offsets, here), (touched, key)]
+                .map(|(param, value)| store(guarded(param, &[group], is_head), value));
+            let at_last = [(group_count, so_far), (item_count, after)]
+                .map(|(param, value)| store(guarded(param, &[], is_last), value));
+            [at_heads, at_last].concat()
+        });
+
+        // If the first key has no target, none has, and the counts were never written.
+        let (zero, none) = (kernel.literal(0), kernel.literal(NO_INDEX));
+        let any_counts = key_at(kernel, zero).1;
+        let [groups, counted] =
+            [group_count, item_count].map(|param| kernel.load(guarded(param, &[], any_counts)));
+        let group = kernel.loops[bound].coordinate;
+        let is_spare = kernel.binary(Binary::Le, groups, group);
+        let padding = [(offsets, counted), (touched, none)]
+            .map(|(param, value)| store(guarded(param, &[group], is_spare), value));
+
+        if has_items {
+            // Its guarded stores are branches, which a thread takes one after another: so give each few items.
+            let mut finding = call.with_body(vec![heads]);
+            auto::choose(&mut finding, self.target, &Tuning { bytes_in_flight: 16, ..self.tuning.clone() });
+            self.then(finding, "find the runs");
+        }
+        self.then(call.with_body(nested(&[bound], padding.to_vec())), "mark the spare groups");
+        Ok(())
+    }
+}
