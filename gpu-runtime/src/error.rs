@@ -50,7 +50,7 @@ pub enum Error {
         kernel: String,
         /// The argument that held the index, or the tensor or array that a computed index was applied to.
         argument: String,
-        /// One of the bad indices. `i64::MAX` stands for a subscript that overflowed, where no value would explain it.
+        /// One of the bad indices. `i64::MAX` also stands for a subscript that overflowed, where no value would explain it.
         index: i128,
         /// The extent of the axis.
         extent: u64,
@@ -168,7 +168,7 @@ pub(crate) use {invalid, require};
 
 fn bad_index(index: i128) -> String {
     match index {
-        cosize_codegen::call::BadIndex::OVERFLOW => "an index that overflows its type".into(),
+        cosize_codegen::call::BadIndex::OVERFLOW => format!("index {index} (or one that overflowed)"),
         _ => format!("index {index}"),
     }
 }

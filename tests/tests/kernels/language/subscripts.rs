@@ -262,7 +262,7 @@ fn a_restage_hands_on_overflows_skips_and_wide_totals() {
             y.to_vec()
         };
         assert_eq!(run(&[0, 1, 1])?, [540, 450, 570]);
-        refused(run(&[0, 1 << 31, 1]), &["an index that overflows its type", "`x`"]);
+        refused(run(&[0, 1 << 31, 1]), &["one that overflowed", "`x`"]);
         Ok(())
     });
 }
