@@ -18,18 +18,19 @@ pub use cosize_macros::{layout, layouts};
 
 cfg_if::cfg_if! {
     if #[cfg(feature = "gpu")] {
-        mod capture;
-        mod device;
-        mod element;
+        // Floors, from the ground up. Each uses only those before it.
         mod error;
+        mod element;
+        mod device;
         mod faults;
+        mod storage;
         mod gpu;
+        mod tensor;
         mod index;
         mod launch;
+        mod capture;
         pub mod ops;
         mod read;
-        mod storage;
-        mod tensor;
 
         pub use capture::{Export, Profile, Recorded, Timing};
         pub use cosize_codegen::call::CallError;

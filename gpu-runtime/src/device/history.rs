@@ -13,6 +13,9 @@ use super::frame::{Frame, Idle};
 use crate::error::Error;
 use crate::lock;
 
+/// The turn of a refused batch that has none yet.
+const UNPLACED: u64 = u64::MAX;
+
 pub(super) struct History<E>(Mutex<State<E>>);
 
 struct State<E> {
@@ -59,16 +62,26 @@ impl<E: Effect> History<E> {
         state.waiting.entry(serial).and_modify(|waiting| waiting.turn = Some(state.turns));
     }
 
-    /// Notes that a batch did not run.
+    /// Notes that a batch did not run. Without a turn, it gets one from [`Self::place_refusals`].
     pub fn refuse(&self, receipt: Receipt<E>, turn: Option<u64>, error: Error) {
         receipt.fail(error.clone());
         let outcome = receipt.outcome.clone();
         let mut state = lock(&self.0);
-        let turn = turn.unwrap_or(state.turns);
+        let turn = turn.unwrap_or(UNPLACED);
         let place = state.refused.partition_point(|(earlier, ..)| *earlier <= turn);
         state.refused.insert(place, (turn, error, receipt));
         drop(state);
         outcome.wake();
+    }
+
+    /// Puts the refused batches that have no turn after every submission that has been seen.
+    pub fn place_refusals(&self) {
+        let State { refused, turns, .. } = &mut *lock(&self.0);
+        refused
+            .iter_mut()
+            .rev()
+            .take_while(|(turn, ..)| *turn == UNPLACED)
+            .for_each(|(turn, ..)| *turn = *turns);
     }
 
     /// Like [`Self::refuse`], for a batch that was expected.

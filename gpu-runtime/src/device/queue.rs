@@ -160,11 +160,18 @@ impl<E: Effect> Queue<E> {
     fn submit_batch(&self, batch: Batch<E>, staged: Result<Staged>) -> Result<()> {
         let _span = tracing::debug_span!("submit", dispatches = batch.steps.len()).entered();
         let device = &self.device;
+        self.history.place_refusals();
+        let refused = |error| {
+            // This makes wgpu call back, which shows the recordings that were submitted before the refusal.
+            let error = device.diagnose(error);
+            self.history.place_refusals();
+            Err(error)
+        };
         let staged = match staged {
             Ok(staged) => staged,
             Err(error) => {
                 self.history.refuse(batch.receipt, None, error.clone());
-                return Err(device.diagnose(error));
+                return refused(error);
             }
         };
         let (serial, has_dispatches) = (staged.serial, !batch.steps.is_empty());
@@ -183,7 +190,7 @@ impl<E: Effect> Queue<E> {
         let Some(submission) = submission else {
             let error = result.err().unwrap_or_else(refusal);
             self.history.withdraw(serial, error.clone());
-            return Err(device.diagnose(error));
+            return refused(error);
         };
         let mut pending = lock(&self.pending);
         pending.in_flight.extend(has_dispatches.then_some(submission));
@@ -201,8 +208,12 @@ impl<E: Effect> Queue<E> {
             return Ok(());
         }
         self.flush()?;
-        let now = self.device.guarded("submitting launches", || self.device.queue.submit([]))?;
-        let before = std::mem::replace(&mut lock(&self.pending).paced, now);
+        let (now, result) = scoped(&self.device.raw, "submitting launches", || self.device.queue.submit([]));
+        let mut pending = lock(&self.pending);
+        // It is the error of a callback, and not of the launch that has just been enqueued.
+        pending.failure = pending.failure.take().or(result.err());
+        let before = std::mem::replace(&mut pending.paced, now);
+        drop(pending);
         before.map_or(Ok(()), |before| self.device.block_on(Some(before)))
     }
 

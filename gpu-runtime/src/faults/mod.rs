@@ -66,6 +66,7 @@ impl Faults {
         let mut bytes = region.bytes();
         for (_, spoilt) in &mut self.errors {
             match replaced {
+                _ if !spoilt.meets(&bytes) => {}
                 true => *spoilt = spoilt.without(&bytes),
                 false => bytes = bytes.without(spoilt),
             }

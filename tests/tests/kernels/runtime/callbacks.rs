@@ -8,6 +8,7 @@ use cosize::{Gpu, Result, Tensor, ops};
 use cosize_tests::{encoder, own_device, refused, submit, vector};
 
 type Callback = Box<dyn FnOnce() + Send>;
+type Trigger = fn(&Gpu, &mut Tensor<i32>) -> Result<()>;
 
 fn when_work_is_done(gpu: &Gpu, callback: Callback) {
     gpu.queue().unwrap().on_submitted_work_done(callback);
@@ -29,7 +30,7 @@ fn spoil(gpu: &Gpu, out: &mut Tensor<i32>) -> Result<()> {
 }
 
 /// Ways to have `x` spoilt by a submission, inside which the callbacks run.
-const TRIGGERS: [fn(&Gpu, &mut Tensor<i32>) -> Result<()>; 3] = [
+const TRIGGERS: [Trigger; 3] = [
     |gpu, x| spoil(gpu, x).and_then(|()| gpu.submit()),
     |gpu, x| (0..300).try_for_each(|_| spoil(gpu, x)),
     |gpu, x| {

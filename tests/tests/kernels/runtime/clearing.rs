@@ -45,13 +45,28 @@ fn unrolled(x: In<f32, N>, y: Out<i32, (N, Fixed<3>)>) {
 }
 
 #[kernel]
-fn loops_under_branches(x: In<f32, N>, y: Out<i32, (N, C)>) {
+fn by_position(x: In<f32, N>, y: Out<i32, (N, C)>) {
     for n in grid(N) {
         for c in grid(C) {
             if n < c {
                 y[(n, c)] = x[n] as i32;
             }
             if n >= c && c < 5 {
+                y[(n, c)] = 2;
+            }
+        }
+    }
+}
+
+#[kernel]
+fn loops_under_branches(x: In<f32, N>, y: Out<i32, (N, C)>) {
+    for n in grid(N) {
+        if x[n] > 0.0 {
+            for c in grid(C) {
+                y[(n, c)] = 1;
+            }
+        } else {
+            for c in grid(C) {
                 y[(n, c)] = 2;
             }
         }
@@ -99,12 +114,13 @@ type Launch = fn(&Gpu, &Tensor<f32>, &mut Tensor<i32>) -> Result<()>;
 
 #[test]
 fn a_kernel_clears_an_error_exactly_if_it_stores_to_every_element() -> Result<()> {
-    let cases: [(Launch, usize, bool); 8] = [
+    let cases: [(Launch, usize, bool); 9] = [
         (branches::launch, 3, true),
         (unrolled::launch, 3, true),
-        (loops_under_branches::launch, 5, true),
+        (by_position::launch, 5, true),
+        (loops_under_branches::launch, 3, true),
         (never_read::launch, 3, true),
-        (loops_under_branches::launch, 6, false),
+        (by_position::launch, 6, false),
         (misses_a_column::launch, 3, false),
         (misses_nan::launch, 3, false),
         (reads_itself::launch, 3, false),

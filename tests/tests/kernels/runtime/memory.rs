@@ -7,7 +7,8 @@ use cosize_tests::{buffer, open, own_device, refused, vector};
 #[test]
 fn a_loop_that_drops_its_tensors_holds_a_few_times_what_is_alive() -> Result<()> {
     const WORDS: usize = 1 << 20;
-    let kinds: [(fn(&Gpu) -> Result<Tensor<u32>>, u64); 3] = [
+    type Make = fn(&Gpu) -> Result<Tensor<u32>>;
+    let kinds: [(Make, u64); 3] = [
         (|gpu| Tensor::zeros(gpu, &[WORDS]), 2),
         // An upload has a staging buffer too.
         (|gpu| Tensor::from_slice(gpu, &vec![0; WORDS], &[WORDS]), 3),

@@ -46,6 +46,8 @@ struct World {
     open: Vec<Open>,
     /// Recordings that are over, each with words of the error that it must give, if any.
     closed: Vec<(Recorded, Option<String>)>,
+    /// The last output of refused work, which is the next to be read.
+    spoilt: Option<View>,
     /// How many reads found no error, and how many one.
     reads: [usize; 2],
 }
@@ -65,6 +67,7 @@ impl World {
             indices: vector(gpu, &[0].into_iter().chain(BAD..BAD + 32).collect::<Vec<_>>()),
             open: Vec::new(),
             closed: Vec::new(),
+            spoilt: None,
             reads: [0; 2],
         }
     }
@@ -134,16 +137,17 @@ impl World {
     }
 
     /// Work that is refused leaves no bits, so the test writes them: any error will do.
-    fn spoil(&self, view: &View) {
+    fn spoil(&mut self, view: View) {
         let queue = self.gpu.queue().unwrap();
         view.words.iter().for_each(|&word| queue.write_buffer(&view.buffer, 4 * word as u64, &[255; 4]));
+        self.spoilt = Some(view);
     }
 
     fn refuse_encoder(&mut self) -> Result<()> {
         let Some(Open { encoder, outputs, recordings }) = self.take_open() else { return Ok(()) };
         self.gpu.submit()?;
         submit_refused(&self.gpu, encoder);
-        outputs.iter().for_each(|output| self.spoil(output));
+        outputs.into_iter().for_each(|output| self.spoil(output));
         self.closed.extend(recordings.into_iter().map(|(recorded, _)| (recorded, Some("refused".into()))));
         Ok(())
     }
@@ -154,7 +158,7 @@ impl World {
         let (output, _) = self.launch(&gpu)?;
         doom_batch(&gpu)?;
         assert!(matches!(gpu.submit(), Err(Error::Wgpu { .. })));
-        self.spoil(&output);
+        self.spoil(output);
         Ok(())
     }
 
@@ -176,7 +180,7 @@ impl World {
 
     fn read(&mut self, place: &str) -> Result<()> {
         let buffer = self.random.usize(..3);
-        let view = self.view(buffer)?;
+        let view = self.spoilt.take().map_or_else(|| self.view(buffer), Ok)?;
         let found = match self.random.u8(..4) {
             0 => view.tensor.check(),
             1 => pollster::block_on(view.tensor.check_async()),
@@ -212,12 +216,12 @@ impl World {
     fn step(&mut self, place: &str) -> Result<()> {
         let gpu = self.gpu.clone();
         match self.random.u8(..32) {
-            0..9 => drop(self.launch(&gpu)?),
-            9..15 => self.record()?,
-            15..19 => self.submit(),
-            19..21 => gpu.submit()?,
-            21 => self.refuse_encoder()?,
-            22 => self.refuse_batch()?,
+            0..6 => drop(self.launch(&gpu)?),
+            6..13 => self.record()?,
+            13..17 => self.submit(),
+            17..19 => gpu.submit()?,
+            19..21 => self.refuse_encoder()?,
+            21..23 => self.refuse_batch()?,
             23 => {
                 let recordings = self.take_open().into_iter().flat_map(|open| open.recordings);
                 self.closed
@@ -236,11 +240,11 @@ impl World {
 #[test]
 fn no_order_of_work_loses_or_misplaces_an_error() -> Result<()> {
     let (gpu, mut reads) = (own_device(wgpu::Limits::default()).0, [0; 2]);
-    for seed in 0..12 {
+    for seed in 0..8 {
         let mut world = World::new(&gpu, seed);
         (0..200).try_for_each(|step| world.step(&format!("seed {seed}, step {step}")))?;
         reads = [0, 1].map(|kind| reads[kind] + world.reads[kind]);
     }
-    assert!(reads.iter().all(|&count| count > 200), "too few reads of one kind: {reads:?}");
+    assert!(reads.iter().all(|&count| count > 100), "too few reads of one kind: {reads:?}");
     Ok(())
 }

@@ -64,11 +64,24 @@ fn a_refused_recording_fails_its_outputs_until_it_is_run_again() -> Result<()> {
 }
 
 #[test]
-fn wait_reports_a_batch_that_was_refused_when_it_filled_up() -> Result<()> {
-    let (gpu, mut out) = (alone(), None);
+fn a_recording_does_not_clear_the_error_of_a_batch_that_is_refused_after_it() -> Result<()> {
+    let gpu = alone();
+    let (mut out, mut commands) = (vector(&gpu, &[1]), encoder(&gpu));
+    gpu.record(&mut commands, |gpu| ops::fill(gpu, 2, &mut out))?;
+    submit(&gpu, commands);
+    ops::fill(&gpu, 3, &mut out)?;
     doom_batch(&gpu)?;
-    (0..300).try_for_each(|value| ops::fill(&gpu, value, out.get_or_insert_with(|| vector(&gpu, &[0]))))?;
-    assert_eq!(out.unwrap().item()?, 299);
+    refused(out.item(), &["destroyed"]);
+    Ok(())
+}
+
+#[test]
+fn wait_reports_a_batch_that_was_refused_when_it_filled_up() -> Result<()> {
+    let gpu = alone();
+    let mut out = vector(&gpu, &[0]);
+    doom_batch(&gpu)?;
+    (0..300).try_for_each(|value| ops::fill(&gpu, value, &mut out))?;
+    assert_eq!(out.item()?, 299);
     refused(gpu.wait(), &["destroyed"]);
     gpu.wait()
 }
