@@ -8,6 +8,8 @@ mod data;
 mod launch;
 mod measure;
 mod output;
+#[cfg(test)]
+mod pins;
 mod pools;
 mod probe;
 mod random;

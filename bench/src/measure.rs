@@ -35,7 +35,7 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     pub fn measure(&self, pools: &Pools) -> Result<Measurement> {
         let Self { gpu, case, checker, arguments } = *self;
-        let mut stage = Stage::new(gpu, pools);
+        let mut stage = Stage::new(gpu, Some(pools));
         let launch = &mut launch::set_up(&mut stage, case)?;
         gpu.wait()?;
         let (first_launch, generation) = probe::first_launch(|| gpu.prepare(&mut *launch))?;

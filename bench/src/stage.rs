@@ -1,6 +1,7 @@
 //! Where a case gets its tensors, and says what its outputs should hold.
 
 use anyhow::Context;
+use cosize::__private::placeholder;
 use cosize::{Element, Gpu, Result, Tensor};
 use rayon::prelude::*;
 
@@ -18,22 +19,31 @@ type Check = Box<dyn FnOnce(&Gpu, &Checker) -> anyhow::Result<()>>;
 
 pub struct Stage<'a> {
     pub gpu: &'a Gpu,
-    pools: &'a Pools,
+    /// Without them the launches are only planned, and tensors have no contents.
+    pools: Option<&'a Pools>,
     checks: Vec<Check>,
 }
 
 impl<'a> Stage<'a> {
-    pub fn new(gpu: &'a Gpu, pools: &'a Pools) -> Self {
+    pub fn new(gpu: &'a Gpu, pools: Option<&'a Pools>) -> Self {
         Self { gpu, pools, checks: Vec::new() }
+    }
+
+    fn tensor<T: Element>(
+        &self,
+        shape: &[usize],
+        real: impl FnOnce(&Pools) -> Result<Tensor<T>>,
+    ) -> Result<Tensor<T>> {
+        self.pools.map_or_else(|| placeholder(self.gpu, shape), real)
     }
 
     /// An op's input.
     pub fn pooled<T: Element>(&self, case: &Case, shape: &[usize]) -> Result<Tensor<T>> {
-        self.pools.view(self.gpu, case, shape)
+        self.tensor(shape, |pools| pools.view(self.gpu, case, shape))
     }
 
     pub fn upload<T: Element>(&self, shape: &[usize], values: impl FnOnce() -> Vec<T>) -> Result<Tensor<T>> {
-        Tensor::from_slice(self.gpu, &values(), shape)
+        self.tensor(shape, |_| Tensor::from_slice(self.gpu, &values(), shape))
     }
 
     /// A tensor with `at` of each row-major position.
@@ -52,7 +62,7 @@ impl<'a> Stage<'a> {
         shape: &[usize],
         reference: impl FnOnce() -> R + 'static,
     ) -> Result<Tensor<O>> {
-        let out = Tensor::zeros(self.gpu, shape)?;
+        let out = self.tensor(shape, |_| Tensor::zeros(self.gpu, shape))?;
         let checked = out.clone();
         self.checks.push(Box::new(move |gpu, checker| {
             let reference: Reference = Box::new(reference());

@@ -49,9 +49,10 @@ cfg_if::cfg_if! {
         pub use tensor::Tensor;
         pub use wgpu;
 
-        /// What the macros expand to. It is not part of the API.
+        /// What the macros expand to, and what tests of plans need. It is not part of the API.
         #[doc(hidden)]
         pub mod __private {
+            pub use crate::capture::{placeholder, plans};
             pub use crate::launch::{Arg, Definition};
         }
 

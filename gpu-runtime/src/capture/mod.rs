@@ -2,8 +2,10 @@
 
 mod explain;
 mod export;
+mod inspect;
 mod record;
 mod tune;
 
 pub use export::{Export, Profile};
+pub use inspect::{placeholder, plans};
 pub use record::{Recorded, Timing};

@@ -3,15 +3,15 @@
 //! It has cosize-bench's inputs, references and timing.
 
 #[allow(dead_code)]
-#[path = "../../../src/work.rs"]
-mod work;
-#[allow(dead_code)]
 #[path = "../../../src/data.rs"]
 mod data;
 #[path = "../../../src/reference.rs"]
 mod reference;
 #[path = "../../../src/timing.rs"]
 mod timing;
+#[allow(dead_code)]
+#[path = "../../../src/work.rs"]
+mod work;
 
 use anyhow::{Result, anyhow, ensure};
 use burn::tensor::activation::softmax;
@@ -19,9 +19,9 @@ use burn::tensor::{Device, DeviceKind, Element, IndexingUpdateOp, Int, Tensor, T
 use rayon::prelude::*;
 use serde_json::json;
 
-use crate::work::{Distribution, Work, elements};
 use crate::data::{Input, Output};
 use crate::reference::Reference;
+use crate::work::{Distribution, Work, elements};
 
 struct Trial<'a> {
     device: &'a Device,

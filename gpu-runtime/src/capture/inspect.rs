@@ -1,0 +1,39 @@
+//! Plans as data, for tests of their structure.
+
+use std::sync::{Arc, Mutex};
+
+use cosize_codegen::plan::Plan;
+
+use crate::element::Element;
+use crate::error::Result;
+use crate::gpu::{Diversion, Gpu, Launch, Plans};
+use crate::lock;
+use crate::tensor::{AnyTensor, Tensor};
+
+struct Inspecting {
+    plans: Arc<Plans>,
+    found: Mutex<Vec<Plan>>,
+}
+
+impl Diversion for Inspecting {
+    fn take(&self, _: &Gpu, launch: Launch) -> Result<()> {
+        let plan = self.plans.planner.plan(&launch.call()?).map_err(|reason| launch.plan_error(reason))?;
+        lock(&self.found).push(plan);
+        Ok(())
+    }
+
+    fn plans(&self) -> &Plans {
+        &self.plans
+    }
+}
+
+/// The plan of each launch that the closure makes through the handle it is given. None runs.
+pub fn plans<T>(gpu: &Gpu, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Vec<Plan>> {
+    let inspecting = Inspecting { plans: gpu.shared.plans.clone(), found: Mutex::default() };
+    Ok(std::mem::take(&mut lock(&gpu.divert(inspecting, launches)?.found)))
+}
+
+/// A row-major tensor with no defined contents. On the handle that [`plans`] gives, it has no memory either.
+pub fn placeholder<T: Element>(gpu: &Gpu, shape: &[usize]) -> Result<Tensor<T>> {
+    AnyTensor::temporary(gpu, T::DTYPE, shape).map(Tensor::typed)
+}
