@@ -157,8 +157,7 @@ impl Builder {
         }
         let results = usual.map(|usual| self.variable("result", usual));
         self.when(condition, || {
-            // What is made of copies cannot be hoisted out of the block.
-            let made = build(inputs.map(|input| self.get(self.variable("input", input))));
+            let made = build(inputs.map(|input| input.copied("input")));
             results.iter().zip(made).for_each(|(&result, value)| self.set(result, value));
         });
         results.map(|result| self.get(result))

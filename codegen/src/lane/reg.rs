@@ -100,6 +100,11 @@ impl<'b> Reg<'b> {
         self.builder.pure(Expr::Fma([self, self.like(factor), self.like(addend)].map(Self::id)), self.dtype())
     }
 
+    /// A copy in the open block. What is made of it cannot be hoisted out of that.
+    pub fn copied(self, name: &str) -> Self {
+        self.builder.get(self.builder.variable(name, self))
+    }
+
     pub fn opaque(self) -> Self {
         self.builder.pure(Expr::Opaque(self.id), self.dtype())
     }

@@ -59,6 +59,13 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
                 zero
             }
             (_, Some(constant)) => return with_constant(op, reg(a), constant),
+            _ if op == Binary::And && dtype == Dtype::Bool && implies(reg(a), reg(b)) => return Some(reg(a)),
+            _ if op == Binary::And
+                && dtype == Dtype::Bool
+                && matches!(reg(b).expr(), Expr::Unary(Unary::Not, denied) if implies(reg(a), reg(denied))) =>
+            {
+                false.into()
+            }
             _ if a == b && matches!(op, Binary::And | Binary::Or | Binary::Min | Binary::Max) => {
                 return Some(reg(a));
             }
@@ -67,6 +74,26 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
         _ => return None,
     };
     Some(builder.constant(folded))
+}
+
+/// Whether each condition that `conclusion` joins with `&` is among the few that `premise` does.
+fn implies<'b>(premise: Reg<'b>, conclusion: Reg<'b>) -> bool {
+    const MOST: usize = 12;
+    let parts = |whole: Reg<'b>| {
+        let mut parts: SmallVec<[_; MOST]> = smallvec![whole];
+        while parts.len() < MOST
+            && let Some((at, [a, b])) = parts.iter().enumerate().find_map(|(at, part)| match part.expr() {
+                Expr::Binary(Binary::And, a, b) => Some((at, [a, b].map(|id| Reg::new(whole.builder(), id)))),
+                _ => None,
+            })
+        {
+            parts[at] = a;
+            parts.push(b);
+        }
+        parts
+    };
+    let known = parts(premise);
+    parts(conclusion).iter().all(|part| known.contains(part))
 }
 
 /// The half of a word that `op` with this constant leaves in the low half.
@@ -90,6 +117,7 @@ fn with_constant(op: Binary, a: Reg<'_>, constant: Scalar) -> Option<Reg<'_>> {
     let unsigned = a.dtype() == Dtype::U32;
     Some(match op {
         Add | Sub | Or | Xor | Shl | Shr if value == 0 => a,
+        Sub if unsigned => a + value.wrapping_neg(),
         Mul | Div if value == 1 => a,
         And if all_ones => a,
         Mul | And if value == 0 => a.like(0),

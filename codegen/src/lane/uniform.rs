@@ -17,6 +17,8 @@ pub enum Uniform {
     Workgroups,
     /// The element at coordinate zero, counted from the start of the binding.
     Offset(Id<Param>, Half),
+    /// The elements in the binding.
+    Length(Id<Param>),
     WindowOrigin(Id<Param>, Half),
     WindowTotal(Id<Param>, Half),
     LeafExtent {

@@ -17,7 +17,9 @@ use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform};
 use crate::pass::{Method, Spec};
 use crate::schedule::Distribution;
 use crate::target::Target;
-use crate::tile::{Axis, Dependencies, Kernel, Loop, LoopSet, Statement, Value, nest, walk};
+use crate::tile::{
+    Axis, Dependencies, Kernel, Loop, LoopSet, Polynomial, Range, Statement, Value, nest, walk,
+};
 use arithmetic::Number;
 use collective::Workgroup;
 pub use memory::restage::{staging_for, staging_pattern};
@@ -43,6 +45,8 @@ struct Lowering<'a> {
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
     computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
+    /// The positions that subscripts name.
+    polynomials: FxHashMap<Id<Value>, Polynomial>,
     report: memory::report::Report<'a>,
     /// The loads that a stream has made ahead, while its step is visited.
     arrived: Vec<walk::stream::Request<'a, Reg<'a>>>,
@@ -78,6 +82,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         distribution,
         walks: vec![None; kernel.loops.len()],
         computed: FxHashMap::default(),
+        polynomials: FxHashMap::default(),
         report: memory::report::Report::default(),
         arrived: Vec::new(),
         table: None,
@@ -88,7 +93,7 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
     let (parallel, body) = nest(&kernel.body, spec.parallel);
     lowering.enter_parallel(&parallel, number);
     match spec.method {
-        Method::Tiles => lowering.block(body),
+        Method::Tiles => lowering.tiles(),
         Method::Bins(bins) => lowering.through_bins(body, bins, number),
         Method::Table(table) => lowering.through_table(body, table),
         Method::CountDigits(pass) => lowering.count_digits(pass, body, number),
@@ -117,6 +122,33 @@ fn folds_across_threads(kernel: &Kernel, distribution: &Distribution, body: &[St
 }
 
 impl<'a> Lowering<'a> {
+    /// Runs the body on the workgroup's tile: its simpler version, if the tile is an interior one.
+    fn tiles(&mut self) {
+        let (builder, general) = (self.builder, self.spec);
+        let body = |spec: &'a Spec| nest(&spec.kernel.body, spec.parallel).1;
+        let Some(interior) = &general.interior else { return self.block(body(general)) };
+        let origins: Vec<_> = interior.bounds.iter().map(|(over, _)| self.origin(*over)).collect();
+        let tests = interior
+            .bounds
+            .iter()
+            .zip(&origins)
+            .map(|((_, [first, steps]), &origin)| (origin - self.extent(*first)).lt(self.extent(*steps)));
+        let is_interior = tests.fold(builder.constant(true), |all, test| all & test).named("interior");
+        for (spec, applies) in [(&interior.spec, is_interior), (general, !is_interior)] {
+            (self.spec, self.kernel, self.dependencies) =
+                (spec, &spec.kernel, Dependencies::new(&spec.kernel));
+            self.computed.clear();
+            self.polynomials.clear();
+            builder.when(applies, || {
+                for ((over, _), &origin) in interior.bounds.iter().zip(&origins) {
+                    self.walks[over.index()] =
+                        Some(walk::Walk::Tile { range: Range::Whole, origin: origin.copied("origin") });
+                }
+                self.block(body(spec));
+            });
+        }
+    }
+
     fn block(&mut self, body: &'a [Statement]) {
         for (position, statement) in body.iter().enumerate() {
             match statement {
@@ -126,7 +158,16 @@ impl<'a> Lowering<'a> {
                 }
                 Statement::Reduce { monoid, parts, results } => self.reduce(*monoid, parts, results),
                 Statement::Scan(scan) => self.scan(scan),
-                Statement::Store { access, value, location } => self.store(access, *value, location.line),
+                Statement::Store { access, .. } => {
+                    // Stores to one tensor may share vectors, so the last of them makes them all.
+                    let is_alike = |other: &&Statement| matches!(other, Statement::Store { access: own, .. } if own.param == access.param);
+                    let mut later = body[position + 1..]
+                        .iter()
+                        .take_while(|other| !matches!(other, Statement::Restage(_)));
+                    if !later.any(|other| is_alike(&other)) {
+                        self.store(body[..=position].iter().filter(is_alike));
+                    }
+                }
                 Statement::Merge(merge) => self.merge(merge),
                 Statement::Restage(restage) => return self.restage(restage, &body[position + 1..]),
                 Statement::Group => unreachable!("the planner expands a grouping into passes"),

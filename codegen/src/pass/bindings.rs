@@ -2,16 +2,19 @@
 
 use cosize_layout::Leaf;
 
+use super::Placement;
 use super::Scratch;
+use super::vectors::Accesses;
 use super::{Binding, Entries, LeafClass, Method, TensorClass};
 use crate::arena::Id;
 use crate::call::{Bytes, COORDINATES, Call, View, reach};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::lane::Element;
+use crate::schedule::unit_mode;
 use crate::schedule::{Distribution, VECTOR_BYTES};
 use crate::target::Target;
-use crate::tile::{Builtin, Dependencies, Kernel, Merge, Op, Param, Role, Use, UseKind};
+use crate::tile::{Builtin, Kernel, Merge, Op, Param, Role, Use, UseKind};
 
 /// Every access to a paged tensor branches on the page: more of them save passes, and slow each.
 const MOST_PAGES: u32 = 16;
@@ -29,7 +32,8 @@ pub struct BufferRange {
 
 /// The tensors of a pass, bound.
 pub struct Bound {
-    pub tensors: Vec<Option<TensorClass>>,
+    /// By version, and then by parameter.
+    pub tensors: Vec<Vec<Option<TensorClass>>>,
     pub bindings: Vec<Binding>,
     /// By binding, with all of its pages.
     pub ranges: Vec<BufferRange>,
@@ -44,6 +48,8 @@ struct Need {
     atomic: Option<Element>,
     width: u32,
     vector_mode: usize,
+    /// By version.
+    placements: Vec<Vec<Placement>>,
 }
 
 /// The bytes from the view's lowest element to the end of the access that holds its highest.
@@ -63,28 +69,29 @@ struct Binder<'a> {
     scratch: &'a mut Scratch,
 }
 
+/// Binds the versions of one call alike. The last is the one that most tiles run.
 pub fn bind(
-    call: &Call,
+    versions: &[&Call],
     method: Method,
     distribution: &Distribution,
     target: &Target,
     scratch: &mut Scratch,
 ) -> Result<Bound, PlanError> {
-    Binder { target, scratch }.bind(call, method, distribution)
+    let accesses: Vec<_> = versions.iter().map(|call| Accesses::new(call, distribution)).collect();
+    Binder { target, scratch }.bind(versions[0], method, &accesses)
 }
 
 impl Binder<'_> {
-    fn bind(&mut self, call: &Call, method: Method, distribution: &Distribution) -> Result<Bound, PlanError> {
-        let mut needs = self.needs(call, method, distribution);
+    fn bind(&mut self, call: &Call, method: Method, versions: &[Accesses<'_>]) -> Result<Bound, PlanError> {
+        let mut needs = self.needs(call, method, &versions[0].uses);
         for position in 0..needs.len() {
-            let is_crowded =
-                needs.iter().filter(|other| other.written && other.buffer == needs[position].buffer).count()
-                    > 1;
-            self.narrow(call, &mut needs[position], is_crowded);
+            let writers =
+                needs.iter().filter(|other| other.written && other.buffer == needs[position].buffer).count();
+            self.choose_width(call, versions, &mut needs[position], writers);
         }
 
-        let mut bound =
-            Bound { tensors: vec![None; call.kernel.params.len()], bindings: Vec::new(), ranges: Vec::new() };
+        let tensors = vec![vec![None; call.kernel.params.len()]; versions.len()];
+        let mut bound = Bound { tensors, bindings: Vec::new(), ranges: Vec::new() };
         let mut attached = Vec::new();
         for need in &needs {
             // A buffer that is written may be bound only once.
@@ -105,8 +112,11 @@ impl Binder<'_> {
                 bound.ranges[binding].size.0 / u64::from(call.kernel.stored(need.param).size())
             });
             let window = call.operand(need.param).window.map(|window| holding(window.total));
-            bound.tensors[need.param.index()] =
-                Some(classify(call, need, binding, holding(elements), window));
+            let class = classify(call, need, binding, holding(elements), window);
+            for (version, tensors) in bound.tensors.iter_mut().enumerate() {
+                let placements = need.placements.get(version).cloned().unwrap_or_default();
+                tensors[need.param.index()] = Some(TensorClass { placements, ..class.clone() });
+            }
         }
         Ok(bound)
     }
@@ -139,40 +149,44 @@ impl Binder<'_> {
         }
     }
 
-    fn needs(&mut self, call: &Call, method: Method, distribution: &Distribution) -> Vec<Need> {
-        let (kernel, dependencies) = (&call.kernel, Dependencies::new(&call.kernel));
-        let mut needs: Vec<Need> = Vec::new();
-        let mut add = |param: Id<Param>, written, atomic, width, vector_mode| match needs
+    fn needs(&mut self, call: &Call, method: Method, uses: &[Use<'_>]) -> Vec<Need> {
+        let (kernel, mut needs) = (&call.kernel, Vec::<Need>::new());
+        let mut add = |param: Id<Param>, written, atomic, width: u32| match needs
             .iter_mut()
             .find(|need| need.param == param)
         {
             Some(need) => {
-                need.width = if need.vector_mode == vector_mode { need.width.min(width) } else { 1 };
-                (need.written, need.atomic) = (need.written | written, need.atomic.or(atomic));
+                (need.written, need.atomic, need.width) =
+                    (need.written | written, need.atomic.or(atomic), need.width.min(width));
             }
-            None => needs.push(Need {
-                param,
-                buffer: call.operand(param).view.buffer,
-                written,
-                atomic,
-                width,
-                vector_mode,
-            }),
+            None => {
+                let buffer = call.operand(param).view.buffer;
+                needs.push(Need {
+                    param,
+                    buffer,
+                    written,
+                    atomic,
+                    width,
+                    vector_mode: 0,
+                    placements: Vec::new(),
+                });
+            }
         };
 
-        for usage in &call.kernel.uses() {
-            let Use { access, kind, restaged, .. } = *usage;
-            let restaged = restaged.map(|layout| call.distribute(layout));
-            let (over, mode) = call.unit_loop(usage).unzip();
-            let run = over.map_or(1, |over| {
-                restaged.as_ref().unwrap_or(distribution).spread(kernel.loops[over].dim).run()
-            });
-            let atomic = match (kind, method) {
-                (UseKind::Merge(merge), Method::Tiles) => atomic_element(kernel, merge, self.target),
-                _ => None,
-            };
-            let width = call.widest(usage, &dependencies).min(1 << run.trailing_zeros());
-            add(access.param, !matches!(kind, UseKind::Load(_)), atomic, width, mode.unwrap_or(0));
+        for &Use { access, kind, .. } in uses {
+            match kind {
+                UseKind::Merge(merge) => {
+                    let atomic =
+                        atomic_element(kernel, merge, self.target).filter(|_| method == Method::Tiles);
+                    add(access.param, true, atomic, 1)
+                }
+                _ => add(
+                    access.param,
+                    matches!(kind, UseKind::Store),
+                    None,
+                    VECTOR_BYTES / kernel.stored(access.param).size(),
+                ),
+            }
         }
         let searched =
             kernel.used_by(&kernel.body).into_iter().filter_map(|value| match kernel.values[value].op {
@@ -186,13 +200,13 @@ impl Binder<'_> {
             }
             Method::Tiles | Method::Bins(_) | Method::Table(_) => Vec::new(),
         };
-        searched.for_each(|offsets| add(offsets, false, None, 1, 0));
+        searched.for_each(|offsets| add(offsets, false, None, 1));
         for (entries, written) in sorted {
             match entries {
-                Entries::Keys(words) => add(words, written, None, 1, 0),
-                Entries::Paired(pairs) => add(pairs, written, None, 2, 1),
+                Entries::Keys(words) => add(words, written, None, 1),
+                Entries::Paired(pairs) => add(pairs, written, None, 2),
                 Entries::Apart { keys, order } => {
-                    [keys, order].into_iter().for_each(|words| add(words, written, None, 1, 0))
+                    [keys, order].into_iter().for_each(|words| add(words, written, None, 1))
                 }
             }
         }
@@ -208,19 +222,23 @@ impl Binder<'_> {
         needs
     }
 
-    /// Cuts the width until the last vector is inside the buffer, and has no lane that another tensor may write.
-    fn narrow(&self, call: &Call, need: &mut Need, is_crowded: bool) {
+    /// Cuts the width until its vectors pay, the last is inside the buffer, and none has a lane that another of the
+    /// buffer's `writers` may write.
+    fn choose_width(&self, call: &Call, versions: &[Accesses<'_>], need: &mut Need, writers: usize) {
         let (view, dtype) = (&call.operand(need.param).view, call.kernel.stored(need.param));
-        let overhangs = |width| {
-            !call.extent(call.kernel.params[need.param].shape[need.vector_mode]).is_multiple_of(width)
+        let mode = unit_mode(&call.leaves(need.param)).filter(|_| need.buffer != COORDINATES);
+        let placed = |width: u32| {
+            let overhangs =
+                !call.length(call.kernel.params[need.param].shape[mode?]).is_multiple_of(width.into());
+            let fits = width * dtype.size() >= 4
+                && span(view, dtype, width).1 <= self.scratch.buffers[need.buffer].0;
+            (fits && !(writers > 1 && overhangs)).then_some(())?;
+            let placed = versions.iter().map(|version| version.place(need.param, width, writers > 0));
+            let (placements, pay): (Vec<_>, Vec<_>) = placed.collect::<Option<_>>()?;
+            (pay.last() == Some(&true)).then_some((width, mode?, placements))
         };
-        while need.width > 1
-            && (need.width * dtype.size() < 4
-                || span(view, dtype, need.width).1 > self.scratch.buffers[need.buffer].0
-                || (is_crowded && overhangs(need.width)))
-        {
-            need.width /= 2;
-        }
+        let chosen = (1..=need.width.ilog2()).rev().find_map(|bits| placed(1 << bits));
+        (need.width, need.vector_mode, need.placements) = chosen.unwrap_or((1, 0, Vec::new()));
     }
 
     /// Puts `need` in a binding: one that its buffer already has, where it must or can.
@@ -286,12 +304,15 @@ fn classify(
     address: Dtype,
     window: Option<Dtype>,
 ) -> TensorClass {
-    let modes = call.leaves(need.param).into_iter().map(|(leaves, fixed)| {
+    let modes = call.leaves(need.param);
+    let dense = call.dense_modes(need.param, &modes);
+    let modes = modes.into_iter().enumerate().map(|(mode, (leaves, fixed))| {
         let class = |(position, leaf): (usize, &Leaf)| {
             let stride = if leaf.extent > 1 { leaf.stride } else { 0 };
             LeafClass {
                 extent: (position < fixed).then_some(leaf.extent as u32),
-                stride: (position < fixed || matches!(stride, 0 | 1)).then_some(stride),
+                stride: (position < fixed || matches!(stride, 0 | 1) || dense.contains(&mode))
+                    .then_some(stride),
             }
         };
         leaves.iter().enumerate().map(class).collect()
@@ -303,11 +324,11 @@ fn classify(
     // In steps of four, so that few new sizes need a new shader.
     let search_steps =
         if is_searched { (call.extent(shape[0]).max(1).ilog2() + 1).next_multiple_of(4) } else { 0 };
-    let vector_mode = if need.width > 1 { need.vector_mode } else { 0 };
     TensorClass {
         binding,
         width: need.width,
-        vector_mode,
+        vector_mode: need.vector_mode,
+        placements: Vec::new(),
         modes: modes.collect(),
         search_steps,
         address,

@@ -3,14 +3,16 @@
 mod bindings;
 mod scratch;
 mod spec;
+mod vectors;
 
 use num_integer::Integer;
 
+use crate::arena::Id;
 use crate::call::Call;
 use crate::error::{PlanError, within};
-use crate::schedule::Distribution;
+use crate::schedule::{Distribution, Interior};
 use crate::target::Target;
-use crate::tile::{Range, Statement, nest, walk};
+use crate::tile::{Axis, Loop, Range, Statement, nest, walk};
 pub use bindings::{BufferRange, atomic_element};
 pub use scratch::{Scratch, ScratchTuple, SharedBuffer};
 pub use spec::*;
@@ -41,7 +43,7 @@ impl Manner {
 impl Pass {
     /// Binds a call that has a schedule. One with no steps needs no pass.
     pub fn new(
-        call: Call,
+        mut call: Call,
         job: &'static str,
         Manner { method, parallel }: Manner,
         target: &Target,
@@ -57,17 +59,50 @@ impl Pass {
         within("turns of one thread's loops", call.turns(body, &distribution), TURN_LIMIT)?;
         within("workgroups", workgroups, grid_side(target).pow(2))?;
 
-        let bound = bindings::bind(&call, method, &distribution, target, scratch)?;
-        let edges = edges(&call, &distribution);
-        let (tensors, bindings) = (bound.tensors, bound.bindings);
-        let mut kernel = call.kernel.clone();
-        // An extent of one is a class of its own: it folds away divisions and tests.
-        kernel
-            .axes
-            .ids()
-            .filter(|&axis| call.length(axis) == 1)
-            .for_each(|axis| kernel.axes[axis].fixed = Some(1));
-        let spec = Spec { kernel, job, method, parallel: loops.len(), edges, tensors, bindings };
+        let mut interior = (method == Method::Tiles).then(|| Interior::of(&call, loops.len())).flatten();
+        let mut in_range = Vec::new();
+        if let Some(whole) = interior.take_if(|interior| interior.bounds.is_empty()) {
+            (call, in_range) = (whole.call, whole.in_range);
+        }
+        let interior = interior.and_then(|mut interior| {
+            let bounds = interior_tiles(&mut call, &interior, &loops, &distribution)?;
+            (interior.call.kernel.axes, interior.call.extents) =
+                (call.kernel.axes.clone(), call.extents.clone());
+            Some((interior, bounds))
+        });
+        let versions: Vec<_> =
+            [&call].into_iter().chain(interior.iter().map(|(interior, _)| &interior.call)).collect();
+        let bound = bindings::bind(&versions, method, &distribution, target, scratch)?;
+        let spec_of = |version: usize, in_range| {
+            let (call, mut kernel) = (versions[version], versions[version].kernel.clone());
+            // An extent of one is a class of its own: it folds away divisions and tests.
+            kernel
+                .axes
+                .ids()
+                .filter(|&axis| call.length(axis) == 1)
+                .for_each(|axis| kernel.axes[axis].fixed = Some(1));
+            let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
+            let edges = edges(call, &distribution);
+            Spec {
+                kernel,
+                job,
+                method,
+                parallel: loops.len(),
+                edges,
+                tensors,
+                bindings,
+                in_range,
+                interior: None,
+            }
+        };
+        let mut spec = spec_of(0, in_range);
+        spec.interior = interior.as_ref().map(|(interior, bounds)| {
+            let mut spec = spec_of(1, interior.in_range.clone());
+            for &(over, _) in bounds {
+                spec.edges[over.index()].multiple = call.tile(over, &distribution) as u32;
+            }
+            Box::new(InteriorTiles { spec, bounds: bounds.clone() })
+        });
         Ok(Some(Self { call, spec, distribution, ranges: bound.ranges, workgroups }))
     }
 }
@@ -79,6 +114,34 @@ pub struct Pass {
     pub distribution: Distribution,
     pub ranges: Vec<BufferRange>,
     pub workgroups: u64,
+}
+
+/// The bounds of the tiles that lie wholly in `interior`, as new axes of `call`, if those are half of all.
+fn interior_tiles(
+    call: &mut Call,
+    interior: &Interior,
+    grid: &[Id<Loop>],
+    distribution: &Distribution,
+) -> Option<Vec<(Id<Loop>, [Id<Axis>; 2])>> {
+    // With this many tiles along a loop, its ragged one may as well count as an edge.
+    const MANY_TILES: u64 = 8;
+    let (mut bounds, mut share) = (Vec::new(), 1.0);
+    for &over in grid {
+        let (extent, tile) = (call.loop_extent(over), call.tile(over, distribution));
+        let trimmed = interior.bounds.iter().find(|(own, _)| *own == over).map(|(_, steps)| steps.clone());
+        let is_ragged = extent > MANY_TILES * tile && !extent.is_multiple_of(tile);
+        if let Some(steps) = trimmed.or(is_ragged.then_some(0..extent)) {
+            let first = steps.start.next_multiple_of(tile);
+            let length = (steps.end / tile * tile).checked_sub(first)?;
+            share *= length as f64 / extent as f64;
+            bounds.push((over, [("first", first), ("steps", length)]));
+        }
+    }
+    let add = |(over, numbers): (Id<Loop>, [(&str, u64); 2])| {
+        let dim = call.kernel.dims[call.kernel.loops[over].dim].name.clone();
+        (over, numbers.map(|(what, number)| call.add_axis(&format!("{dim}_interior_{what}"), number as u32)))
+    };
+    (share >= 0.5).then(|| bounds.into_iter().map(add).collect())
 }
 
 fn edges(call: &Call, distribution: &Distribution) -> Vec<Edge> {

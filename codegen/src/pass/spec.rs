@@ -3,7 +3,7 @@
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::lane::Element;
-use crate::tile::{Axis, Kernel, Loop, Param};
+use crate::tile::{Axis, Kernel, Loop, Param, Subscript, Value};
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Spec {
@@ -19,6 +19,18 @@ pub struct Spec {
     /// By parameter; `None` for all that the pass does not address.
     pub tensors: Vec<Option<TensorClass>>,
     pub bindings: Vec<Binding>,
+    /// The computed subscripts that are known to be in range, each with its axis.
+    pub in_range: Vec<(Id<Value>, Id<Axis>)>,
+    /// What the tiles that are clear of every edge run instead.
+    pub interior: Option<Box<InteriorTiles>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct InteriorTiles {
+    /// With the same schedule and bindings.
+    pub spec: Spec,
+    /// For each loop that decides it, the axes whose extents are the first origin, and the steps from there.
+    pub bounds: Vec<(Id<Loop>, [Id<Axis>; 2])>,
 }
 
 impl Spec {
@@ -141,6 +153,8 @@ pub struct TensorClass {
     pub width: u32,
     /// The mode that they are neighbours on.
     pub vector_mode: usize,
+    /// The accesses that do not go along that mode, a vector at a time, by a loop's own coordinate.
+    pub placements: Vec<Placement>,
     pub modes: Vec<Vec<LeafClass>>,
     /// For segment offsets: enough halvings to search them.
     pub search_steps: u32,
@@ -148,6 +162,14 @@ pub struct TensorClass {
     pub address: Dtype,
     /// For an index with a [`Window`](crate::call::Window), u32 or u64: what holds every position on the whole axis.
     pub window: Option<Dtype>,
+}
+
+/// Where an access lies in its tensor's vectors.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Placement {
+    pub subscripts: Vec<Subscript>,
+    /// Its lane, before its constants and the thread's slots are added. Without one the shader works the lane out.
+    pub phase: Option<u32>,
 }
 
 /// What the shader knows of a leaf. The rest is read from the uniform buffer.

@@ -50,6 +50,11 @@ impl Pass {
             }
             Uniform::WindowOrigin(param, half) => (window(param).origin >> (32 * half)) as i64,
             Uniform::WindowTotal(param, half) => (window(param).total >> (32 * half)) as i64,
+            Uniform::Length(param) => {
+                let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
+                let bytes = binding.map_or(0, |binding| self.ranges[binding].size.0);
+                (bytes / u64::from(call.kernel.stored(param).size())).min(u32::MAX.into()) as i64
+            }
             Uniform::Offset(param, half) => {
                 let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
                 let start = binding.map_or(0, |binding| self.ranges[binding].start.0);

@@ -32,6 +32,14 @@ pub struct Tuning {
     /// The threads side by side along the written dim, where narrow elements are transposed in registers: long runs
     /// written, against long runs read.
     pub block_lanes: u32,
+    /// The rows of a stencil that one thread takes: a halo shared by more of them, against registers.
+    pub window_rows: u32,
+    /// Its threads along a row: long runs, against tiles that touch an edge.
+    pub window_lanes: u32,
+    /// The longest loop over a window that is unrolled whole: each element loaded once, against a shader for each length.
+    pub window_taps: u32,
+    /// Its loads times a thread's points: reuse, against compile time.
+    pub window_values: u32,
     /// The values of a body times a thread's points, above which unrolling costs more compile time than it saves.
     pub unrolled_values: u32,
     /// The threads that keep a large device busy.
@@ -142,6 +150,10 @@ impl Default for Tuning {
             resident_accesses: 8,
             transpose_tile: 4096,
             block_lanes: 4,
+            window_rows: 4,
+            window_lanes: 32,
+            window_taps: 16,
+            window_values: 512,
             unrolled_values: 2048,
             busy_threads: 1 << 18,
             split_workgroups: 4096,

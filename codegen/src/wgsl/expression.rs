@@ -188,6 +188,14 @@ impl Printer<'_> {
             Binary::Ne if dtype.is_float() => {
                 return Text::compound(format!("!({})", self.binary(Binary::Eq, a, b).code));
             }
+            Binary::Add
+                if dtype == Dtype::U32
+                    && let Expr::Constant(step) = self.program.registers[b].expr
+                    && (step.bits() as i32) < 0 =>
+            {
+                let back = self.constant((step.bits() as u32).wrapping_neg().into());
+                return Text::compound(format!("{} - {}", self.operand(a), back.code));
+            }
             Binary::Xor if dtype == Dtype::Bool => "!=",
             Binary::Add => "+",
             Binary::Sub => "-",

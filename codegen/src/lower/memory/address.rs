@@ -5,16 +5,37 @@ use crate::call::{Indexed, Window};
 use crate::dtype::Dtype;
 use crate::lane::{Half, Reg, Uniform};
 use crate::lower::{Lowering, Number, Point};
-use crate::pass::TensorClass;
+use crate::pass::{LeafClass, Placement, TensorClass};
 use crate::scalar::Binary;
-use crate::tile::{Access, Axis, IndexPolicy, LocalArray, LoopSet, NO_INDEX, OutOfRange, Param};
+use crate::tile::{Access, Axis, IndexPolicy, LocalArray, LoopSet, NO_INDEX, OutOfRange, Param, Subscript};
 
 /// Where an access goes at one point.
 pub struct Place<'a> {
-    /// In elements, from the start of the binding.
+    /// In elements, from the start of the binding: that of the vector if the lane is known, and else of the element.
     pub address: Number<'a>,
-    /// Whether every subscript from data is in range.
+    pub lane: Option<u32>,
+    /// Whether every computed subscript is in range.
     pub in_range: Reg<'a>,
+}
+
+/// A position on an axis, with the part that is known kept apart, so that accesses which meet have one address.
+#[derive(Clone, Copy)]
+pub struct Position<'a> {
+    pub base: Reg<'a>,
+    /// The sum wraps.
+    pub offset: u32,
+}
+
+impl<'a> From<Reg<'a>> for Position<'a> {
+    fn from(base: Reg<'a>) -> Self {
+        Self { base, offset: 0 }
+    }
+}
+
+impl<'a> Position<'a> {
+    pub fn whole(self) -> Reg<'a> {
+        self.base + self.offset
+    }
 }
 
 impl<'a> Lowering<'a> {
@@ -30,13 +51,20 @@ impl<'a> Lowering<'a> {
 
     /// The view's layout at `positions`: a u32 or a u64. Every address in the view fits that type,
     /// so sums that wrap, as those of negative strides do, are exact.
-    pub fn address(&self, param: Id<Param>, positions: &[Reg<'a>]) -> Number<'a> {
+    pub fn address(&self, param: Id<Param>, positions: impl IntoIterator<Item = Position<'a>>) -> Number<'a> {
+        let mut known = 0_u32;
         let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
         let dtype = class.address;
         let mut address = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
-        for (mode, (leaves, &position)) in class.modes.iter().zip(positions).enumerate() {
+        for (mode, (leaves, position)) in class.modes.iter().zip(positions).enumerate() {
             let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
-            let mut rest = position;
+            let mut rest = match leaves[..] {
+                [LeafClass { stride: Some(stride), .. }] if dtype == Dtype::U32 => {
+                    known = known.wrapping_add(position.offset.wrapping_mul(stride as u32));
+                    position.base
+                }
+                _ => position.whole(),
+            };
             for (leaf, class) in leaves.iter().enumerate() {
                 let mut digit = rest;
                 match class.extent {
@@ -62,7 +90,7 @@ impl<'a> Lowering<'a> {
                     address.binary(Binary::Add, Number::from(digit).cast(dtype).binary(Binary::Mul, stride));
             }
         }
-        address
+        address.binary(Binary::Add, address.like(known.into()))
     }
 
     /// The loops that decide which element an access reaches.
@@ -74,25 +102,63 @@ impl<'a> Lowering<'a> {
         access.guard.map_or(self.builder.constant(true), |guard| self.value(guard, point).reg())
     }
 
+    /// Where `access` lies in its vectors, unless it goes along them by a loop's own coordinate.
+    pub fn placement(&self, access: &Access) -> Option<&'a Placement> {
+        self.class(access.param).placements.iter().find(|own| own.subscripts == access.subscripts)
+    }
+
+    /// The position that `subscript` names at `point`, if it is in range.
+    fn position_of(&mut self, subscript: Subscript, point: Point) -> Position<'a> {
+        let polynomial = self
+            .polynomials
+            .entry(subscript.value)
+            .or_insert_with(|| self.kernel.position(subscript))
+            .clone();
+        let mut sum = Position { base: self.builder.constant(0), offset: polynomial.offset() as u32 };
+        for term in polynomial.varying() {
+            let product = match term.only_loop(self.kernel) {
+                Some(over) => self.split_coordinate(over, point),
+                None => {
+                    let factors =
+                        term.factors.iter().map(|&factor| self.value(factor, point).cast(Dtype::U32).reg());
+                    factors.reduce(|a, b| a * b).expect("it varies").into()
+                }
+            };
+            let size = product.base * term.coefficient.unsigned_abs() as u32;
+            sum.base = if term.coefficient < 0 { sum.base - size } else { sum.base + size };
+            sum.offset = sum.offset.wrapping_add(product.offset.wrapping_mul(term.coefficient as u32));
+        }
+        sum
+    }
+
     pub fn place_of(&mut self, access: &Access, point: Point) -> Place<'a> {
-        let mut in_range = self.builder.constant(true);
+        let (class, mut in_range) = (self.class(access.param), self.builder.constant(true));
         let mut positions = Vec::new();
-        for (mode, subscript) in access.subscripts.iter().enumerate() {
-            let number = self.value(subscript.value, point);
-            if self.kernel.subscript_loop(access, mode).is_some() {
-                positions.push(number.reg());
+        for (mode, &subscript) in access.subscripts.iter().enumerate() {
+            let (number, axis) =
+                (self.value(subscript.value, point), self.kernel.params[access.param].shape[mode]);
+            positions.push(self.position_of(subscript, point));
+            if self.kernel.subscript_loop(access, mode).is_some()
+                || self.spec.in_range.contains(&(subscript.value, axis))
+            {
                 continue;
             }
-            let axis = self.kernel.params[access.param].shape[mode];
-            let (position, fits) = position(number, self.extent(axis).into(), false);
+            let fits = position(number, self.extent(axis).into(), false).1;
             if subscript.reports {
                 let is_bad = self.happens(access, point) & !fits;
                 self.report.note(is_bad, Indexed::Axis(access.param, axis), number);
             }
-            positions.push(position.reg());
             in_range = in_range & fits;
         }
-        Place { address: self.address(access.param, &positions), in_range }
+        let lane = self.placement(access).map_or(Some(0), |placement| {
+            let moves =
+                class.modes.iter().zip(&positions).map(|(leaves, position)| {
+                    position.offset.wrapping_mul(leaves[0].stride.unwrap_or(0) as u32)
+                });
+            Some(moves.fold(placement.phase?, u32::wrapping_add) % class.width)
+        });
+        let address = self.address(access.param, positions);
+        Place { address: address.binary(Binary::Sub, address.like(lane.unwrap_or(0).into())), lane, in_range }
     }
 
     /// Whether `point` is inside every edge that matters to `access`, and its guard holds.

@@ -1,21 +1,26 @@
 //! Loads and stores: vectors, pages, and who writes.
 
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
 use super::address::Place;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Array, At, Moment, Reg};
+use crate::lane::{Array, At, Moment, Reg, Uniform};
 use crate::lower::{Lowering, Number, Point};
 use crate::scalar::Binary;
-use crate::tile::{Access, Loop, LoopSet, Op, Param, Role, Value};
+use crate::tile::{Access, Loop, LoopSet, Op, Param, Role, Statement, Subscript, Value};
 
 /// Loads, each with what it reads.
 pub type Loads<'a> = Vec<(Id<Value>, &'a Access)>;
 
 impl<'a> Lowering<'a> {
-    /// The loop that an access's vectors lie along, if it has any.
+    /// The loop whose own coordinate takes an access along its vectors, if there is one.
     fn vector_loop(&self, access: &Access) -> Option<Id<Loop>> {
         let class = self.class(access.param);
-        (class.width > 1).then(|| self.kernel.subscript_loop(access, class.vector_mode)).flatten()
+        (class.width > 1 && self.placement(access).is_none())
+            .then(|| self.kernel.subscript_loop(access, class.vector_mode))
+            .flatten()
     }
 
     /// The points of the vector that `point` is in, and its own position among them.
@@ -31,14 +36,51 @@ impl<'a> Lowering<'a> {
         if let Some(arrived) = self.arrived.iter().find(|own| own.point == first && own.access == access) {
             return arrived.words.clone();
         }
+        let (width, address) = (self.class(access.param).width, place.address);
+        let start = if place.lane.is_some() {
+            address
+        } else {
+            address.binary(Binary::And, address.like(-i128::from(width)))
+        };
         let mut mask = self.mask(self.subscript_loops(access), first) & place.in_range;
-        // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
-        let splits_vector =
-            |guard| self.vector_loop(access).is_some_and(|over| self.dependencies.of(guard).contains(over));
-        if !access.guard.is_some_and(splits_vector) && !self.kernel.params[access.param].role.is_writable() {
+        if self.slides(access) {
+            // Its vectors serve other points too, so whether they are read depends on their addresses alone.
+            if mask.known() != Some(true.into()) {
+                let name = || format!("{}_length", self.kernel.params[access.param].name);
+                mask = start.reg().lt(self.builder.uniform(Uniform::Length(access.param), name));
+            }
+        } else if !self.kernel.params[access.param].role.is_writable() && !self.guard_splits_vector(access) {
+            // A guard saves traffic, but one vector has one mask, and an in-place update must find its earlier load.
             mask = mask & self.guard(access, first);
         }
-        self.read(access.param, place.address, mask, Moment::Launch)
+        self.read(access.param, start, mask, Moment::Launch)
+    }
+
+    /// Whether `access` is a window that the loops move over memory which nothing writes, in one page.
+    fn slides(&self, access: &Access) -> bool {
+        let (kernel, binding) =
+            (self.kernel, self.class(access.param).binding.map(|own| &self.spec.bindings[own]));
+        let is_coordinate = |factor: &Id<Value>| matches!(kernel.values[*factor].op, Op::Coordinate(_));
+        let factors = |subscript: &Subscript| {
+            self.polynomials[&subscript.value].varying().iter().flat_map(|term| term.factors.iter())
+        };
+        binding.is_some_and(|binding| !binding.writable && binding.pages == 1)
+            && access.subscripts.iter().any(|own| own.reports && factors(own).any(is_coordinate))
+            && access
+                .subscripts
+                .iter()
+                .flat_map(factors)
+                .all(|own| is_coordinate(own) || self.dependencies.of(*own).is_empty())
+    }
+
+    fn guard_splits_vector(&self, access: &Access) -> bool {
+        let (class, loops) = (self.class(access.param), self.dependencies.of_all(access.guard));
+        let mut inner = class.modes.iter().zip(&access.subscripts).filter(|(leaves, _)| {
+            leaves[0].stride.is_some_and(|stride| stride % i64::from(class.width) != 0)
+        });
+        inner.any(|(_, subscript)| {
+            self.dependencies.of(subscript.value).iter().any(|over| loops.contains(over))
+        })
     }
 
     /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
@@ -52,7 +94,27 @@ impl<'a> Lowering<'a> {
         // A subscript may still have to report under this point's own guard.
         let in_range =
             if access.guard.is_some() { self.place_of(access, point).in_range } else { place.in_range };
-        (self.unpack(access.param, &words, position), in_range)
+        let element = match place.lane {
+            Some(lane) => self.unpack(access.param, &words, position + lane as usize),
+            None => self.pick(access.param, &words, place.address),
+        };
+        (element, in_range)
+    }
+
+    /// The element at `address`, from the `words` of its vector.
+    fn pick(&self, param: Id<Param>, words: &[Reg<'a>], address: Number<'a>) -> Number<'a> {
+        let (dtype, width) = (self.kernel.stored(param), self.class(param).width);
+        let (lane, per_word) = (address.cast(Dtype::U32).reg() % width, (4 / dtype.size()).max(1));
+        let groups = words.chunks(words.len() / (width / per_word) as usize);
+        let chosen = groups.map(<[_]>::to_vec).zip(0_u32..).reduce(|(chosen, _), (group, number)| {
+            let is_here = (lane / per_word).equals(number);
+            (group.into_iter().zip(chosen).map(|(own, other)| own.or_else(is_here, other)).collect(), number)
+        });
+        let mut words = chosen.expect("a vector has words").0;
+        if per_word > 1 {
+            words[0] = words[0].word() >> (lane % per_word * dtype.bits());
+        }
+        self.unpack(param, &words, 0)
     }
 
     /// The loads under `roots` that vary with all of `loops`: those that wait for no other such load, and the rest.
@@ -108,26 +170,50 @@ impl<'a> Lowering<'a> {
             && self.kernel.used_by(&self.kernel.body).iter().any(loads)
     }
 
-    pub fn store(&mut self, access: &Access, value: Id<Value>, line: u32) {
-        self.prepare(access.operands().chain([value]));
-        let enclosing = self.running();
-        let points = self.points(enclosing);
-        if self.is_loaded(access.param) {
-            // Loads want the old contents, and one may first be needed after this store.
-            points.iter().for_each(|&point| _ = self.fetch(access, point));
+    /// Carries out `stores`, which are to one tensor. Of two to one element, the later wins.
+    pub fn store(&mut self, stores: impl Iterator<Item = &'a Statement>) {
+        let stores = stores.filter_map(|statement| match statement {
+            Statement::Store { access, value, location } => Some((access, *value, location.line)),
+            _ => None,
+        });
+        let stores: Vec<_> = stores.collect();
+        self.prepare(stores.iter().flat_map(|&(access, value, _)| access.operands().chain([value])));
+        let (enclosing, (first, ..)) = (self.running(), stores[0]);
+        let (points, param) = (self.points(enclosing), first.param);
+        if self.is_loaded(param) {
+            // Loads want the old contents, and one may first be needed after these stores.
+            for (access, ..) in &stores {
+                points.iter().for_each(|&point| _ = self.fetch(access, point));
+            }
         }
-        if self.store_waits(access, enclosing) {
+        if self.store_waits(first, enclosing) {
             self.builder.storage_barrier();
         }
-        self.builder.at_line(line);
-        for point in points {
-            let (vector, 0) = self.vector(access, point) else { continue };
-            let elements: Vec<_> = vector
-                .into_iter()
-                .map(|point| (self.value(value, point), self.writes(access, point)))
-                .collect();
-            let address = self.place_of(access, point).address;
-            self.write(access.param, address, &elements);
+        let (mut vectors, mut numbers) = (Vec::new(), FxHashMap::default());
+        for (&(access, value, line), &point) in
+            stores.iter().flat_map(|store| points.iter().map(move |point| (store, point)))
+        {
+            self.builder.at_line(line);
+            let (along, position) = self.vector(access, point);
+            let Place { address, lane, .. } = self.place_of(access, along[0]);
+            let (value, happens) = (self.value(value, point), self.writes(access, point));
+            let key: SmallVec<[_; 2]> = address.registers().map(Reg::id).collect();
+            let number = *numbers.entry(key).or_insert_with(|| {
+                vectors.push((address, line, vec![None; self.class(param).width as usize]));
+                vectors.len() - 1
+            });
+            let element = &mut vectors[number].2[position + lane.expect("a stored lane is known") as usize];
+            *element = Some(
+                element.map_or((value, happens), |(old, was)| (value.or_else(happens, old), was | happens)),
+            );
+        }
+        for (address, line, lanes) in vectors {
+            let absent = (
+                lanes.iter().flatten().next().expect("a vector has a store").0,
+                self.builder.constant(false),
+            );
+            self.builder.at_line(line);
+            self.write(param, address, &lanes.iter().map(|lane| lane.unwrap_or(absent)).collect::<Vec<_>>());
         }
     }
 
@@ -146,13 +232,13 @@ impl<'a> Lowering<'a> {
 
     /// The vector of a u32 tensor that begins at `positions`.
     pub fn read_words(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>) -> Vec<Reg<'a>> {
-        self.read(param, self.address(param, positions), mask, Moment::Launch)
+        self.read(param, self.address(param, positions.iter().map(|&own| own.into())), mask, Moment::Launch)
     }
 
     /// Stores the vector that begins at `positions`, whole.
     pub fn write_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>, values: &[Number<'a>]) {
         let elements: Vec<_> = values.iter().map(|&value| (value, mask)).collect();
-        self.write(param, self.address(param, positions), &elements);
+        self.write(param, self.address(param, positions.iter().map(|&own| own.into())), &elements);
     }
 
     /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.

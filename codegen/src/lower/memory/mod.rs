@@ -1,6 +1,6 @@
 //! Reading and writing tensors.
 
-mod address;
+pub mod address;
 mod atomic;
 pub mod global;
 mod narrow;

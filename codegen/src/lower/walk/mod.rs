@@ -4,6 +4,7 @@ pub mod stream;
 
 use num_integer::Integer;
 
+use super::memory::address::Position;
 use super::{Lowering, Point};
 use crate::arena::Id;
 use crate::lane::{Reg, Uniform};
@@ -179,18 +180,34 @@ impl<'a> Lowering<'a> {
         self.walks[over.index()].expect("a value is used inside the loops that it depends on")
     }
 
+    /// Where the tile of a running loop over a whole axis begins.
+    pub fn origin(&self, over: Id<Loop>) -> Reg<'a> {
+        let Walk::Tile { origin, .. } = self.walk(over) else {
+            unreachable!("only a range from data is stepped")
+        };
+        origin
+    }
+
     pub fn coordinate(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
+        self.split_coordinate(over, point).whole()
+    }
+
+    /// The coordinate of the thread's first slot, and what the slot of `point` adds.
+    pub fn split_coordinate(&mut self, over: Id<Loop>, point: Point) -> Position<'a> {
         let Loop { axis, dim, reversed, .. } = self.kernel.loops[over];
         let (range, origin) = match self.walk(over) {
             Walk::Tile { range, origin } => (range, origin),
-            Walk::Step { range, step } => return step + self.run(&Span { over, range }, point).0,
+            Walk::Step { range, step } => return (step + self.run(&Span { over, range }, point).0).into(),
         };
-        let mut step = origin + self.thread_coordinate(dim);
+        let mut base = origin + self.thread_coordinate(dim);
         if range.bounds().is_some() {
-            step = step + self.run(&Span { over, range }, point).0;
+            base = base + self.run(&Span { over, range }, point).0;
         }
-        let step = step + self.spread(over).offset(self.slot(point, dim));
-        if reversed { self.extent(axis) - 1 - step } else { step }
+        let offset = self.spread(over).offset(self.slot(point, dim));
+        match reversed {
+            true => Position { base: self.extent(axis) - 1 - base, offset: offset.wrapping_neg() },
+            false => Position { base, offset },
+        }
     }
 
     /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.

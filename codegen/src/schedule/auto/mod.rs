@@ -8,24 +8,29 @@ mod allot;
 mod share;
 mod traffic;
 mod transpose;
+mod window;
 
 use super::Tuning;
 use crate::arena::Id;
 use crate::call::Call;
+use crate::schedule::Interior;
 use crate::target::Target;
 use crate::tile::{Dim, Schedule};
 use allot::allot;
 use share::{Share, schedule, shares};
-use traffic::{traffic, vector_run};
+use traffic::{Traffic, traffic, vector_run};
 use transpose::transpose;
+use window::window;
 
 /// An access that moves under this fraction of the heaviest one's bytes does not get a say in the vector width.
 const MINOR_SHARE: u64 = 8;
 
 /// Gives `call` a schedule. A transposing kernel also gets a restage.
 pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
+    let interior = Interior::of(call, usize::MAX).map(|interior| interior.call);
     let mut shares = shares(call);
-    let traffic = traffic(call, &shares);
+    let traffic = traffic(interior.as_ref().unwrap_or(call), &shares);
+    let kept = keep_short_dims(&mut shares, &traffic);
     let unit_bytes = |dim| {
         traffic.iter().filter(|own| own.unit == Some(dim)).fold(0, |sum, own| own.bytes.saturating_add(sum))
     };
@@ -47,13 +52,35 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     let threads = if has_short_segments { tuning.segment_threads } else { tuning.threads }
         .min(1 << target.threads.ilog2());
 
-    if !transpose(call, &shares, major, threads, target, tuning) {
-        if !shares.is_empty() {
-            let weight = call.kernel.used_by(&call.kernel.body).len() as u32;
+    if !kept.is_empty() || !transpose(call, &shares, major, threads, target, tuning) {
+        let usual = interior.as_ref().unwrap_or(call);
+        if !shares.is_empty() && (!kept.is_empty() || !window(usual, &mut shares, major, threads, tuning)) {
+            let copies: u32 = kept.iter().map(|share| share.run).product();
+            let weight = usual.kernel.used_by(&usual.kernel.body).len() as u32 * copies;
             allot(&mut shares, &traffic, major, (threads, 1 << target.threads.ilog2()), weight, tuning);
         }
+        shares.splice(..0, kept);
         call.kernel.schedule = Some(schedule(&shares, &shares));
     }
+}
+
+/// Takes out the short dims that most loads do not vary with, such as the corners of a triangle whose normal is shared.
+/// Each stays whole in one thread, since threads along it would all repeat those loads.
+fn keep_short_dims(shares: &mut Vec<Share>, traffic: &[Traffic]) -> Vec<Share> {
+    const LONGEST: u64 = 4;
+    const LEAST_LOADS: usize = 4;
+    let mut room = LONGEST * LONGEST;
+    let is_kept = |share: &mut Share| {
+        let loads = traffic.iter().filter(|own| own.is_load && !own.dims.is_empty());
+        let (varying, shared): (Vec<_>, Vec<_>) = loads.partition(|own| own.dims.contains(&share.dim));
+        let is_short = (2..=LONGEST.min(room)).contains(&share.length) && !share.is_ragged;
+        let is_kept = is_short && shared.len() >= LEAST_LOADS.max(2 * varying.len());
+        if is_kept {
+            (share.run, room) = (share.length as u32, room / share.length);
+        }
+        is_kept
+    };
+    shares.extract_if(.., is_kept).collect()
 }
 
 /// How a tile of scattered rows is held.

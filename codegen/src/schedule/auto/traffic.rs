@@ -1,16 +1,27 @@
 //! What each access moves, and the vectors that it allows.
 
+use std::mem::discriminant;
+
+use rustc_hash::FxHashSet;
+
 use super::share::Share;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Dependencies, Dim, Op, Role, Use, UseKind, Value};
+use crate::schedule::VECTOR_BYTES;
+use crate::tile::{Dependencies, Dim, Loop, Op, Param, Role, Use, UseKind, Value};
 
 /// An access, as the choice of schedule sees it.
 pub struct Traffic {
+    pub param: Id<Param>,
+    /// Whether its author computes a subscript.
+    pub is_computed: bool,
     pub bytes: u64,
+    /// What it and its siblings move at each step of `unit`.
     pub element_bytes: u32,
     pub unit: Option<Id<Dim>>,
     pub widest: u32,
+    /// The dims that it varies with.
+    pub dims: Vec<Id<Dim>>,
     pub is_load: bool,
     pub is_store: bool,
     /// For a load whose address comes from another, how many times over it should be in flight: once, or twice where
@@ -25,20 +36,52 @@ pub struct Traffic {
 pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
     let (kernel, dependencies) = (&call.kernel, Dependencies::new(&call.kernel));
     let length = |dim| shares.iter().find(|share| share.dim == dim).map_or(1, |share| share.length);
+    let uses = kernel.uses();
     let describe = |usage: &Use<'_>| {
-        let (access, dim) = (usage.access, |over| kernel.loops[over].dim);
-        let element_bytes = kernel.stored(access.param).size();
+        let (access, dim) = (usage.access, |over: Id<Loop>| kernel.loops[over].dim);
+        let (size, strides) = (kernel.stored(access.param).size(), call.strides(access));
         let is_plain = access.guard.is_none()
             && kernel.params[access.param].role == Role::In
             && (0..access.subscripts.len()).all(|mode| kernel.subscript_loop(access, mode).is_some());
+        // Accesses such as `x[2 * n]` and `x[2 * n + 1]` go through neighbouring elements together.
+        let is_sibling = |other: &&Use<'_>| {
+            other.access.param == access.param
+                && discriminant(&other.kind) == discriminant(&usage.kind)
+                && other.loops == usage.loops
+        };
+        let siblings: FxHashSet<_> =
+            uses.iter().filter(is_sibling).map(|other| &other.access.subscripts).collect();
+        let steps = strides.iter().map(|&(over, stride)| (over, stride.unsigned_abs()));
+        let unit = steps
+            .clone()
+            .min_by_key(|(_, step)| *step)
+            .filter(|&(_, step)| step <= siblings.len().min(8) as u64);
+        let step = unit.map_or(1, |(_, step)| step as u32);
+        let widest = match unit {
+            Some((over, _)) if !matches!(usage.kind, UseKind::Merge(_)) && call.is_aligned(over) => {
+                match call.plain_vector(usage, &dependencies) {
+                    Some((own, widest)) if own == over => widest,
+                    _ => {
+                        let mut widths = (0..=(VECTOR_BYTES / size).ilog2()).rev().map(|bits| 1_u32 << bits);
+                        let granule = |other| if call.is_aligned(other) { VECTOR_BYTES } else { 1 };
+                        let width = widths.find(|&width| call.phase(access, width, granule).is_some());
+                        (width.unwrap_or(1) >> step.trailing_zeros()).max(1)
+                    }
+                }
+            }
+            _ => 1,
+        };
         Traffic {
+            param: access.param,
+            is_computed: access.subscripts.iter().any(|own| own.reports),
             bytes: usage
                 .loops
                 .iter()
-                .fold(element_bytes.into(), |bytes: u64, over| bytes.saturating_mul(length(dim(over)))),
-            element_bytes,
-            unit: call.unit_loop(usage).map(|(over, _)| dim(over)),
-            widest: call.widest(usage, &dependencies),
+                .fold(size.into(), |bytes: u64, over| bytes.saturating_mul(length(dim(over)))),
+            element_bytes: size * step,
+            unit: unit.map(|(over, _)| dim(over)),
+            widest,
+            dims: usage.loops.iter().map(dim).collect(),
             awaited: access.subscripts.iter().fold(0, |most, own| {
                 match (usage.kind, &kernel.values[own.value].op) {
                     (UseKind::Load(_), Op::Load(index)) => {
@@ -54,14 +97,10 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
             } else {
                 None
             },
-            strides: usage
-                .loops
-                .iter()
-                .filter_map(|over| Some((dim(over), call.step(access, over)?.1.unsigned_abs())))
-                .collect(),
+            strides: steps.map(|(over, step)| (dim(over), step)).collect(),
         }
     };
-    let mut traffic: Vec<_> = call.kernel.uses().iter().map(describe).collect();
+    let mut traffic: Vec<_> = uses.iter().map(describe).collect();
     traffic.sort_by_key(|own| std::cmp::Reverse(own.bytes));
     traffic
 }
@@ -79,7 +118,7 @@ pub fn vector_run<'t>(share: &Share, traffic: impl Iterator<Item = &'t Traffic>)
 pub fn whole_word<'t>(share: &Share, traffic: impl Iterator<Item = &'t Traffic>) -> u32 {
     let stores = traffic.filter(|own| own.is_store && own.unit == Some(share.dim));
     stores
-        .map(|own| (4 / own.element_bytes, own.widest))
+        .map(|own| ((4 / own.element_bytes).max(1), own.widest))
         .filter(|(word, widest)| word <= widest)
         .fold(1, |most, (word, _)| most.max(word))
 }

@@ -36,7 +36,7 @@ pub fn divide<'b>(a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
 
 /// The root of a zero, an infinity, a NaN, or a denormal that the device takes for zero.
 fn own_root(x: Reg<'_>) -> Reg<'_> {
-    x.unless(abs(x).lt(1), x * 0)
+    x.unless(abs(x).lt(1), x * 0.0)
 }
 
 pub fn sqrt(x: Reg<'_>) -> Reg<'_> {
