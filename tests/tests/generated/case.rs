@@ -1,8 +1,8 @@
 //! A kernel in tile IR with its arguments on the host, ready to run on any executor.
 
 use cosize::__private::{Arg, Definition};
-use cosize::{Dtype, Gpu, Indices, Layout, OutOfRange, Result, Segments, Tensor};
-use cosize_codegen::tile::Kernel;
+use cosize::{Distinct, Dtype, Gpu, Indices, Layout, Result, Segments, Tensor};
+use cosize_codegen::tile::{IndexPolicy, Kernel};
 use cosize_tests::{Convert, RandomView, Value, with_type};
 use fastrand::Rng;
 
@@ -19,13 +19,16 @@ pub enum Argument {
     Input(Data),
     Output(Data),
     /// Of i32.
-    Index(Data, OutOfRange),
+    Index(Data, IndexPolicy),
+    /// Positions, and the extent that they are below.
+    Distinct(Vec<u32>, u32),
     Segments(Vec<u32>),
 }
 
 pub struct Case {
     definition: Definition,
-    arguments: Vec<Argument>,
+    pub kernel: Kernel,
+    pub arguments: Vec<Argument>,
 }
 
 /// An argument on a device.
@@ -53,6 +56,12 @@ impl<T: Convert> Uploaded for [Tensor<T>; 2] {
 impl Uploaded for Segments {
     fn arg(&self) -> Arg<'_> {
         Arg::segments(self)
+    }
+}
+
+impl Uploaded for Distinct {
+    fn arg(&self) -> Arg<'_> {
+        Arg::distinct(self)
     }
 }
 
@@ -87,7 +96,7 @@ impl Data {
 impl Case {
     pub fn new(kernel: &Kernel, arguments: Vec<Argument>) -> Self {
         cosize_codegen::check::check(kernel).expect("the test's kernel is valid");
-        Self { definition: Definition::new(kernel.to_bytes().leak()), arguments }
+        Self { definition: Definition::new(kernel.to_bytes().leak()), kernel: kernel.clone(), arguments }
     }
 
     fn launch(&self, gpu: &Gpu) -> Result<Vec<Box<dyn Uploaded>>> {
@@ -99,6 +108,9 @@ impl Case {
                     with_type!(data.dtype, |T| Box::new(data.upload::<T>(gpu)?))
                 }
                 Argument::Segments(offsets) => Box::new(Segments::new(gpu, offsets)?),
+                Argument::Distinct(positions, extent) => {
+                    Box::new(Distinct::new(gpu, positions, *extent as usize)?)
+                }
                 Argument::Index(data, policy) => {
                     index_tensors.push((uploaded.len(), data.upload::<i32>(gpu)?, *policy));
                     Box::new(0)
@@ -107,7 +119,12 @@ impl Case {
         }
         let indices: Vec<_> = index_tensors
             .iter()
-            .map(|(place, [_, view], policy)| (*place, Indices::from(view).out_of_range(*policy)))
+            .map(|(place, [_, view], policy)| {
+                (
+                    *place,
+                    Indices::from(view).non_negative(policy.non_negative).out_of_range(policy.out_of_range),
+                )
+            })
             .collect();
         let mut args: Vec<_> = uploaded.iter().map(|argument| argument.arg()).collect();
         indices.iter().for_each(|(place, indices)| args[*place] = Arg::indices(indices));

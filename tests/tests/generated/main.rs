@@ -2,62 +2,100 @@
 //! The reference executor, which knows nothing of schedules or lanes, is the oracle.
 
 mod case;
+mod host;
 mod random;
+mod refusals;
 mod scalars;
 mod schedules;
 
+use std::ops::Range;
+
 use cosize::{Error, Gpu, PlanError};
+use cosize_codegen::plan::Planner;
+use cosize_codegen::target::Target;
 use cosize_tests::{adapter, portable};
 
-fn agrees_with_the_reference(seeds: std::ops::Range<u64>, device: impl Fn(u64) -> Gpu) {
-    let (count, mut refused) = (seeds.end - seeds.start, 0);
-    for seed in seeds {
-        let case = if seed % 2 == 0 { random::case(seed) } else { random::revisiting_case(seed) };
-        let gpu = device(seed);
-        let expected = case.run(&Gpu::cpu());
-        match (case.run(&gpu), expected) {
-            // A random kernel may well have more tensors, or a larger tile, than a small device allows.
-            (Err(Error::Plan { reason: PlanError::Limit { .. } | PlanError::Arrangement(_), .. }), _) => {
-                refused += 1
-            }
-            (Ok(actual), Ok(expected)) => {
-                let differing =
-                    actual.iter().zip(&expected).position(|(actual, expected)| actual != expected);
-                assert!(
-                    differing.is_none(),
-                    "seed {seed} on {gpu}: output {differing:?} differs\n{}",
-                    case.explain(&gpu)
-                );
-            }
-            (Err(Error::IndexOutOfRange { .. }), Err(Error::IndexOutOfRange { .. })) => {}
-            (actual, expected) => {
-                panic!(
-                    "seed {seed} on {gpu}: {:?}, but the reference: {:?}\n{}",
-                    actual.err(),
-                    expected.err(),
-                    case.explain(&gpu)
-                )
-            }
-        }
-    }
-    assert!(refused <= count / 5, "{refused} of {count} kernels were refused");
+use case::Case;
+use host::Host;
+use random::Kind;
+
+enum Failure {
+    Refused(PlanError),
+    Wrong(String),
 }
 
-/// `COSIZE_SEEDS=1000..5000` searches further than the default.
-fn seeds(default: std::ops::Range<u64>) -> std::ops::Range<u64> {
-    let Ok(text) = std::env::var("COSIZE_SEEDS") else { return default };
-    let (start, end) = text.split_once("..").expect("COSIZE_SEEDS is START..END");
-    start.parse().unwrap()..end.parse().unwrap()
+/// Tries a kernel of each of `kinds` in turn, for each seed. `COSIZE_SEEDS=1000..5000` searches further than the default.
+fn search(default: Range<u64>, kinds: &[Kind], attempt: impl Fn(u64, &Case) -> Result<(), Failure>) {
+    let seeds = std::env::var("COSIZE_SEEDS").map_or(default, |text| {
+        let (start, end) = text.split_once("..").expect("COSIZE_SEEDS is START..END");
+        start.parse().unwrap()..end.parse().unwrap()
+    });
+    let (count, mut refused, mut failures) = (seeds.end - seeds.start, 0, Vec::new());
+    for seed in seeds {
+        let case = random::case(seed, kinds[seed as usize % kinds.len()]);
+        match attempt(seed, &case) {
+            Ok(()) => {}
+            Err(Failure::Refused(error)) if refusals::is_expected(&case, &error) => refused += 1,
+            Err(Failure::Refused(error)) => failures.push(format!("seed {seed} is refused: {error}")),
+            Err(Failure::Wrong(how)) => failures.push(format!("seed {seed}: {how}")),
+        }
+    }
+    assert!(failures.is_empty(), "{}", failures.join("\n"));
+    assert!(refused <= count.div_ceil(5), "{refused} of {count} kernels were refused");
+}
+
+fn agrees_on(gpu: &Gpu, case: &Case) -> Result<(), Failure> {
+    let how = match (case.run(gpu), case.run(&Gpu::cpu())) {
+        (Err(Error::Plan { reason, .. }), _) => return Err(Failure::Refused(reason)),
+        (Ok(actual), Ok(expected)) => match actual.iter().zip(&expected).position(|(a, b)| a != b) {
+            Some(output) => format!("output {output} differs"),
+            None => return Ok(()),
+        },
+        (Err(actual @ Error::IndexOutOfRange { .. }), Err(expected))
+            if actual.to_string() == expected.to_string() =>
+        {
+            return Ok(());
+        }
+        (actual, expected) => format!("{:?}, but the reference: {:?}", actual.err(), expected.err()),
+    };
+    // Shown with the failure.
+    println!("{}", case.explain(gpu));
+    Err(Failure::Wrong(format!("on {gpu}, {how}")))
+}
+
+fn agrees_within(target: Target, case: &Case) -> Result<(), Failure> {
+    let (call, mut actual) = Host::bind(case);
+    let (mut expected, subgroup_size) = (actual.clone(), target.subgroups.map_or(1, |sizes| sizes.0));
+    let plan = Planner::new(target).plan(&call).map_err(Failure::Refused)?;
+    actual.simulate(&plan, subgroup_size).map_err(|hazard| Failure::Wrong(hazard.to_string()))?;
+    expected.interpret(&call);
+    actual.difference(&expected, call.buffers().len()).map_or(Ok(()), |how| Err(Failure::Wrong(how)))
+}
+
+fn simulator(seed: u64) -> Gpu {
+    Gpu::simulate([1, 4, 8, 16, 32, 64, 128][seed as usize % 7]).unwrap()
 }
 
 #[test]
 fn random_kernels_on_the_simulator_at_every_subgroup_size() {
-    agrees_with_the_reference(seeds(0..210), |seed| {
-        Gpu::simulate([1, 4, 8, 16, 32, 64, 128][seed as usize % 7]).unwrap()
-    });
+    search(0..70, &[Kind::Plain, Kind::Revisiting], |seed, case| agrees_on(&simulator(seed), case));
+}
+
+#[test]
+fn random_stencils_on_the_simulator() {
+    search(0..105, &[Kind::Stencil], |seed, case| agrees_on(&simulator(seed), case));
 }
 
 #[test]
 fn random_kernels_on_the_adapter() {
-    agrees_with_the_reference(seeds(0..150), |seed| if seed % 3 == 0 { portable() } else { adapter() });
+    search(0..60, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
+        agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)
+    });
+}
+
+#[test]
+fn random_kernels_in_halves() {
+    search(0..60, &[Kind::Divisible], |_, case| {
+        agrees_within(Target { longest_axis: random::SHORT, ..Target::discrete(32) }, case)
+    });
 }

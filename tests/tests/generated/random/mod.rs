@@ -1,30 +1,52 @@
 //! Random kernels. They compute in u32, so every executor must agree to the bit.
 
-use cosize::{Dtype, OutOfRange};
+mod affine;
+mod tensors;
+
+use cosize::Dtype;
 use cosize_codegen::arena::Id;
 use cosize_codegen::check::check;
 use cosize_codegen::scalar::Binary;
 use cosize_codegen::tile::*;
 use fastrand::Rng;
 
-use crate::case::{Argument, Case, Data};
+use crate::case::{Argument, Case};
 use crate::schedules;
 
 /// Each has an axis and a dim. The last axis may be cut into segments, one for each position of the first.
 const DIMS: usize = 3;
 
+/// What a kernel is made to try.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    /// Its statements each have tensors of their own, but for merges.
+    Plain,
+    /// Its statements meet in a tensor that they read and assign.
+    Revisiting,
+    /// It loads through affine subscripts, on axes long enough to have tiles away from their edges.
+    Stencil,
+    /// It is one loop over the first axis, which can be cut anywhere, and is rich in merges.
+    Divisible,
+}
+
+/// No axis of a divisible kernel is longer than this, but the first.
+pub const SHORT: u32 = 48;
+
 struct Generator {
+    kind: Kind,
     rng: Rng,
     kernel: Kernel,
     arguments: Vec<Argument>,
-    extents: [u32; DIMS],
+    /// By axis.
+    extents: Vec<u32>,
     segments: Option<Id<Param>>,
     /// The tile's factors and the threads' share of them, if the kernel has a schedule.
     tile: Option<(Vec<Vec<u32>>, Vec<u32>)>,
     statements_left: u32,
-    /// The tensors that several statements may read and assign, if the kernel is to have any.
-    shared: Option<Vec<Id<Param>>>,
+    assigned: Vec<Id<Param>>,
+    merged: Vec<Id<Param>>,
     revisits: u32,
+    has_fault: bool,
 }
 
 /// What a statement can see.
@@ -43,66 +65,80 @@ impl Scope {
     }
 }
 
-/// A kernel whose statements each have tensors of their own.
-pub fn case(seed: u64) -> Case {
-    let Generator { kernel, arguments, .. } = generate(seed, Rng::with_seed(seed), None);
-    Case::new(&kernel, arguments)
-}
-
-/// A kernel whose statements meet in a tensor. Many such are races, so this is the first that the checker accepts.
-pub fn revisiting_case(seed: u64) -> Case {
+pub fn case(seed: u64, kind: Kind) -> Case {
     let mut rng = Rng::with_seed(seed);
     loop {
-        let Generator { kernel, arguments, revisits, .. } = generate(seed, rng.fork(), Some(Vec::new()));
-        if revisits > 0 && check(&kernel).is_ok() {
+        let Generator { kernel, arguments, revisits, .. } = generate(seed, rng.fork(), kind);
+        // Many revisits are races, so those kernels are tried until the checker accepts one.
+        if kind != Kind::Revisiting || (revisits > 0 && check(&kernel).is_ok()) {
             return Case::new(&kernel, arguments);
         }
     }
 }
 
-fn generate(seed: u64, mut rng: Rng, shared: Option<Vec<Id<Param>>>) -> Generator {
+fn extents(rng: &mut Rng, kind: Kind) -> [u32; DIMS] {
     let mut extents =
         [(); DIMS].map(|()| rng.choice([0, 1, 2, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 16, 17, 24, 33]).unwrap());
-    if rng.bool() {
+    match kind {
+        Kind::Stencil => {
+            extents = [rng.u32(1..=3), rng.choice([2, 3, 5, 8, 19]).unwrap(), rng.u32(16..=80) * 4];
+            extents[2] += rng.choice([0, 0, 1, 3]).unwrap();
+            rng.shuffle(&mut extents);
+        }
+        Kind::Divisible => extents = [rng.u32(SHORT + 1..3 * SHORT), rng.u32(1..=6), rng.u32(1..=6)],
         // Long enough for several passes.
-        extents = extents.map(|extent| extent.clamp(1, 4));
-        extents[rng.choice([0, 1, 2, 2]).unwrap()] = rng.choice([600, 1024, 2049, 5000]).unwrap();
+        _ if rng.bool() => {
+            extents = extents.map(|extent| extent.clamp(1, 4));
+            extents[rng.choice([0, 1, 2, 2]).unwrap()] = rng.choice([600, 1024, 2049, 5000]).unwrap();
+        }
+        _ => {}
     }
-    let kernel = Kernel { name: format!("random_{seed}"), ..Kernel::default() };
+    extents
+}
+
+fn generate(seed: u64, mut rng: Rng, kind: Kind) -> Generator {
     let mut generator = Generator {
+        kind,
+        extents: extents(&mut rng, kind).into(),
         rng,
-        kernel,
+        kernel: Kernel { name: format!("random_{seed}"), ..Kernel::default() },
         arguments: Vec::new(),
-        extents,
         segments: None,
         tile: None,
-        statements_left: if shared.is_some() { 6 } else { 3 },
-        shared,
+        statements_left: if kind == Kind::Revisiting { 6 } else { 3 },
+        assigned: Vec::new(),
+        merged: Vec::new(),
         revisits: 0,
+        has_fault: false,
     };
     generator.signature();
-    generator.kernel.body = generator.block(Scope::default());
+    generator.kernel.body = if kind == Kind::Divisible {
+        let over = generator.kernel.new_loop(Id::new(0), Id::new(0));
+        let scope = Scope { loops: vec![over], ..Scope::default() };
+        let body = [vec![generator.merge(&scope)], generator.block(scope)].concat();
+        vec![Statement::For { span: Span::whole(over), body }]
+    } else {
+        generator.block(Scope::default())
+    };
     generator
 }
 
 impl Generator {
     fn signature(&mut self) {
-        for (name, extent) in ["a", "b", "c"].into_iter().zip(self.extents) {
+        for (name, extent) in ["a", "b", "c"].into_iter().zip(self.extents.clone()) {
             let axis = self.kernel.axis(&name.to_uppercase());
             self.kernel.dims.push(Dim { name: name.into() });
             self.param(Role::Extent(axis), Dtype::U32, Vec::new(), Argument::Extent(extent as usize));
         }
-        let [count, .., items] = self.extents;
-        if count > 0 && self.rng.u8(..3) == 0 {
+        let (count, items) = (self.extents[0], self.extents[DIMS - 1]);
+        if count > 0 && self.kind != Kind::Divisible && self.rng.u8(..3) == 0 {
             let mut offsets: Vec<_> = (1..count)
                 .map(|_| self.rng.u32(..=items).min(self.rng.u32(..=items)))
                 .chain([0, items])
                 .collect();
             offsets.sort();
-            let (role, shape) = (
-                Role::Segments { count: Id::new(0), items: Id::new(DIMS - 1) },
-                vec![self.kernel.axis("ends")],
-            );
+            let (role, shape) =
+                (Role::Segments { count: Id::new(0), items: Id::new(DIMS - 1) }, vec![self.axis(count + 1)]);
             self.segments = Some(self.param(role, Dtype::U32, shape, Argument::Segments(offsets)));
         }
         if self.rng.bool() {
@@ -116,74 +152,6 @@ impl Generator {
         }
     }
 
-    fn param(&mut self, role: Role, dtype: Dtype, shape: Vec<Id<Axis>>, argument: Argument) -> Id<Param> {
-        self.arguments.push(argument);
-        self.kernel.param(&format!("t{}", self.arguments.len()), role, dtype, shape)
-    }
-
-    fn tensor(&mut self, role: Role, dtype: Dtype, subscripts: &[(Id<Axis>, Subscript)]) -> Access {
-        let (shape, subscripts): (Vec<_>, _) = subscripts.iter().copied().unzip();
-        let extents: Vec<_> = shape.iter().map(|axis| self.extents[axis.index()] as usize).collect();
-        let argument = if let Role::Index { into, .. } = role {
-            let (extent, strays) =
-                (i128::from(self.extents[into.index()]), i128::from(self.rng.u8(..4) == 0));
-            let policy = if strays == 1 || extent == 0 { OutOfRange::Skip } else { OutOfRange::Error };
-            let index = |rng: &mut Rng| rng.i128(-extent - strays..extent.max(1) + strays) / rng.i128(1..3);
-            Argument::Index(Data::random(&mut self.rng, Dtype::I32, &extents, true, index), policy)
-        } else {
-            let data = Data::random(&mut self.rng, dtype, &extents, role == Role::In, |rng| rng.i128(0..100));
-            if role == Role::In { Argument::Input(data) } else { Argument::Output(data) }
-        };
-        Access { param: self.param(role, dtype, shape, argument), subscripts, guard: None }
-    }
-
-    /// A new tensor with an element for each step of `scope`, which later statements may come back to.
-    fn assignable(&mut self, role: Role, scope: &Scope) -> Access {
-        let (dtype, subscripts) = (self.dtype(), self.coordinates(&scope.named()));
-        let access = self.tensor(role, dtype, &subscripts);
-        self.shared.iter_mut().for_each(|shared| shared.push(access.param));
-        access
-    }
-
-    /// Often, an earlier tensor at the coordinates in scope. Whether that is a race is for the checker to say.
-    fn revisit(&mut self, scope: &Scope) -> Option<Access> {
-        let param = self.rng.choice(self.shared.clone()?).filter(|_| self.rng.u8(..3) > 0)?;
-        let coordinates = self.coordinates(&scope.loops);
-        let along = |axis: &Id<Axis>| Some(coordinates.iter().find(|own| own.0 == *axis)?.1);
-        let subscripts = self.kernel.params[param].shape.iter().map(along).collect::<Option<_>>()?;
-        self.revisits += 1;
-        Some(Access { param, subscripts, guard: None })
-    }
-
-    fn dtype(&mut self) -> Dtype {
-        if self.rng.bool() { Dtype::U32 } else { self.rng.choice(Dtype::ALL).unwrap() }
-    }
-
-    fn coordinates(&self, loops: &[Id<Loop>]) -> Vec<(Id<Axis>, Subscript)> {
-        let subscript =
-            |Loop { axis, coordinate, .. }: &Loop| (*axis, Subscript { value: *coordinate, reports: false });
-        loops.iter().map(|&over| subscript(&self.kernel.loops[over])).collect()
-    }
-
-    /// Some coordinates, and if `indexed`, an index from data among them.
-    fn subscripts(&mut self, scope: &Scope, indexed: bool) -> Vec<(Id<Axis>, Subscript)> {
-        let (direct, mut through): (Vec<_>, Vec<_>) =
-            scope.loops.iter().partition(|_| self.rng.u8(..4) > u8::from(indexed));
-        let mut subscripts = self.coordinates(&direct);
-        // A short axis, or else one that nothing else walks: the tensor must stay small.
-        let into = Id::new(self.rng.usize(..DIMS));
-        if indexed && (self.extents[into.index()] < 40 || subscripts.iter().all(|own| own.0 != into)) {
-            through.extend(direct.first().filter(|_| self.rng.u8(..4) == 0));
-            let role = Role::Index { into, distinct: false, policy: IndexPolicy::default() };
-            let index = self.tensor(role, Dtype::U32, &self.coordinates(&through));
-            subscripts.insert(
-                self.rng.usize(..=subscripts.len()),
-                (into, Subscript { value: self.kernel.load(index), reports: false }),
-            );
-        }
-        subscripts
-    }
-
     fn with(&mut self, value: Id<Value>, op: Binary, constant: u32) -> Id<Value> {
         let constant = self.kernel.literal(constant);
         self.kernel.binary(op, value, constant)
@@ -194,16 +162,21 @@ impl Generator {
         (self.rng.u8(..4) == 0).then(|| self.with(remainder, Binary::Ne, 0))
     }
 
-    fn source(&mut self, scope: &Scope) -> Access {
-        if self.shared.is_some() && self.rng.bool() {
-            return self.revisit(scope).unwrap_or_else(|| self.assignable(Role::InOut, scope));
+    fn sources(&mut self, scope: &Scope, guard: Option<Id<Value>>) -> Vec<Access> {
+        if self.rng.u8(..8) < if self.kind == Kind::Stencil { 7 } else { 1 } {
+            return self.stencil(scope, guard);
         }
-        let (indexed, dtype) = (self.rng.u8(..4) == 0, self.dtype());
-        let subscripts = self.subscripts(scope, indexed);
-        self.tensor(Role::In, dtype, &subscripts)
+        let access = if self.kind == Kind::Revisiting && self.rng.bool() {
+            self.revisit(scope).unwrap_or_else(|| self.assignable(Role::InOut, scope))
+        } else {
+            let (indexed, dtype) = (self.rng.u8(..4) == 0, self.dtype());
+            let subscripts = self.subscripts(scope, indexed);
+            self.element(Role::In, dtype, &subscripts)
+        };
+        vec![Access { guard, ..access }]
     }
 
-    /// A load, mixed with all that is in scope.
+    /// Loads, mixed with all that is in scope.
     fn expression(&mut self, scope: &Scope) -> Id<Value> {
         let mut value = self.kernel.literal(self.rng.u32(..9));
         for term in scope
@@ -216,14 +189,18 @@ impl Generator {
             let scaled = self.with(value, Binary::Mul, 5);
             value = self.kernel.binary(Binary::Add, scaled, term);
         }
-        let access = Access { guard: self.guard(value), ..self.source(scope) };
-        let loaded = self.kernel.load(access);
-        let loaded = self.kernel.convert(loaded, Dtype::U32);
-        self.kernel.binary(Binary::Xor, value, loaded)
+        let guard = self.guard(value);
+        for access in self.sources(scope, guard) {
+            let loaded = self.kernel.load(access);
+            let (scaled, loaded) =
+                (self.with(value, Binary::Mul, 3), self.kernel.convert(loaded, Dtype::U32));
+            value = self.kernel.binary(Binary::Xor, scaled, loaded);
+        }
+        value
     }
 
     /// Composition of maps `x -> a * x + b`, which does not commute.
-    fn affine(&mut self) -> Id<Monoid> {
+    fn composition(&mut self) -> Id<Monoid> {
         let kernel = &mut self.kernel;
         let [a, b, c, d] = [(); 4].map(|()| kernel.value(Op::Operand, Dtype::U32));
         let [scale, shift] = [a, b].map(|earlier| kernel.binary(Binary::Mul, earlier, c));
@@ -231,7 +208,7 @@ impl Generator {
             (vec![scale, kernel.binary(Binary::Add, shift, d)], vec![kernel.literal(1), kernel.literal(0)]);
         let (left, right) = (vec![a, b], vec![c, d]);
         kernel.monoids.push(Monoid {
-            name: "affine".into(),
+            name: "composition".into(),
             builtin: None,
             commutative: false,
             identity,
@@ -249,7 +226,7 @@ impl Generator {
         {
             Some(builtin) => (self.kernel.builtin_monoid(builtin, Dtype::U32.into()), vec![item]),
             // An odd scale, so that early items are never multiplied away.
-            None => (self.affine(), vec![self.with(item, Binary::Or, 1), item]),
+            None => (self.composition(), vec![self.with(item, Binary::Or, 1), item]),
         }
     }
 
@@ -319,26 +296,33 @@ impl Generator {
 
     fn merge(&mut self, scope: &Scope) -> Statement {
         let (item, indexed) = (self.expression(scope), self.rng.u8(..5) > 0);
-        let (subscripts, guard, mut dtype) =
-            (self.subscripts(scope, indexed), self.guard(item), self.dtype());
+        let (again, guard) = (self.merged_again(scope), self.guard(item));
+        let mut dtype =
+            again.as_ref().map(|again| self.kernel.stored(again.param)).unwrap_or_else(|| self.dtype());
         let (monoid, items) = match self
             .rng
-            .choice([Builtin::Sum, Builtin::Sum, Builtin::Min, Builtin::Max, Builtin::Last, Builtin::Or])
-            .unwrap()
+            .choice([Builtin::Sum, Builtin::Sum, Builtin::Min, Builtin::Max, Builtin::Last])
+            .filter(|_| self.rng.u8(..6) > 0)
         {
-            Builtin::Or => {
+            None if again.is_none() => {
                 dtype = Dtype::U32;
                 self.monoid(item)
             }
             builtin => {
+                let builtin = builtin.unwrap_or(Builtin::Last);
                 // Small enough for a float sum to be exact.
                 let small = self.with(item, Binary::Rem, if dtype == Dtype::Bool { 2 } else { 113 });
                 let ty = if builtin == Builtin::Sum { dtype.accumulator() } else { dtype };
                 (self.kernel.builtin_monoid(builtin, ty.into()), vec![self.kernel.convert(small, ty)])
             }
         };
-        let targets =
-            items.iter().map(|_| Access { guard, ..self.tensor(Role::InOut, dtype, &subscripts) }).collect();
+        let mut targets = Vec::from_iter(again);
+        if targets.is_empty() {
+            let subscripts = self.subscripts(scope, indexed);
+            targets.extend(items.iter().map(|_| self.element(Role::InOut, dtype, &subscripts)));
+            self.merged.push(targets[0].param);
+        }
+        targets.iter_mut().for_each(|target| target.guard = guard);
         Statement::Merge(Merge {
             monoid,
             targets,
@@ -368,6 +352,7 @@ impl Generator {
                 5 if self.statements_left > 0 => self.scan(&scope),
                 6 | 7 if self.statements_left > 0 => self.reduction(&mut scope),
                 8..11 => Some(self.merge(&scope)),
+                12 if self.kind == Kind::Divisible => Some(self.merge(&scope)),
                 11 => {
                     body.extend(self.restage(&mut scope));
                     body.push(self.store(&scope));
@@ -379,7 +364,7 @@ impl Generator {
                 statement.as_ref().is_some_and(|statement| !matches!(statement, Statement::Reduce { .. }));
             self.statements_left = self.statements_left.saturating_sub(statement.is_some().into());
             body.extend(statement);
-            let goes_on = self.rng.u8(..4) < if self.shared.is_some() { 3 } else { 1 };
+            let goes_on = self.rng.u8(..4) < if self.kind == Kind::Revisiting { 3 } else { 1 };
             if writes && (self.statements_left == 0 || !goes_on) {
                 return body;
             }

@@ -1,0 +1,31 @@
+//! Which refusals a random kernel has earned. Any other is a failure.
+
+use cosize::PlanError;
+use cosize_codegen::tile::{Range, Role, Statement, walk};
+
+use crate::case::Case;
+
+/// The bindings that a pass may need for scratch and status, beside those of the arguments.
+const SPARE_BINDINGS: usize = 3;
+
+pub fn is_expected(case: &Case, error: &PlanError) -> bool {
+    let kernel = &case.kernel;
+    let tensors = kernel.params.iter().filter(|(_, param)| !matches!(param.role, Role::Extent(_))).count();
+    let (mut merges_by_segment, mut restages) = (false, false);
+    walk(&kernel.body, &mut |statement, spans| {
+        let is_ragged = spans.iter().any(|span| span.range != Range::Whole);
+        merges_by_segment |= is_ragged && matches!(statement, Statement::Merge(_));
+        restages |= matches!(statement, Statement::Restage(_));
+    });
+    match *error {
+        PlanError::Limit { resource, limit, .. } if resource.contains("bindings") => {
+            tensors + SPARE_BINDINGS > limit as usize
+        }
+        PlanError::Limit { resource: "threads in a workgroup", needed, .. } => {
+            kernel.schedule.as_ref().is_some_and(|own| own.threads.mode(0).unwrap().size() as u64 == needed)
+        }
+        PlanError::Limit { resource: "bytes of workgroup memory", .. } => restages,
+        PlanError::Arrangement(_) => merges_by_segment,
+        _ => false,
+    }
+}
