@@ -87,6 +87,24 @@ fn a_clamped_filter_is_right_for_any_number_of_taps() {
 }
 
 #[test]
+fn edges_may_wrap_mirror_or_saturate() {
+    #[kernel]
+    fn ring(x: In<i32, N>, reach: Extent<K>, y: Out<i32, N>) {
+        for n in grid(N) {
+            let wrapped =
+                x[(n + K) % N] - 2 * x[(n + N - 1) % N] + 3 * x[(n as i32 - 2).rem_euclid(N as i32)];
+            y[n] = wrapped + 5 * x[(n as i32 - 3).abs()] + 7 * x[n.saturating_sub(K)] + x[(n + 2).min(N - 1)];
+        }
+    }
+    for (length, reach) in [(5000, 1), (5003, 6), (4, 3)] {
+        agrees(|gpu| {
+            let mut y = Tensor::zeros(gpu, &[length])?;
+            ring::launch(gpu, &numbers(gpu, &[length])?, reach, &mut y).map(|()| y)
+        });
+    }
+}
+
+#[test]
 fn a_read_past_the_edge_is_still_an_error() {
     #[kernel]
     fn ahead(x: In<u32, N>, y: Out<u32, M>) {
@@ -157,8 +175,8 @@ fn an_interior_tile_loads_each_vector_once_and_checks_nothing() -> Result<()> {
         .nth(1)
         .and_then(|rest| rest.split("if !interior_0").next())
         .expect(&text);
-    // Four rows and one above them, of three vectors each.
-    assert_eq!((interior.matches("x_0[").count(), interior.matches("y_0[").count()), (15, 4), "{interior}");
+    // Two rows and one above them, of three vectors each.
+    assert_eq!((interior.matches("x_0[").count(), interior.matches("y_0[").count()), (9, 2), "{interior}");
     assert!(!interior.contains("select") && !interior.contains("if "), "{interior}");
     Ok(())
 }

@@ -59,6 +59,10 @@ impl Pass {
         within("turns of one thread's loops", call.turns(body, &distribution), TURN_LIMIT)?;
         within("workgroups", workgroups, grid_side(target).pow(2))?;
 
+        // An extent of one is a class of its own: it folds away divisions and tests.
+        for axis in call.kernel.axes.ids().filter(|axis| call.extents[axis.index()] == 1) {
+            call.kernel.axes[axis].fixed = Some(1);
+        }
         let mut interior = (method == Method::Tiles).then(|| Interior::of(&call, loops.len())).flatten();
         let mut in_range = Vec::new();
         if let Some(whole) = interior.take_if(|interior| interior.bounds.is_empty()) {
@@ -74,13 +78,7 @@ impl Pass {
             [&call].into_iter().chain(interior.iter().map(|(interior, _)| &interior.call)).collect();
         let bound = bindings::bind(&versions, method, &distribution, target, scratch)?;
         let spec_of = |version: usize, in_range| {
-            let (call, mut kernel) = (versions[version], versions[version].kernel.clone());
-            // An extent of one is a class of its own: it folds away divisions and tests.
-            kernel
-                .axes
-                .ids()
-                .filter(|&axis| call.length(axis) == 1)
-                .for_each(|axis| kernel.axes[axis].fixed = Some(1));
+            let (call, kernel) = (versions[version], versions[version].kernel.clone());
             let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
             let edges = edges(call, &distribution);
             Spec {

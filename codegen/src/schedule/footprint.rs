@@ -19,6 +19,12 @@ pub struct Linear {
     pub steps: SmallVec<[(Id<Loop>, i128); 2]>,
 }
 
+impl Linear {
+    pub fn constant(offset: i128) -> Self {
+        Self { offset, steps: SmallVec::new() }
+    }
+}
+
 impl Kernel {
     /// The position that `subscript` names, wherever that is in range.
     pub(crate) fn position(&self, subscript: Subscript) -> Polynomial {

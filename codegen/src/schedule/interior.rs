@@ -1,6 +1,6 @@
 //! The part of a grid that is clear of every edge, and the simpler kernel that holds there.
 //!
-//! A guard such as `h + i - 2 < H`, a clamp and the check of a subscript are all tests of an affine map. Each is given
+//! A guard such as `h + i - 2 < H`, a clamp, a wrap and the check of a subscript are all tests of an affine map. Each is given
 //! the outcome that it has nearly everywhere, by trimming one grid loop.
 
 use std::ops::Range;
@@ -9,7 +9,7 @@ use super::footprint::Linear;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
-use crate::scalar::{Binary, Scalar};
+use crate::scalar::{Binary, Scalar, Unary};
 use crate::tile::{Axis, Dependencies, Loop, Op, Polynomial, Reading, Value, nest};
 
 pub struct Interior {
@@ -54,7 +54,7 @@ impl Interior {
         checked.sort_unstable();
         checked.dedup();
         checked.retain(|&(value, axis)| {
-            let extent = Linear { offset: call.length(axis).into(), ..Linear::default() };
+            let extent = Linear::constant(call.length(axis).into());
             region.attempt(|region| {
                 let position = region.held(&simpler, value)?;
                 region.at_most(&Linear::default(), 0, &position).and(region.at_most(&position, 1, &extent))
@@ -87,6 +87,27 @@ impl Region<'_> {
             Op::Select { condition, then, otherwise } => {
                 Some(Op::Cast(if constant(condition)?.bits() == 1 { then } else { otherwise }))
             }
+            Op::Unary(Unary::Abs, a) => {
+                let is_positive = |region: &mut Self| {
+                    let a = region.held(call, a)?;
+                    region.at_most(&Linear::default(), 0, &a)
+                };
+                self.attempt(is_positive).then_some(Op::Cast(a))
+            }
+            // An edge that wraps around, as in `(w + 1) % W` and `(w + W - 1) % W`.
+            Op::Binary(Binary::Rem, a, period) => [Op::Cast(a), Op::Binary(Binary::Sub, a, period)]
+                .into_iter()
+                .zip(0..)
+                .find(|&(_, turns)| {
+                    self.attempt(|region| {
+                        let a = region.held(call, a)?;
+                        let period =
+                            region.held(call, period).filter(|period| period.steps.is_empty())?.offset;
+                        let [start, end] = [turns, turns + 1].map(|turns| Linear::constant(turns * period));
+                        region.at_most(&start, 0, &a).and(region.at_most(&a, 1, &end))
+                    })
+                })
+                .map(|(op, _)| op),
             Op::Unary(op, a) => Some(Op::Literal(constant(a)?.unary(op))),
             Op::Binary(op, a, b) if let (Some(a), Some(b)) = (constant(a), constant(b)) => {
                 Some(Op::Literal(a.binary(op, b)))
@@ -118,8 +139,8 @@ impl Region<'_> {
         let dtype =
             Some(call.kernel.dtype(value)).filter(|dtype| matches!(dtype, Dtype::U32 | Dtype::I32))?;
         let map = call.linear(&Polynomial::of(&call.kernel, value, Reading::Low))?;
-        let [least, greatest] = [Scalar::lowest(dtype), Scalar::highest(dtype)]
-            .map(|bound| Linear { offset: bound.int(), ..Linear::default() });
+        let [least, greatest] =
+            [Scalar::lowest(dtype), Scalar::highest(dtype)].map(|bound| Linear::constant(bound.int()));
         self.at_most(&least, 0, &map)?;
         self.at_most(&map, 0, &greatest)?;
         Some(map)

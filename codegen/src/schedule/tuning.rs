@@ -27,6 +27,8 @@ pub struct Tuning {
     pub exact_row: u32,
     /// The accesses that a thread may keep in registers so that a row is read only once.
     pub resident_accesses: u32,
+    /// The same in words, for a row that takes all of a workgroup's threads. Those have 64 registers each.
+    pub resident_words: u32,
     /// The elements in a tile that is transposed: long runs on both sides, against workgroups that fit at once.
     pub transpose_tile: u32,
     /// The threads side by side along the written dim, where narrow elements are transposed in registers: long runs
@@ -148,9 +150,10 @@ impl Default for Tuning {
             column_threads: 32,
             exact_row: 128,
             resident_accesses: 8,
+            resident_words: 52,
             transpose_tile: 4096,
             block_lanes: 4,
-            window_rows: 4,
+            window_rows: 2,
             window_lanes: 32,
             window_taps: 16,
             window_values: 512,

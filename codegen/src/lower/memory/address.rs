@@ -1,5 +1,6 @@
 //! From subscripts to addresses, and the checks on those that come from data.
 
+use super::layout;
 use crate::arena::Id;
 use crate::call::{Indexed, Window};
 use crate::dtype::Dtype;
@@ -55,40 +56,34 @@ impl<'a> Lowering<'a> {
         let mut known = 0_u32;
         let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
         let dtype = class.address;
-        let mut address = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
+        let start = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
+        let mut address = start;
         for (mode, (leaves, position)) in class.modes.iter().zip(positions).enumerate() {
             let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
-            let mut rest = match leaves[..] {
+            let index = match leaves[..] {
                 [LeafClass { stride: Some(stride), .. }] if dtype == Dtype::U32 => {
                     known = known.wrapping_add(position.offset.wrapping_mul(stride as u32));
                     position.base
                 }
                 _ => position.whole(),
             };
-            for (leaf, class) in leaves.iter().enumerate() {
-                let mut digit = rest;
-                match class.extent {
-                    _ if leaf + 1 == leaves.len() => {}
-                    Some(extent) => (digit, rest) = (digit % extent, digit / extent),
+            let leaves = leaves.iter().enumerate().map(|(leaf, class)| {
+                let extent = (leaf + 1 < leaves.len()).then(|| match class.extent {
+                    Some(extent) => self.builder.constant(extent),
                     None => {
-                        let extent = self
-                            .builder
-                            .uniform(Uniform::LeafExtent { param, mode, leaf }, || name("extent"));
-                        rest = digit / extent;
-                        digit = digit - rest * extent;
+                        self.builder.uniform(Uniform::LeafExtent { param, mode, leaf }, || name("extent"))
                     }
-                }
-                let stride = match class.stride {
-                    Some(stride) => address.like(stride.into()),
-                    None => self.told(
+                });
+                let told = || {
+                    self.told(
                         dtype,
                         |half| Uniform::LeafStride { param, mode, leaf, half },
                         || name("stride"),
-                    ),
+                    )
                 };
-                address =
-                    address.binary(Binary::Add, Number::from(digit).cast(dtype).binary(Binary::Mul, stride));
-            }
+                (extent, class.stride.map_or_else(told, |stride| start.like(stride.into())))
+            });
+            address = layout::offset(address, index, leaves);
         }
         address.binary(Binary::Add, address.like(known.into()))
     }

@@ -3,6 +3,7 @@
 pub mod address;
 mod atomic;
 pub mod global;
+mod layout;
 mod narrow;
 pub mod report;
 pub mod restage;

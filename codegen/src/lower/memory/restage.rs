@@ -35,12 +35,11 @@ fn swizzle(&Staging { swizzle: (bits, base, shift), .. }: &Staging) -> Swizzle {
 }
 
 /// The word of shared memory for an index in the tile.
-fn word<'a>(staging: &Staging, mut index: Reg<'a>) -> Reg<'a> {
-    let mut offset = index.like(0);
-    for leaf in staging.layout.leaves() {
-        offset = offset + index % leaf.extent as u32 * leaf.stride as u32;
-        index = index / leaf.extent as u32;
-    }
+fn word<'a>(staging: &Staging, index: Reg<'a>) -> Reg<'a> {
+    let leaves = staging.layout.leaves().iter();
+    let leaves =
+        leaves.map(|leaf| (Some(index.like(leaf.extent as u32)), index.like(leaf.stride as u32).into()));
+    let offset = super::layout::offset(index.like(0).into(), index, leaves).reg();
     let (bits, base, shift) = staging.swizzle;
     let field = ((1_u64 << bits) - 1) << base;
     match shift.unsigned_abs() {

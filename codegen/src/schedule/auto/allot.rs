@@ -1,8 +1,10 @@
 //! The schedule of a kernel that has one layout throughout.
 
+use rustc_hash::FxHashSet;
+
 use super::share::Share;
 use super::traffic::{Traffic, vector_run, whole_word};
-use crate::schedule::Tuning;
+use crate::schedule::{MAX_VALUES, Tuning};
 
 /// The bytes that memory serves to neighbouring threads at once.
 const LINE_BYTES: u32 = 128;
@@ -30,8 +32,8 @@ pub fn allot(
     let affordable = (tuning.unrolled_values / (weight.max(1) * shares[0].run)).max(1);
     let mut accesses = 1 << wanted.min(tuning.accesses_in_flight).min(affordable).max(1).ilog2();
     let parallel = shares.iter().filter(|share| share.serial_loops == 0);
-    let is_starved = parallel.fold(1, |threads: u64, share| threads.saturating_mul(share.uncovered()))
-        < tuning.busy_threads;
+    let rows = parallel.fold(1, |threads: u64, share| threads.saturating_mul(share.uncovered()));
+    let is_starved = rows < tuning.busy_threads;
 
     let (lead, others) = shares.split_first_mut().expect("there is a lead dim");
     if lead.serial_loops == 0 && has_segments {
@@ -61,11 +63,26 @@ pub fn allot(
         }
     } else {
         // A row that several loops walk is read once, if one tile covers it.
-        let resident = tuning.resident_accesses.min(affordable);
-        let stays =
-            lead.serial_loops > 1 && !lead.is_ragged && lead.uncovered() <= u64::from(resident * limits.1);
+        let is_walked_again = lead.serial_loops > 1 && !lead.is_ragged;
+        let mut resident = tuning.resident_accesses.min(affordable);
+        // A longer one takes a whole core: its registers may hold the row, or else the cache holds the few in flight.
+        let is_long =
+            is_walked_again && rows >= tuning.cores && lead.uncovered() > u64::from(resident * limits.1);
+        if is_long {
+            let tensors: FxHashSet<_> = major.iter().filter(|own| own.is_load).map(|own| own.param).collect();
+            let words = access_bytes.div_ceil(4) * tensors.len().max(1) as u32;
+            resident = (tuning.resident_words / words)
+                .min(MAX_VALUES / 4 / lead.run)
+                .min(2 * affordable)
+                .max(resident);
+        }
+        let stays = is_walked_again && lead.uncovered() <= u64::from(resident * limits.1);
         let needed = lead.uncovered().div_ceil(resident.into()).next_power_of_two() as u32;
-        let most = if stays { limits.0.max(needed) } else { limits.0 };
+        let most = match (stays, is_long) {
+            (_, true) => limits.1,
+            (true, _) => limits.0.max(needed),
+            _ => limits.0,
+        };
         let least = lead.wants((tuning.row_bytes / access_bytes).min(most).min(SUBGROUP));
         lead.threads =
             if lead.prefers_one_thread { 1 } else { (lead.wants(u32::MAX) / accesses).clamp(least, most) };

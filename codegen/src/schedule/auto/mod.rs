@@ -57,6 +57,10 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
         if !shares.is_empty() && (!kept.is_empty() || !window(usual, &mut shares, major, threads, tuning)) {
             let copies: u32 = kept.iter().map(|share| share.run).product();
             let weight = usual.kernel.used_by(&usual.kernel.body).len() as u32 * copies;
+            // An item then has loads enough of its own, and threads that share a short segment would mostly idle.
+            for share in shares.iter_mut().filter(|share| share.is_ragged && !kept.is_empty()) {
+                share.prefers_one_thread |= share.length <= 2 * u64::from(tuning.segment_unroll);
+            }
             allot(&mut shares, &traffic, major, (threads, 1 << target.threads.ilog2()), weight, tuning);
         }
         shares.splice(..0, kept);

@@ -45,14 +45,13 @@ pub fn window(
         let most = tuning.window_taps;
         give(share, if share.length <= most.into() { share.length as u32 } else { most / 2 });
     }
-    let across = shares[1..].iter().position(|share| is_grid(share) && sliding.contains(&share.dim));
+    // Along a dim that does not slide, further rows only put more loads in flight.
+    let rows = |slides: bool| {
+        shares[1..].iter().position(|share| is_grid(share) && sliding.contains(&share.dim) == slides)
+    };
+    let across = rows(true).or(rows(false));
     if let Some(share) = across.map(|position| &mut shares[1 + position]) {
         let wanted = share.wants(tuning.window_rows);
-        give(share, wanted);
-    }
-    // Elsewhere a second row only puts more loads in flight.
-    if let Some(share) = shares[1..].iter_mut().find(|share| is_grid(share) && across.is_none()) {
-        let wanted = share.wants(tuning.window_rows / 2);
         give(share, wanted);
     }
 
