@@ -24,6 +24,7 @@ pages! {
     readme: "README.md",
     algebra: "docs/algebra.md",
     composition: "docs/composition.md",
+    floats: "docs/floats.md",
     guarantees: "docs/guarantees.md",
     interop: "docs/interop.md",
     language: "docs/language.md",
