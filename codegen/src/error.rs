@@ -62,6 +62,15 @@ pub enum PlanError {
         /// Its name in wgpu.
         feature: &'static str,
     },
+    /// The planner made a pass that breaks the compiler's own rules: a bug in cosize. Only debug builds look for it.
+    #[error("a bug in cosize: the strategy \"{strategy}\" made an invalid pass: {problem}")]
+    #[non_exhaustive]
+    Internal {
+        /// The rewrite at fault.
+        strategy: &'static str,
+        /// The broken rule, and the pass.
+        problem: String,
+    },
 }
 
 pub fn within(resource: &'static str, needed: u64, limit: u64) -> Result<(), PlanError> {

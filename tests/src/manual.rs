@@ -23,6 +23,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     algebra: "docs/algebra.md",
+    architecture: "docs/architecture.md",
     composition: "docs/composition.md",
     floats: "docs/floats.md",
     guarantees: "docs/guarantees.md",

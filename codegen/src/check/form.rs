@@ -8,6 +8,13 @@ type Checked = Result<(), CheckError>;
 
 const DANGLING: &str = "a handle is out of range";
 
+/// Who made a kernel. The planner has ranges of its own, and may reverse any loop.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Author {
+    User,
+    Planner,
+}
+
 pub(super) fn check(kernel: &Kernel) -> Checked {
     let whole = Location::default();
     within("parameters", kernel.params.len(), MAX_PARAMS, whole)?;
@@ -16,6 +23,16 @@ pub(super) fn check(kernel: &Kernel) -> Checked {
     within("values", kernel.values.len(), MAX_VALUES, whole)?;
     within("arrays", kernel.arrays.len(), MAX_VALUES, whole)?;
     within("monoids", kernel.monoids.len(), MAX_STATEMENTS, whole)?;
+    kernel
+        .params
+        .iter()
+        .try_for_each(|(_, param)| within("axes", param.shape.len(), MAX_RANK, param.location))?;
+    within("loops and writes", structure(kernel, Author::User)?, MAX_STATEMENTS, whole)
+}
+
+/// Checks all but the sizes, and counts the statements.
+pub(super) fn structure(kernel: &Kernel, author: Author) -> Result<usize, CheckError> {
+    let whole = Location::default();
     let admitted = kernel.generics.iter().all(|(_, generic)| generic.bound.admits(generic.dtype));
     require(admitted, whole, "a type does not meet its parameter's bound")?;
 
@@ -36,9 +53,10 @@ pub(super) fn check(kernel: &Kernel) -> Checked {
     if let Some(Schedule { tile, location, .. }) = &kernel.schedule {
         require(has(&kernel.dims, tile.iter().map(|(dim, _)| *dim)), *location, DANGLING)?;
     }
-    let mut walk = Walk { kernel, entered: LoopSet::default(), statements: 0 };
+    let mut walk =
+        Walk { kernel, is_derived: author == Author::Planner, entered: LoopSet::default(), statements: 0 };
     walk.block(&kernel.body)?;
-    within("loops and writes", walk.statements, MAX_STATEMENTS, whole)
+    Ok(walk.statements)
 }
 
 fn within(what: &'static str, count: usize, limit: usize, location: Location) -> Checked {
@@ -57,7 +75,6 @@ fn has_type(kernel: &Kernel, ty: Type) -> bool {
 }
 
 fn parameter(kernel: &Kernel, param: &Param) -> Checked {
-    within("axes", param.shape.len(), MAX_RANK, param.location)?;
     let (axes, rank) = match param.role {
         Role::Scalar => (vec![], Some(0)),
         Role::Extent(axis) => (vec![axis], Some(0)),
@@ -95,6 +112,7 @@ fn value(kernel: &Kernel, id: Id<Value>) -> Checked {
 
 struct Walk<'a> {
     kernel: &'a Kernel,
+    is_derived: bool,
     entered: LoopSet,
     statements: usize,
 }
@@ -117,7 +135,11 @@ impl Walk<'_> {
                 (Some(*monoid), Some(&parts[0].span))
             }
             Statement::Scan(scan) => {
-                require(scan.sequence.span.range == Range::Whole, whole, "a scan is over part of an axis")?;
+                require(
+                    self.is_derived || scan.sequence.span.range == Range::Whole,
+                    whole,
+                    "a scan is over part of an axis",
+                )?;
                 (Some(scan.monoid), Some(&scan.sequence.span))
             }
             Statement::Merge(merge) => (Some(merge.monoid), None),
@@ -127,7 +149,7 @@ impl Walk<'_> {
         require(has(&kernel.monoids, monoid), whole, DANGLING)?;
         if let Some(span) = span {
             self.enter(span)?;
-            let may_reverse = matches!(statement, Statement::Scan(_));
+            let may_reverse = self.is_derived || matches!(statement, Statement::Scan(_));
             require(may_reverse || !kernel.loops[span.over].reversed, whole, "only a scan may be reversed")?;
         }
         statement.blocks().into_iter().try_for_each(|(_, block)| self.block(block))
@@ -162,7 +184,11 @@ impl Walk<'_> {
                     "a range is not a run of its segments",
                 )
             }
-            _ => require(false, location, "a range is one that only the planner makes"),
+            Range::Chunk { chunk, length } if self.is_derived => {
+                let is_inside = has(&kernel.loops, [chunk]) && self.entered.contains(chunk);
+                require(is_inside && has(&kernel.axes, [length]), location, "a chunk has no loop over chunks")
+            }
+            _ => require(self.is_derived, location, "a range is one that only the planner makes"),
         }
     }
 }

@@ -12,7 +12,10 @@ const STAGING_BITS: u32 = 20;
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     axes(kernel, errors);
     errors.extend(kernel.params.iter().filter_map(|(_, param)| Some(inner(param).err()?.at(param.location))));
+    schedule(kernel, errors);
+}
 
+pub(super) fn schedule(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     let mut restages = Vec::new();
     walk(&kernel.body, &mut |statement, _| {
         if let Statement::Restage(restage) = statement {

@@ -2,6 +2,7 @@
 //!
 //! The macro applies them to what it built, and the runtime to the bytes it is handed.
 
+mod derived;
 mod error;
 mod form;
 mod layouts;
@@ -12,6 +13,7 @@ mod tests;
 mod typing;
 
 use crate::tile::{Kernel, Location};
+pub(crate) use derived::verify;
 pub use error::{CheckError, Problem};
 
 /// The most axes that a tensor parameter has.

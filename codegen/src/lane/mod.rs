@@ -7,6 +7,7 @@
 
 mod builder;
 mod guard;
+mod print;
 mod prune;
 mod reg;
 mod simplify;

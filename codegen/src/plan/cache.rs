@@ -38,16 +38,16 @@ impl Planner {
             return Ok(shader.clone());
         }
 
-        let program = lower::lower(spec, distribution.clone(), &self.target);
+        let program = lower::lower(spec, distribution.clone(), self.target());
         let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
         let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
-        within("bytes of workgroup memory", program.shared_bytes(), self.target.shared_bytes.into())?;
+        within("bytes of workgroup memory", program.shared_bytes(), self.target().shared_bytes.into())?;
         within(
             "bytes of extents, strides and scalars",
             uniform_bytes.into(),
             4 * Shader::UNIFORM_WORDS as u64,
         )?;
-        if program.uses_f64() && !self.target.f64 {
+        if program.uses_f64() && !self.target().f64 {
             return Err(PlanError::MissingFeature { feature: "SHADER_F64" });
         }
 
@@ -59,7 +59,7 @@ impl Planner {
         let schedule = explain::schedule(&spec.kernel);
         let shader = Arc::new(Shader {
             id: GENERATED.fetch_add(1, Ordering::Relaxed),
-            wgsl: wgsl::print(&program, &[&label, &schedule], &self.target),
+            wgsl: wgsl::print(&program, &[&label, &schedule], self.target()),
             label,
             schedule,
             writable: spec

@@ -6,7 +6,7 @@ use super::Shader;
 use crate::arena::Id;
 use crate::lane::Expr;
 use crate::lower::{staging_for, staging_pattern};
-use crate::pass::{Pass, TensorClass};
+use crate::pass::{Method, Pass, TensorClass};
 use crate::tile::{Kernel, OutOfRange, Param, Role, Statement, walk};
 
 /// The schedule as `#[kernel(..)]` takes it.
@@ -17,7 +17,8 @@ pub fn schedule(kernel: &Kernel) -> String {
     format!("tile({}), threads = {}", tile.join(", "), schedule.threads)
 }
 
-pub fn pass(pass: &Pass, shader: &Shader) -> String {
+/// A pass that `is_derived` is not what the user wrote, so its body is shown.
+pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
     let mut lines = vec![
         format!("pass {}", shader.label),
         format!("  schedule: {}", shader.schedule),
@@ -28,6 +29,10 @@ pub fn pass(pass: &Pass, shader: &Shader) -> String {
             shader.program.shared_bytes()
         ),
     ];
+    if is_derived && pass.spec.method == Method::Tiles {
+        lines.push("  body:".into());
+        lines.extend(pass.call.kernel.to_string().lines().map(|line| format!("    {line}")));
+    }
     let tensors = pass
         .spec
         .kernel
@@ -38,13 +43,7 @@ pub fn pass(pass: &Pass, shader: &Shader) -> String {
         tensors.filter(|(_, class)| class.binding.is_some()).map(|(param, class)| tensor(pass, param, class)),
     );
     lines.extend(collectives(pass, shader));
-    lines.push(
-        "  proved at build time: the layout covers its tile once; no two threads store to one element".into(),
-    );
-    lines.push(
-        "  proved at launch: extents agree; views lie in their buffers and bindings; outputs overlap nothing"
-            .into(),
-    );
+    lines.push("  proved: the layout covers its tile once; views lie in their bindings".into());
     lines.push(format!("  checked in the kernel: {}", kernel_checks(pass)));
     lines.push(String::new());
     lines.push(shader.wgsl.clone());

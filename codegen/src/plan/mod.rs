@@ -1,12 +1,14 @@
 //! From a call to the dispatches that carry it out.
 
 mod cache;
+mod derivation;
 mod dispatch;
 mod driver;
 mod explain;
 mod interface;
 mod output;
 mod rehearse;
+mod summary;
 
 use std::sync::{Arc, Mutex};
 
@@ -15,36 +17,40 @@ use rustc_hash::FxHashMap;
 use crate::call::Call;
 pub use crate::error::PlanError;
 pub use crate::pass::BufferRange;
-use crate::pass::{Pass, Spec};
+use crate::pass::Spec;
 pub use crate::schedule::Tuning;
+use crate::schedule::auto;
 use crate::target::Target;
+use crate::tile::{Statement, nest};
+pub use derivation::{Derivation, Outcome};
+use driver::{Passes, Settings};
 pub use output::{Dispatch, Plan, Shader, Word};
 pub use rehearse::rehearse;
 
 /// Plans calls for one target, and keeps the shaders it has generated.
 #[derive(Debug)]
 pub struct Planner {
-    target: Target,
-    tuning: Tuning,
-    /// Whether a kernel's own schedule is set aside.
-    overrules: bool,
+    settings: Settings,
+    /// What chooses a schedule that stands in for each kernel's own.
+    trial: Option<Tuning>,
     shaders: Mutex<FxHashMap<Spec, Arc<Shader>>>,
 }
 
 impl Planner {
     /// A planner with nothing generated yet.
     pub fn new(target: Target) -> Self {
-        Self { target, tuning: Tuning::default(), overrules: false, shaders: Mutex::default() }
+        let settings = Settings { target, tuning: Tuning::default(), verifies: cfg!(debug_assertions) };
+        Self { settings, trial: None, shaders: Mutex::default() }
     }
 
-    /// A planner that chooses every schedule by `tuning`, even for a kernel that has one.
+    /// A planner that chooses a schedule for each kernel by `tuning`, and plans as if the kernel were written with it.
     pub fn trying(target: Target, tuning: Tuning) -> Self {
-        Self { tuning, overrules: true, ..Self::new(target) }
+        Self { trial: Some(tuning), ..Self::new(target) }
     }
 
     /// What it plans for.
     pub fn target(&self) -> &Target {
-        &self.target
+        &self.settings.target
     }
 
     /// The dispatches that carry out `call`.
@@ -52,25 +58,50 @@ impl Planner {
         Ok(self.run(call)?.0)
     }
 
-    /// An account, for people, of how `call` runs.
-    pub fn explain(&self, call: &Call) -> Result<String, PlanError> {
-        let (plan, passes) = self.run(call)?;
-        if passes.is_empty() {
-            return Ok(format!("{}: nothing to do\n", call.kernel.name));
-        }
-        let accounts =
-            passes.iter().zip(&plan.dispatches).map(|(pass, dispatch)| explain::pass(pass, &dispatch.shader));
-        Ok(accounts.collect::<Vec<_>>().join("\n"))
+    /// The same, with every call on the way to them.
+    pub fn derive(&self, call: &Call) -> Result<(Plan, Derivation), PlanError> {
+        self.run(call).map(|(plan, planned)| (plan, planned.derivation))
     }
 
-    fn run(&self, call: &Call) -> Result<(Plan, Vec<Pass>), PlanError> {
-        let mut call = call.clone();
-        if self.overrules {
-            call.kernel.unschedule();
+    /// An account, for people, of how `call` runs.
+    pub fn explain(&self, call: &Call) -> Result<String, PlanError> {
+        let (plan, planned) = self.run(call)?;
+        if planned.passes.is_empty() {
+            return Ok(format!("{}: nothing to do\n", call.kernel.name));
         }
-        let (passes, scratch) = driver::passes(call, &self.target, &self.tuning)?;
-        let shaders = self.shaders_for(&passes)?;
-        let dispatches = passes.iter().zip(shaders).map(|(pass, shader)| pass.dispatch(shader, &self.target));
-        Ok((Plan { scratch, dispatches: dispatches.collect() }, passes))
+        let mut accounts = vec![summary::summary(&planned)];
+        for (pass, dispatch) in planned.passes.iter().zip(&plan.dispatches) {
+            accounts.push(explain::pass(pass, &dispatch.shader, planned.passes.len() > 1));
+        }
+        Ok(accounts.join("\n"))
+    }
+
+    /// The attribute that gives the kernel of `call` the plan that this planner makes, with its name in a comment.
+    pub fn attribute(&self, call: &Call) -> String {
+        let kernel = &self.on_trial(call).unwrap_or_else(|| call.clone()).kernel;
+        let schedule = kernel.schedule.as_ref().map(|_| format!("({})", explain::schedule(kernel)));
+        format!("#[kernel{}] // {}", schedule.unwrap_or_default(), kernel.name)
+    }
+
+    /// `call` under the schedule on trial, if an attribute could give it one. A restage is tied to the schedule that it has.
+    fn on_trial(&self, call: &Call) -> Option<Call> {
+        let (tuning, kernel) = (self.trial.as_ref()?, &call.kernel);
+        let is_ordinary = kernel.body != [Statement::Group]
+            && call.steps(&nest(&kernel.body, usize::MAX).0) > 0
+            && call.extents.iter().all(|&extent| extent <= u32::MAX.into());
+        (is_ordinary && !kernel.has_restage()).then(|| {
+            let (mut chosen, mut call) = (call.clone(), call.clone());
+            auto::choose(&mut chosen, self.target(), tuning);
+            call.kernel.schedule = chosen.kernel.schedule;
+            call
+        })
+    }
+
+    fn run(&self, call: &Call) -> Result<(Plan, Passes), PlanError> {
+        let planned = driver::passes(self.on_trial(call).as_ref().unwrap_or(call), &self.settings)?;
+        let shaders = self.shaders_for(&planned.passes)?;
+        let dispatches =
+            planned.passes.iter().zip(shaders).map(|(pass, shader)| pass.dispatch(shader, self.target()));
+        Ok((Plan { scratch: planned.scratch.clone(), dispatches: dispatches.collect() }, planned))
     }
 }

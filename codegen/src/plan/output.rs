@@ -76,4 +76,9 @@ pub struct Shader {
 impl Shader {
     /// The most words in a uniform buffer.
     pub const UNIFORM_WORDS: usize = 512;
+
+    /// The program that the WGSL was printed from.
+    pub fn lane_ir(&self) -> String {
+        self.program.to_string()
+    }
 }

@@ -36,5 +36,8 @@ pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
             .push(is_tensor.then(|| Operand::from(View { buffer: call.buffers.len(), offset: 0, layout })));
         call.buffers.push(Bytes(1 << 40));
     }
-    Planner::new(target).plan(&call).map(drop)
+    let mut planner = Planner::new(target);
+    // Macros are built with debug assertions, and every `cargo check` would pay for it.
+    planner.settings.verifies = false;
+    planner.plan(&call).map(drop)
 }

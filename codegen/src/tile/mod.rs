@@ -7,6 +7,8 @@
 
 mod analysis;
 mod build;
+mod builder;
+mod print;
 mod rewrite;
 mod visit;
 
@@ -17,6 +19,7 @@ use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use analysis::{Dependencies, LoopSet, Polynomial, Reading, Term, Use, UseKind};
+pub(crate) use builder::{Builder, Expr};
 pub(crate) use rewrite::{innermost, nested, running_count, store};
 pub use visit::{edit, nest, walk};
 

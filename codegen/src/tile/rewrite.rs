@@ -68,13 +68,6 @@ impl Kernel {
         self.binary(op, value, constant)
     }
 
-    /// The quotient, rounded up. The sum of the two must fit 32 bits.
-    pub(crate) fn div_ceil(&mut self, value: Id<Value>, divisor: Id<Value>) -> Id<Value> {
-        let less = self.with(divisor, Binary::Sub, 1);
-        let padded = self.binary(Binary::Add, value, less);
-        self.binary(Binary::Div, padded, divisor)
-    }
-
     pub(crate) fn extent_of(&mut self, axis: Id<Axis>) -> Id<Value> {
         self.value(Op::Extent(axis), Dtype::U32)
     }
@@ -134,27 +127,16 @@ impl Kernel {
         let mut copies: FxHashMap<_, _> =
             left.into_iter().chain(right).zip(earlier.iter().chain(later).copied()).collect();
         for value in self.closure(combined.iter().copied()) {
-            let op = match self.values[value].op {
-                Op::Unary(op, a) => Op::Unary(op, copies[&a]),
-                Op::Binary(op, a, b) => Op::Binary(op, copies[&a], copies[&b]),
-                Op::MulAdd(operands) => Op::MulAdd(operands.map(|operand| copies[&operand])),
-                Op::Select { condition, then, otherwise } => Op::Select {
-                    condition: copies[&condition],
-                    then: copies[&then],
-                    otherwise: copies[&otherwise],
-                },
-                Op::Cast(a) => Op::Cast(copies[&a]),
-                Op::Bitcast(a) => Op::Bitcast(copies[&a]),
-                Op::Position { array, subscript, guard } => {
-                    let guard = self.both(guard.map(|guard| copies[&guard]), happens);
-                    Op::Position { array, subscript: copies[&subscript], guard }
-                }
-                _ => {
-                    copies.entry(value).or_insert(value);
-                    continue;
-                }
-            };
-            copies.insert(value, self.values.push(Value { op, ..self.values[value].clone() }));
+            let mut copy = self.values[value].clone();
+            if copy.op.operands().is_empty() {
+                copies.entry(value).or_insert(value);
+                continue;
+            }
+            copy.op.edit_operands(&mut |operand| *operand = copies[operand]);
+            if let Op::Position { guard, .. } = &mut copy.op {
+                *guard = self.both(*guard, happens);
+            }
+            copies.insert(value, self.values.push(copy));
         }
         combined.iter().map(|value| copies[value]).collect()
     }

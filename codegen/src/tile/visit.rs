@@ -6,10 +6,21 @@ use super::*;
 
 type Values = SmallVec<[Id<Value>; 4]>;
 
+/// Is shown each place that names a value, and may change it.
+type Editor<'a> = dyn FnMut(&mut Id<Value>) + 'a;
+
 impl Access {
     /// The subscripts and the guard.
     pub fn operands(&self) -> impl Iterator<Item = Id<Value>> {
         self.subscripts.iter().map(|subscript| subscript.value).chain(self.guard)
+    }
+
+    fn edit_operands(&mut self, visit: &mut Editor<'_>) {
+        self.subscripts
+            .iter_mut()
+            .map(|subscript| &mut subscript.value)
+            .chain(&mut self.guard)
+            .for_each(visit);
     }
 }
 
@@ -26,6 +37,21 @@ impl Op {
             _ => Values::new(),
         }
     }
+
+    /// Visits [`Self::operands`] to change them.
+    pub fn edit_operands(&mut self, visit: &mut Editor<'_>) {
+        match self {
+            Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => visit(a),
+            Op::Binary(_, a, b) => [a, b].into_iter().for_each(visit),
+            Op::MulAdd(operands) => operands.iter_mut().for_each(visit),
+            Op::Select { condition, then, otherwise } => {
+                [condition, then, otherwise].into_iter().for_each(visit)
+            }
+            Op::Load(access) => access.edit_operands(visit),
+            Op::Position { subscript, guard, .. } => [subscript].into_iter().chain(guard).for_each(visit),
+            _ => {}
+        }
+    }
 }
 
 impl Range {
@@ -34,6 +60,12 @@ impl Range {
         match *self {
             Range::Segment { start, end, .. } | Range::Between { start, end, .. } => Some([start, end]),
             Range::Whole | Range::Chunk { .. } => None,
+        }
+    }
+
+    fn edit_bounds(&mut self, visit: &mut Editor<'_>) {
+        if let Range::Segment { start, end, .. } | Range::Between { start, end, .. } = self {
+            [start, end].into_iter().for_each(visit);
         }
     }
 }
@@ -68,6 +100,33 @@ impl Statement {
             Self::For { .. } | Self::Group => {}
         }
         values
+    }
+
+    /// Visits [`Self::operands`] and [`Self::results`] to change them.
+    fn edit_values(&mut self, visit: &mut Editor<'_>) {
+        match self {
+            Self::For { span, .. } => span.range.edit_bounds(visit),
+            Self::Reduce { parts, results, .. } => {
+                parts.iter_mut().for_each(|part| part.span.range.edit_bounds(visit));
+                parts.iter_mut().flat_map(|part| &mut part.items).chain(results).for_each(visit);
+            }
+            Self::Scan(Scan { sequence, start, results, .. }) => {
+                sequence.span.range.edit_bounds(visit);
+                [&mut sequence.items, start, results].into_iter().flatten().for_each(visit);
+            }
+            Self::Store { access, value, .. } => {
+                access.edit_operands(visit);
+                visit(value);
+            }
+            Self::Merge(Merge { targets, items, .. }) => {
+                targets.iter_mut().for_each(|target| target.edit_operands(visit));
+                items.iter_mut().for_each(visit);
+            }
+            Self::Restage(Restage { values, results, .. }) => {
+                values.iter_mut().chain(results).for_each(visit)
+            }
+            Self::Group => {}
+        }
     }
 
     /// The values that this statement defines.
@@ -145,10 +204,37 @@ impl Kernel {
         order
     }
 
+    pub(crate) fn has_restage(&self) -> bool {
+        let mut found = false;
+        walk(&self.body, &mut |statement, _| found |= matches!(statement, Statement::Restage(_)));
+        found
+    }
+
     /// Whether applying `monoid` can be an index error, so that it must be given nothing but its own values.
     pub fn monoid_reports(&self, monoid: Id<Monoid>) -> bool {
         let combined = self.closure(self.monoids[monoid].combined.iter().copied());
         combined.into_iter().any(|value| matches!(self.values[value].op, Op::Position { .. }))
+    }
+
+    /// Visits every value that a loop, a monoid or a statement names, to change it.
+    pub fn edit_roots(&mut self, visit: &mut Editor<'_>) {
+        for over in self.loops.ids() {
+            visit(&mut self.loops[over].coordinate);
+        }
+        for monoid in self.monoids.ids() {
+            let Monoid { identity, left, right, combined, .. } = &mut self.monoids[monoid];
+            [identity, left, right, combined].into_iter().flatten().for_each(&mut *visit);
+        }
+        edit(&mut self.body, &mut |statement| statement.edit_values(visit));
+    }
+
+    /// Those values and all they are computed from: in their own order, except that operands come first.
+    pub fn used(&mut self) -> Vec<Id<Value>> {
+        let mut roots = Vec::new();
+        self.edit_roots(&mut |root| roots.push(*root));
+        let mut used = self.closure(roots);
+        used.sort_unstable();
+        self.closure(used)
     }
 
     /// Every value that `body` needs, operands first.

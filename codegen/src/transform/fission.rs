@@ -1,8 +1,11 @@
 //! Taking a kernel apart into passes of one job each, for when one workgroup's share of it is too long, or a merge
 //! in it needs passes of its own. The results of reductions and scans go through scratch.
+//!
+//! A result that varies with more axes than any argument has together is not saved: its reduction stays in each pass
+//! that uses it. Only a merge that needs passes of its own has such a result saved, as it has its keys.
 
-use super::Rewriter;
-use super::{Part, Stage, Strategy};
+use super::merge::dense_loops;
+use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
@@ -13,7 +16,8 @@ use crate::tile::*;
 
 pub const AROUND_MERGES: Strategy = Strategy {
     name: "give each merge its own passes",
-    applies: |rewriter, part| !rewriter.merges_are_atomic(&part.call),
+    because: Some("atomics cannot carry them all out where they stand"),
+    applies: |rewriter, part| !rewriter.merges_are_atomic(&part.call.kernel, &part.call.kernel.body),
     rewrite: |rewriter, part| match part.stage {
         Stage::Piece => Err(PlanError::Arrangement(
             "only integer and bool merges can run under two loops over one segment",
@@ -24,6 +28,7 @@ pub const AROUND_MERGES: Strategy = Strategy {
 
 pub const SEVERAL_LONG_LOOPS: Strategy = Strategy {
     name: "give each long loop its own passes",
+    because: Some("too few workgroups would do all the work"),
     // It reads the data more often, so the device must be nearly idle to be worth it.
     applies: |rewriter, Part { call, stage, .. }| {
         !matches!(stage, Stage::Piece) && (rewriter.long_segments(call) > 0 || rewriter.is_long(call, 4, 32))
@@ -31,7 +36,7 @@ pub const SEVERAL_LONG_LOOPS: Strategy = Strategy {
     rewrite: |rewriter, part| rewriter.fission(part.call),
 };
 
-/// Statements with no loop nested in them, and the loops that they run in.
+/// The statements of one pass, and the loops that they run in.
 struct Piece {
     spans: Vec<Span>,
     body: Vec<Statement>,
@@ -43,15 +48,17 @@ struct Fission<'p, 'q> {
     dependencies: Dependencies,
     shared: SharedBuffer,
     pieces: Vec<Piece>,
+    /// The reductions whose results are not saved, in program order, each with the loops around it.
+    unsaved: Vec<(LoopSet, Statement)>,
 }
 
 impl Rewriter<'_> {
     /// Whether every merge can run where it stands. Two merges into one tensor cannot: they have an order.
-    fn merges_are_atomic(&self, call: &Call) -> bool {
+    fn merges_are_atomic(&self, kernel: &Kernel, body: &[Statement]) -> bool {
         let (mut targets, mut all) = (Vec::new(), true);
-        walk(&call.kernel.body, &mut |statement, _| {
+        walk(body, &mut |statement, _| {
             if let Statement::Merge(merge) = statement {
-                all &= atomic_element(&call.kernel, merge, self.target).is_some()
+                all &= atomic_element(kernel, merge, self.target).is_some()
                     && !targets.contains(&merge.targets[0].param);
                 targets.push(merge.targets[0].param);
             }
@@ -60,7 +67,9 @@ impl Rewriter<'_> {
     }
 
     fn fission(&mut self, mut call: Call) -> Result<(), PlanError> {
+        let schedule = self.written(&call);
         call.kernel.unschedule();
+        call.kernel.schedule = schedule;
         let (dependencies, body) = (Dependencies::new(&call.kernel), std::mem::take(&mut call.kernel.body));
         let mut fission = Fission {
             rewriter: self,
@@ -68,9 +77,11 @@ impl Rewriter<'_> {
             dependencies,
             shared: SharedBuffer::default(),
             pieces: Vec::new(),
+            unsaved: Vec::new(),
         };
         fission.block(body, &[])?;
-        let Fission { mut call, pieces, .. } = fission;
+        let Fission { mut call, mut pieces, unsaved, .. } = fission;
+        pieces.iter_mut().for_each(|piece| piece.recompute(&call.kernel, &unsaved));
         for param in overwritten(&call, &pieces) {
             let copy = self.snapshot(&mut call, param)?;
             self.piece(copy);
@@ -79,15 +90,64 @@ impl Rewriter<'_> {
     }
 }
 
+impl Call {
+    /// Whether some argument has all of `axes`, so that scratch over them grows no faster than that does.
+    pub(super) fn has_argument_over(&self, axes: &[Id<Axis>]) -> bool {
+        let count = |shape: &[Id<Axis>], axis| shape.iter().filter(|&own| own == axis).count();
+        self.shapes().any(|shape| axes.iter().all(|axis| count(axes, axis) <= count(shape, axis)))
+    }
+
+    fn shapes(&self) -> impl Iterator<Item = &[Id<Axis>]> {
+        self.kernel.params.iter().flat_map(|(_, param)| match &param.role {
+            Role::Extent(axis) => vec![std::slice::from_ref(axis)],
+            Role::Segments { count, items } => [count, items].map(std::slice::from_ref).into(),
+            _ => vec![&param.shape[..]],
+        })
+    }
+
+    fn elements(&self, shape: &[Id<Axis>]) -> u64 {
+        shape.iter().fold(1, |size, &axis| size.saturating_mul(self.length(axis)))
+    }
+}
+
+impl Piece {
+    /// Adds those of the `unsaved` reductions that it uses, each inside the loops that it stood in.
+    fn recompute(&mut self, kernel: &Kernel, unsaved: &[(LoopSet, Statement)]) {
+        for (around, reduction) in unsaved.iter().rev() {
+            let (used, mut is_there) = (kernel.used_by(&self.body), false);
+            walk(&self.body, &mut |statement, _| is_there |= statement.results() == reduction.results());
+            if !is_there && reduction.results().iter().any(|result| used.contains(result)) {
+                let depth = self.spans.iter().take_while(|span| around.contains(span.over)).count();
+                self.body = inside(self.spans.split_off(depth), std::mem::take(&mut self.body));
+                self.body.insert(0, reduction.clone());
+            }
+        }
+    }
+}
+
+fn inside(spans: Vec<Span>, body: Vec<Statement>) -> Vec<Statement> {
+    spans.into_iter().rev().fold(body, |body, span| vec![Statement::For { span, body }])
+}
+
 impl Fission<'_, '_> {
-    fn block(&mut self, body: Vec<Statement>, spans: &[Span]) -> Result<(), PlanError> {
+    /// Makes pieces of `body`, and gives the reductions in it that are not saved.
+    fn block(&mut self, body: Vec<Statement>, spans: &[Span]) -> Result<Vec<Statement>, PlanError> {
         let within = |span: &Span| [spans, std::slice::from_ref(span)].concat();
-        for statement in body {
+        let (mut unsaved, mut rest) = (Vec::new(), body.into_iter());
+        while let Some(statement) = rest.next() {
             match statement {
-                Statement::For { span, body } => self.block(body, &within(&span))?,
+                Statement::For { span, body } => _ = self.block(body, &within(&span))?,
                 Statement::Reduce { monoid, mut parts, results } => {
                     for part in &mut parts {
-                        self.block(std::mem::take(&mut part.body), &within(&part.span))?;
+                        part.body = self.block(std::mem::take(&mut part.body), &within(&part.span))?;
+                    }
+                    if !self.is_worth_saving(&results, spans)
+                        && !self.is_scattered(&results, spans, rest.as_slice())
+                    {
+                        let reduction = Statement::Reduce { monoid, parts, results };
+                        self.unsaved.push((spans.iter().map(|span| span.over).collect(), reduction.clone()));
+                        unsaved.push(reduction);
+                        continue;
                     }
                     let (Piece { spans, body: stores }, results) = self.save(&results, spans)?;
                     self.pieces.push(Piece {
@@ -97,7 +157,13 @@ impl Fission<'_, '_> {
                 }
                 Statement::Scan(mut scan) => {
                     let inside = within(&scan.sequence.span);
-                    self.block(std::mem::take(&mut scan.sequence.body), &inside)?;
+                    scan.sequence.body = self.block(std::mem::take(&mut scan.sequence.body), &inside)?;
+                    if !self.is_worth_saving(&scan.results, &inside)
+                        && self.rewriter.merges_are_atomic(&self.call.kernel, &scan.body)
+                    {
+                        self.pieces.push(Piece { spans: spans.to_vec(), body: vec![Statement::Scan(scan)] });
+                        continue;
+                    }
                     let (Piece { mut spans, body: stores }, results) = self.save(&scan.results, &inside)?;
                     spans.pop();
                     let body = std::mem::replace(&mut scan.body, stores);
@@ -114,18 +180,48 @@ impl Fission<'_, '_> {
                 },
             }
         }
-        Ok(())
+        Ok(unsaved)
     }
 
-    /// Makes `results` loads from scratch. Gives the stores that fill it, and the new results that those store.
-    fn save(&mut self, results: &[Id<Value>], spans: &[Span]) -> Result<(Piece, Vec<Id<Value>>), PlanError> {
+    /// Those of `spans` that `results` vary with, and the loops among them that say where a result is saved.
+    fn varying(&self, results: &[Id<Value>], spans: &[Span]) -> (Vec<Span>, Vec<Id<Loop>>) {
         let loops = self.dependencies.of(results[0]);
         let spans: Vec<_> = spans.iter().filter(|span| loops.contains(span.over)).cloned().collect();
         // An item says which segment it is in.
         let is_implied = |over| {
             spans.iter().any(|span| matches!(span.range, Range::Segment { segment, .. } if segment == over))
         };
-        let naming: Vec<_> = spans.iter().map(|span| span.over).filter(|&over| !is_implied(over)).collect();
+        let naming = spans.iter().map(|span| span.over).filter(|&over| !is_implied(over)).collect();
+        (spans, naming)
+    }
+
+    fn is_worth_saving(&self, results: &[Id<Value>], spans: &[Span]) -> bool {
+        let (call, naming) = (&self.call, self.varying(results, spans).1);
+        let shape = call.kernel.axes_of(&naming);
+        // Under a written schedule, the extents of the grid must not decide how a reduction runs.
+        let is_small = call.kernel.schedule.is_none()
+            && call.shapes().any(|own| call.elements(&shape) <= call.elements(own));
+        call.has_argument_over(&shape) || is_small || !self.rewriter.aims.spares_scratch
+    }
+
+    /// Whether a merge in `rest` uses `results`, and will be planned in a way that has no place for their reduction.
+    fn is_scattered(&self, results: &[Id<Value>], spans: &[Span], rest: &[Statement]) -> bool {
+        let (kernel, mut found) = (&self.call.kernel, false);
+        walk(rest, &mut |statement, deeper| {
+            let Statement::Merge(merge) = statement else { return };
+            let is_reduction = deeper.is_empty()
+                && spans.iter().all(|span| span.range == Range::Whole)
+                && dense_loops(kernel, merge).is_some();
+            found |= !is_reduction
+                && atomic_element(kernel, merge, self.rewriter.target).is_none()
+                && kernel.closure(statement.operands()).iter().any(|value| results.contains(value));
+        });
+        found
+    }
+
+    /// Makes `results` loads from scratch. Gives the stores that fill it, and the new results that those store.
+    fn save(&mut self, results: &[Id<Value>], spans: &[Span]) -> Result<(Piece, Vec<Id<Value>>), PlanError> {
+        let (spans, naming) = self.varying(results, spans);
         let (shape, positions) = (self.call.kernel.axes_of(&naming), self.call.kernel.coordinates(&naming));
         let saved =
             self.rewriter.scratch.tuple(&mut self.call, "saved", results, &shape, &mut self.shared)?;
@@ -185,7 +281,7 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece) -> Result<Call, Pla
             _ => ragged.push(span),
         }
     }
-    let mut body = ragged.into_iter().rev().fold(body, |body, span| vec![Statement::For { span, body }]);
+    let mut body = inside(ragged, body);
     // A second loop over one segment's items stays a loop.
     edit(&mut body, &mut |statement| {
         let span = match statement {

@@ -1,33 +1,40 @@
 //! Sharing a long reduction or scan among workgroups: each takes a chunk, and a later pass joins their totals.
 
 use super::{MAX_TURNS, Rewriter};
-use super::{Part, Strategy};
+use super::{Part, Stage, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
 use crate::pass::{Manner, ScratchTuple, SharedBuffer};
 use crate::schedule::Distribution;
 use crate::tile::{
-    Dependencies, Loop, Monoid, Range, Scan, Sequence, Span, Statement, Value, innermost, nest, nested,
+    Dependencies, Loop, Monoid, Range, Scan, Sequence, Span, Statement, Value, innermost, nest, nested, walk,
 };
 
 /// The most turns in the loops nested in a reduction or scan that is split.
 const MAX_NESTED_TURNS: u64 = 64;
 
+/// The most turns in a reduction or scan under a written schedule. The grid has no say there, so this is between what
+/// suits a full device and an idle one.
+const MAX_WRITTEN_TURNS: u64 = 256;
+
 pub const LONG_LOOP: Strategy = Strategy {
     name: "share a long loop among workgroups",
-    applies: |rewriter, Part { call, .. }| {
-        let is_splittable = call.only_loop().is_some_and(|(_, statement)| match statement {
+    because: Some("one would take too many turns"),
+    applies: |rewriter, part @ Part { call, stage, .. }| {
+        let is_splittable = rewriter.only_loop(part).is_some_and(|(_, statement)| match statement {
             Statement::Reduce { parts, .. } => parts[0].span.range == Range::Whole,
             Statement::Scan(_) => nest(&call.kernel.body, usize::MAX).1.len() == 1,
             _ => false,
         });
-        is_splittable && rewriter.long_segments(call) == 0 && rewriter.is_long(call, 1, 2)
+        let is_last_resort = matches!(stage, Stage::Piece);
+        is_splittable && (is_last_resort || rewriter.long_segments(call) == 0) && rewriter.is_long(call, 1, 2)
     },
-    rewrite: |rewriter, Part { call, .. }| {
+    rewrite: |rewriter, part| {
         let ((position, statement), distribution) =
-            (call.only_loop().expect("it applies"), call.distribution());
-        match statement.clone() {
+            (rewriter.only_loop(&part).expect("it applies"), part.call.distribution());
+        let (statement, call) = (statement.clone(), part.call);
+        match statement {
             Statement::Scan(scan) => rewriter.split_scan(call, scan, &distribution),
             _ => rewriter.split_reduction(call, position, &distribution),
         }
@@ -41,18 +48,24 @@ struct Totals {
     kept: Vec<Id<Loop>>,
     /// Over the chunks.
     chunk: Id<Loop>,
+    /// Over the chunks too, for the pass that joins them.
+    joining: Id<Loop>,
     range: Range,
 }
 
 impl Call {
-    /// The one loop inside the nest, and its position there, if little is nested in it.
-    pub(super) fn only_loop(&self) -> Option<(usize, &Statement)> {
-        let (body, distribution) = (nest(&self.kernel.body, usize::MAX).1, self.distribution());
-        let mut serial = body.iter().enumerate().filter(|(_, statement)| !statement.blocks().is_empty());
-        let is_shallow = |statement: &Statement| {
-            statement.blocks().iter().all(|(_, block)| self.turns(block, &distribution) <= MAX_NESTED_TURNS)
-        };
-        serial.next().filter(|(_, statement)| serial.next().is_none() && is_shallow(statement))
+    /// The turns of the longest reduction or scan, with those nested in it.
+    fn longest_fold(&self) -> u64 {
+        let (distribution, mut longest) = (self.distribution(), 0);
+        walk(&self.kernel.body, &mut |statement, _| {
+            if let Statement::Reduce { .. } | Statement::Scan(_) = statement {
+                let (span, nested) = statement.blocks()[0];
+                let own = self.greatest_length(span).div_ceil(self.tile(span.over, &distribution));
+                longest =
+                    longest.max(own.saturating_mul(self.turns(nested, &distribution).saturating_add(1)));
+            }
+        });
+        longest
     }
 
     /// Cuts `over` into about `wanted` chunks of whole tiles, each of `turns.start()` to `turns.end()` tiles.
@@ -74,11 +87,32 @@ impl Call {
 }
 
 impl Rewriter<'_> {
+    /// The one loop inside the nest, and its position there, unless fission should first take out what is nested in it.
+    pub(super) fn only_loop<'p>(&self, Part { call, stage, .. }: &'p Part) -> Option<(usize, &'p Statement)> {
+        let (body, distribution) = (nest(&call.kernel.body, usize::MAX).1, call.distribution());
+        let most = match stage {
+            Stage::Piece => u64::MAX,
+            // A nested loop may be over an axis of the grid, whose extent must not decide how this one is split.
+            _ if self.written(call).is_some() => 0,
+            _ => MAX_NESTED_TURNS,
+        };
+        let mut serial = body.iter().enumerate().filter(|(_, statement)| !statement.blocks().is_empty());
+        let is_shallow = |statement: &Statement| {
+            statement.blocks().iter().all(|(_, block)| call.turns(block, &distribution) <= most)
+        };
+        serial.next().filter(|(_, statement)| serial.next().is_none() && is_shallow(statement))
+    }
+
     /// Whether a thread has too many turns, or has `times` those that pay for a pass while the workgroups are under
     /// one in `sparseness` of those that there could be.
+    ///
+    /// Under a written schedule the grid is not asked, so that a row gets the same bits in any batch.
     pub(super) fn is_long(&self, call: &Call, times: u64, sparseness: u64) -> bool {
         let ((loops, body), distribution) = (nest(&call.kernel.body, usize::MAX), call.distribution());
         let (turns, workgroups) = (call.turns(body, &distribution), call.workgroups(&loops, &distribution));
+        if self.written(call).is_some() {
+            return turns > MAX_TURNS || call.longest_fold() > MAX_WRITTEN_TURNS;
+        }
         let is_idle = workgroups.saturating_mul(sparseness) <= self.tuning.split_workgroups;
         turns > MAX_TURNS || (turns >= times * self.tuning.split_turns && is_idle)
     }
@@ -96,13 +130,24 @@ impl Rewriter<'_> {
         let loops = Dependencies::new(&call.kernel).of(result);
         let kept: Vec<_> =
             nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
-        let (across, tile) = (call.workgroups(&kept, distribution), call.tile(over, distribution));
-        let tiles = call.loop_extent(over).div_ceil(tile).saturating_mul(across);
-        let workgroups =
-            (tiles / tuning.split_turns).clamp(tuning.least_split_workgroups, tuning.split_workgroups);
-        let wanted = workgroups.div_ceil(across);
+        let (tile, is_written) = (call.tile(over, distribution), self.written(call).is_some());
+        let (wanted, least) = if !is_written {
+            let across = call.workgroups(&kept, distribution);
+            let tiles = call.loop_extent(over).div_ceil(tile).saturating_mul(across);
+            let workgroups =
+                (tiles / tuning.split_turns).clamp(tuning.least_split_workgroups, tuning.split_workgroups);
+            (workgroups.div_ceil(across), tuning.chunk_turns)
+        } else if call.has_argument_over(&call.kernel.axes_of(&[&kept[..], &[over]].concat())) {
+            (tuning.split_workgroups, tuning.split_turns)
+        } else {
+            // Short chunks would make the totals a product of axes.
+            (1, tuning.split_turns)
+        };
         let most = MAX_TURNS / (1 + call.turns(&sequence.body, distribution));
-        let (chunk, range) = call.chunks(over, tile, wanted, tuning.chunk_turns..=most);
+        // Chunks of one step would leave as many totals as there were items.
+        let (chunk, range) = call.chunks(over, tile, wanted, least..=most.max(2 / tile));
+        let (chunks, dim) = (call.kernel.loops[chunk].axis, call.kernel.loops[over].dim);
+        let joining = if is_written { call.kernel.new_loop(chunks, dim) } else { chunk };
 
         let parallel = [&[chunk], &kept[..]].concat();
         let saved = self.scratch.tuple(
@@ -119,7 +164,7 @@ impl Rewriter<'_> {
         let stores = saved.store(kernel, &kernel.coordinates(&parallel), &results);
         kernel.body = nested(&parallel, [vec![reduction], stores].concat());
         self.dispatch(pass, "totals of chunks", Manner::TILES);
-        Ok(Totals { saved, kept, chunk, range })
+        Ok(Totals { saved, kept, chunk, joining, range })
     }
 
     /// `call`'s nest holds one loop, at `position`: a reduction over a whole axis.
@@ -136,7 +181,9 @@ impl Rewriter<'_> {
         let totals = self.chunk_totals(&mut call, monoid, &parts[0], results[0], distribution)?;
         let parts = vec![totals.sequence(&mut call)];
         innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results };
-        call.kernel.unschedule();
+        if self.written(&call).is_none() {
+            call.kernel.unschedule();
+        }
         self.then(call, "from totals");
         Ok(())
     }
@@ -154,11 +201,14 @@ impl Rewriter<'_> {
         // The totals are scanned in place, into what each chunk starts from.
         let sequence = totals.sequence(&mut call);
         let results = call.kernel.results_like(&scan.results);
-        let positions = totals.positions(&call);
+        let positions = totals.positions(&call, totals.joining);
         let body = totals.saved.store(&mut call.kernel, &positions, &results);
         let carries = Scan { sequence, exclusive: true, results, body, ..scan.clone() };
-        self.then(call.with_body(nested(&totals.kept, vec![Statement::Scan(carries)])), "starts of chunks");
+        let mut starts = call.with_body(nested(&totals.kept, vec![Statement::Scan(carries)]));
+        starts.kernel.schedule = self.written(&call);
+        self.then(starts, "starts of chunks");
 
+        let positions = totals.positions(&call, totals.chunk);
         scan.start = totals.saved.load(&mut call.kernel, &positions);
         scan.sequence.span.range = totals.range;
         let parallel = [vec![totals.chunk], nest(&call.kernel.body, usize::MAX).0].concat();
@@ -169,15 +219,15 @@ impl Rewriter<'_> {
 }
 
 impl Totals {
-    fn positions(&self, call: &Call) -> Vec<Id<Value>> {
-        call.kernel.coordinates(&[&[self.chunk], &self.kept[..]].concat())
+    fn positions(&self, call: &Call, chunk: Id<Loop>) -> Vec<Id<Value>> {
+        call.kernel.coordinates(&[&[chunk], &self.kept[..]].concat())
     }
 
     /// The totals, chunk by chunk.
     fn sequence(&self, call: &mut Call) -> Sequence {
-        let positions = self.positions(call);
+        let positions = self.positions(call, self.joining);
         Sequence {
-            span: Span::whole(self.chunk),
+            span: Span::whole(self.joining),
             body: Vec::new(),
             items: self.saved.load(&mut call.kernel, &positions),
         }

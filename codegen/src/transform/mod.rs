@@ -15,7 +15,7 @@ use crate::error::PlanError;
 use crate::pass::{Manner, Scratch};
 use crate::schedule::{Tuning, auto};
 use crate::target::Target;
-use crate::tile::nest;
+use crate::tile::{Schedule, nest};
 pub use oversize::{FITS, TOO_MANY_BINDINGS};
 
 /// The most turns that a thread is left to take, which also bounds the rounding error of a float sum.
@@ -43,6 +43,8 @@ pub static STRATEGIES: &[Strategy] = &[
 /// A function from a call to calls.
 pub struct Strategy {
     pub name: &'static str,
+    /// What `explain` gives as the reason. It leaves out a strategy that has none.
+    pub because: Option<&'static str>,
     pub applies: fn(&Rewriter<'_>, &Part) -> bool,
     /// Hands each call that it makes to the rewriter.
     pub rewrite: fn(&mut Rewriter<'_>, Part) -> Result<(), PlanError>,
@@ -70,15 +72,41 @@ pub enum Stage {
     Ready(Manner),
 }
 
+/// What a plan keeps to, unless the call would then be refused.
+#[derive(Clone, Copy)]
+pub struct Aims<'a> {
+    /// The kernel's written schedule, for every pass that has its loops.
+    schedule: Option<&'a Schedule>,
+    /// Whether results are recomputed where they are used, rather than saved over axes that no argument has together.
+    spares_scratch: bool,
+}
+
+impl<'a> Aims<'a> {
+    pub fn of(call: &'a Call) -> Self {
+        Self { schedule: call.kernel.schedule.as_ref(), spares_scratch: true }
+    }
+
+    /// These without the first that can be given up.
+    pub fn lowered(self) -> Option<Self> {
+        self.spares_scratch.then_some(Self { schedule: None, spares_scratch: self.schedule.is_some() })
+    }
+}
+
 /// What a strategy works with, and what it has made.
 pub struct Rewriter<'a> {
     pub target: &'a Target,
     pub tuning: &'a Tuning,
+    pub aims: Aims<'a>,
     pub scratch: &'a mut Scratch,
     pub parts: Vec<Part>,
 }
 
 impl Rewriter<'_> {
+    /// The schedule of `call`, if it is the one that the user wrote. What is derived from `call` should have it too.
+    fn written(&self, call: &Call) -> Option<Schedule> {
+        self.aims.schedule.filter(|&written| call.kernel.schedule.as_ref() == Some(written)).cloned()
+    }
+
     /// Adds a call that may be too large for the device.
     fn whole(&mut self, call: Call) {
         self.parts.push(Part { call, job: "", stage: Stage::Whole });
@@ -105,6 +133,7 @@ impl Rewriter<'_> {
 
 const NO_STEPS: Strategy = Strategy {
     name: "no steps",
+    because: None,
     applies: |_, part| {
         let (loops, body) = nest(&part.call.kernel.body, usize::MAX);
         body.is_empty() || part.call.steps(&loops) == 0
@@ -114,6 +143,7 @@ const NO_STEPS: Strategy = Strategy {
 
 const CHOOSE_SCHEDULE: Strategy = Strategy {
     name: "choose a schedule",
+    because: None,
     applies: |_, part| part.call.kernel.schedule.is_none(),
     rewrite: |rewriter, mut part| {
         auto::choose(&mut part.call, rewriter.target, rewriter.tuning);

@@ -11,7 +11,6 @@ use crate::call::Call;
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::pass::{Manner, SharedBuffer};
-use crate::scalar::Binary;
 use crate::schedule::{Tuning, auto};
 use crate::tile::*;
 
@@ -20,13 +19,15 @@ const SEARCH_THREADS: u32 = 64;
 
 pub const LONG_SEGMENTS: Strategy = Strategy {
     name: "reduce long segments in pieces",
-    applies: |rewriter, Part { call, .. }| {
+    because: Some("a segment may be too long for its threads"),
+    applies: |rewriter, part @ Part { call, .. }| {
         let is_long = |statement: &Statement| matches!(statement, Statement::Reduce { parts, .. } if rewriter.is_long_segment(call, &parts[0].span));
-        rewriter.long_segments(call) == 1 && call.only_loop().is_some_and(|(_, statement)| is_long(statement))
+        rewriter.long_segments(call) == 1
+            && rewriter.only_loop(part).is_some_and(|(_, statement)| is_long(statement))
     },
-    rewrite: |rewriter, Part { call, .. }| {
-        let position = call.only_loop().expect("it applies").0;
-        rewriter.split_segments(call, position)
+    rewrite: |rewriter, part| {
+        let position = rewriter.only_loop(&part).expect("it applies").0;
+        rewriter.split_segments(part.call, position)
     },
 };
 
@@ -58,11 +59,11 @@ impl Rewriter<'_> {
         let (owners, over) =
             (self.scratch.tensor(call, "owners", Dtype::U32, &[axis], shared)?, call.add_loop("piece", axis));
         let mut pass = call.with_body(Vec::new());
-        let kernel = &mut pass.kernel;
-        let number = kernel.loops[over].coordinate;
-        let item = kernel.with(number, Binary::Mul, piece);
-        let owner = kernel.value(Op::SegmentOf { offsets, item }, Dtype::U32);
-        self.search(pass, over, store(Access::quiet(owners, [number]), owner), "owners of pieces");
+        let storing = pass.kernel.build(|build| {
+            let number = build.coordinate(over);
+            store(Access::quiet(owners, [number.id]), build.segment_of(offsets, number * piece).id)
+        });
+        self.search(pass, over, storing, "owners of pieces");
         Ok(owners)
     }
 
@@ -112,20 +113,19 @@ impl Rewriter<'_> {
 
             let mut pass = call.with_body(Vec::new());
             let kernel = &mut pass.kernel;
-            let (number, owner) = (kernel.loops[across].coordinate, kernel.loops[segment].coordinate);
-            let (item, first_piece) = (
-                kernel.with(number, Binary::Mul, covered),
-                kernel.with(number, Binary::Mul, covered / piece),
-            );
+            let (first_piece, is_inside, range) = kernel.build(|build| {
+                let (number, owner) = (build.coordinate(across), build.coordinate(segment));
+                let is_inside = owner.differs(NO_INDEX) & (number * covered + covered).le(end);
+                let first = number * piece;
+                let range = Range::Between {
+                    start: first.id,
+                    end: is_inside.select(first + piece, first).id,
+                    typical: piece,
+                };
+                ((number * (covered / piece)).id, is_inside.id, range)
+            });
+            let owner = kernel.loops[segment].coordinate;
             kernel.values[owner].op = Op::Load(Access::quiet(owners, [first_piece]));
-            let (has_owner, reach) =
-                (kernel.with(owner, Binary::Ne, NO_INDEX), kernel.with(item, Binary::Add, covered));
-            let is_covered = kernel.binary(Binary::Le, reach, end);
-            let is_inside = kernel.binary(Binary::And, has_owner, is_covered);
-            let first = kernel.with(number, Binary::Mul, piece);
-            let after = kernel.with(first, Binary::Add, piece);
-            let range =
-                Range::Between { start: first, end: kernel.select(is_inside, after, first), typical: piece };
             let (reduction, totals) =
                 kernel.reduction(monoid, with_range(parts.last().expect("there is a level"), range));
             let mut body =
@@ -170,16 +170,14 @@ fn heads_and_tails(
     if levels.len() == 1 {
         return part(start, end);
     }
-    // Rounded up without a sum, which could wrap.
-    let [below, after] = [start, end].map(|bound| kernel.with(bound, Binary::Div, piece));
-    let rest = kernel.with(start, Binary::Rem, piece);
-    let is_ragged = kernel.with(rest, Binary::Min, 1);
-    let first = kernel.binary(Binary::Add, below, is_ragged);
-    // With no whole piece, `first` is not below `after`: the levels above are empty and the head takes everything.
-    let has_pieces = kernel.binary(Binary::Lt, first, after);
-    let [head_end, tail_start] = [first, after].map(|bound| {
-        let aligned = kernel.with(bound, Binary::Mul, piece);
-        kernel.select(has_pieces, aligned, end)
+    let [first, after, head_end, tail_start] = kernel.build(|build| {
+        let [start, end] = [start, end].map(|bound| build.value(bound));
+        // Rounded up without a sum, which could wrap.
+        let (first, after) = (start / piece + (start % piece).min(1), end / piece);
+        // With no whole piece, `first` is not below `after`: the levels above are empty and the head takes everything.
+        let has_pieces = first.lt(after);
+        let [head_end, tail_start] = [first, after].map(|bound| has_pieces.select(bound * piece, end));
+        [first, after, head_end, tail_start].map(|bound| bound.id)
     });
     [
         part(start, head_end),

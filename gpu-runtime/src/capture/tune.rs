@@ -14,7 +14,7 @@ const TIMINGS: usize = 5;
 
 impl Gpu {
     /// Times the closure's launches as they are, and under a range of other schedules. The report begins with the
-    /// fastest, as attributes to paste on the kernels.
+    /// fastest, as attributes to paste on the kernels. Each was timed as if it were written there.
     ///
     /// The closure runs many times, so give it tensors that can take that. The device needs `TIMESTAMP_QUERY`.
     pub fn tune<T>(&self, mut launches: impl FnMut(&Gpu) -> Result<T>) -> Result<String> {
@@ -46,14 +46,10 @@ impl Gpu {
 }
 
 impl Plans {
-    /// The schedule of every pass that has been planned, oldest launch first.
+    /// The attribute of each kernel that has been planned, oldest launch first.
     fn schedules(&self) -> String {
         let launches = lock(&self.launches);
-        let shaders = launches
-            .iter()
-            .rev()
-            .flat_map(|(_, prepared)| &prepared.program.plan.dispatches)
-            .map(|dispatch| &dispatch.shader);
-        shaders.map(|shader| format!("    #[kernel({})] // {}\n", shader.schedule, shader.label)).collect()
+        let calls = launches.iter().rev().map(|(_, prepared)| &prepared.flow.call);
+        calls.map(|call| format!("    {}\n", self.planner.attribute(call))).collect()
     }
 }

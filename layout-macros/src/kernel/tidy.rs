@@ -62,23 +62,14 @@ pub fn fold_constants(kernel: &mut Kernel, constants: &[Option<Scalar>]) {
     }
 }
 
-/// The values that are used: in their own order, except that operands come first.
-pub fn used(kernel: &mut Kernel) -> Vec<Node> {
-    let mut roots = Vec::new();
-    for_each_root(kernel, &mut |root| roots.push(*root));
-    let mut used = kernel.closure(roots);
-    used.sort_unstable();
-    kernel.closure(used)
-}
-
 /// Keeps one of each value that is used.
 pub fn compact(kernel: &mut Kernel) {
     let mut values: Arena<Value> = Arena::default();
     let mut shared: HashMap<(Op, Type), Node> = HashMap::new();
     let mut moved = vec![Node::new(0); kernel.values.len()];
-    for old in used(kernel) {
+    for old in kernel.used() {
         let mut value = kernel.values[old].clone();
-        for_each_operand(&mut value.op, &mut |operand| *operand = moved[operand.index()]);
+        value.op.edit_operands(&mut |operand| *operand = moved[operand.index()]);
         let name = value.name.clone();
         let new = match value.op {
             Op::Operand | Op::Result => values.push(value),
@@ -91,81 +82,10 @@ pub fn compact(kernel: &mut Kernel) {
         moved[old.index()] = new;
     }
     kernel.values = values;
-    for_each_root(kernel, &mut |root| *root = moved[root.index()]);
+    kernel.edit_roots(&mut |root| *root = moved[root.index()]);
 }
 
 /// A cast makes these ordinary numbers, so it stays even where it changes no type.
 fn is_position(kernel: &Kernel, op: &Op) -> bool {
     super::eval::axis_of(kernel, op).is_some()
-}
-
-pub fn for_each_operand(op: &mut Op, visit: &mut dyn FnMut(&mut Node)) {
-    match op {
-        Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => visit(a),
-        Op::Binary(_, a, b) => [a, b].into_iter().for_each(visit),
-        Op::MulAdd(operands) => operands.iter_mut().for_each(visit),
-        Op::Select { condition, then, otherwise } => [condition, then, otherwise].into_iter().for_each(visit),
-        Op::Load(access) => in_access(access, visit),
-        Op::Position { subscript, guard, .. } => [subscript].into_iter().chain(guard).for_each(visit),
-        _ => {}
-    }
-}
-
-fn for_each_root(kernel: &mut Kernel, visit: &mut dyn FnMut(&mut Node)) {
-    for over in kernel.loops.ids() {
-        visit(&mut kernel.loops[over].coordinate);
-    }
-    for monoid in kernel.monoids.ids() {
-        let Monoid { identity, left, right, combined, .. } = &mut kernel.monoids[monoid];
-        [identity, left, right, combined].into_iter().flatten().for_each(&mut *visit);
-    }
-    in_block(&mut kernel.body, visit);
-}
-
-fn in_access(access: &mut Access, visit: &mut dyn FnMut(&mut Node)) {
-    access
-        .subscripts
-        .iter_mut()
-        .map(|subscript| &mut subscript.value)
-        .chain(&mut access.guard)
-        .for_each(visit);
-}
-
-fn in_loop(span: &mut Span, body: &mut [Statement], visit: &mut dyn FnMut(&mut Node)) {
-    if let Range::Segment { start, end, .. } = &mut span.range {
-        [start, end].into_iter().for_each(&mut *visit);
-    }
-    in_block(body, visit);
-}
-
-fn in_block(body: &mut [Statement], visit: &mut dyn FnMut(&mut Node)) {
-    for statement in body {
-        let mut lists = Vec::new();
-        match statement {
-            Statement::For { span, body } => in_loop(span, body, visit),
-            Statement::Reduce { parts, results, .. } => {
-                for Sequence { span, body, items } in parts {
-                    in_loop(span, body, visit);
-                    lists.push(items);
-                }
-                lists.push(results);
-            }
-            Statement::Scan(Scan { sequence, start, results, body, .. }) => {
-                in_loop(&mut sequence.span, &mut sequence.body, visit);
-                in_block(body, visit);
-                lists.extend([&mut sequence.items, start, results]);
-            }
-            Statement::Store { access, value, .. } => {
-                in_access(access, visit);
-                visit(value);
-            }
-            Statement::Merge(Merge { targets, items, .. }) => {
-                targets.iter_mut().for_each(|target| in_access(target, visit));
-                lists.push(items);
-            }
-            Statement::Restage(Restage { values, results, .. }) => lists.extend([values, results]),
-            Statement::Group => {}
-        }
-        lists.into_iter().flatten().for_each(&mut *visit);
-    }
 }

@@ -10,7 +10,6 @@ use cosize_codegen::tile::{Kernel, Op, Type, Value};
 
 use super::graph::{Node, fold};
 use super::report::Report;
-use super::tidy;
 
 /// How many values may be made for each untyped one, and how many more. Past that, the choices cost more than f64.
 const GROWTH: (usize, usize) = (8, 64);
@@ -27,7 +26,7 @@ pub fn remove(kernel: &mut Kernel, untyped: &HashSet<Node>, report: &mut Report)
     if untyped.is_empty() {
         return;
     }
-    let used = tidy::used(kernel);
+    let used = kernel.used();
     let mut spreader = Spreader { kernel, made: HashMap::new(), room: untyped.len() * GROWTH.0 + GROWTH.1 };
     // For an untyped value, the same as a constant or a choice of constants.
     let mut choices = HashMap::new();
@@ -37,7 +36,7 @@ pub fn remove(kernel: &mut Kernel, untyped: &HashSet<Node>, report: &mut Report)
             continue;
         }
         let mut is_known = true;
-        tidy::for_each_operand(&mut op, &mut |operand| match choices.get(operand) {
+        op.edit_operands(&mut |operand| match choices.get(operand) {
             Some(&choice) => *operand = choice,
             None => is_known &= !untyped.contains(operand),
         });
@@ -51,7 +50,7 @@ pub fn remove(kernel: &mut Kernel, untyped: &HashSet<Node>, report: &mut Report)
         }
     }
 
-    let doubles = tidy::used(kernel).into_iter().filter(|&node| kernel.values[node].ty == Dtype::F64.into());
+    let doubles = kernel.used().into_iter().filter(|&node| kernel.values[node].ty == Dtype::F64.into());
     let (left, typed): (Vec<_>, Vec<_>) = doubles.partition(|node| untyped.contains(node));
     if let (Some(&first), []) = (left.first(), &typed[..]) {
         let message = "nothing gives this float a type, so it is an `f64`, which many devices lack; \
@@ -81,9 +80,7 @@ impl Spreader<'_> {
             (_, Some((operand, condition, sides)), _) => {
                 let [then, otherwise] = sides.map(|side| {
                     let mut op = op.clone();
-                    tidy::for_each_operand(&mut op, &mut |own| {
-                        *own = if *own == operand { side } else { *own }
-                    });
+                    op.edit_operands(&mut |own| *own = if *own == operand { side } else { *own });
                     self.spread(op, ty)
                 });
                 Op::Select { condition, then: then?, otherwise: otherwise? }

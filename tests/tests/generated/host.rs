@@ -87,6 +87,7 @@ impl Host {
             return Some(format!("the error is {:?}, not {:?}", self.bad_index, expected.bad_index));
         }
         let buffer = (0..count).find(|&buffer| self.buffers[buffer] != expected.buffers[buffer])?;
-        Some(format!("buffer {buffer} differs"))
+        let byte = self.buffers[buffer].iter().zip(&expected.buffers[buffer]).position(|(a, b)| a != b)?;
+        Some(format!("buffer {buffer} differs from byte {byte}"))
     }
 }

@@ -7,6 +7,7 @@ mod random;
 mod refusals;
 mod scalars;
 mod schedules;
+mod strategies;
 
 use std::ops::Range;
 
@@ -59,17 +60,21 @@ fn agrees_on(gpu: &Gpu, case: &Case) -> Result<(), Failure> {
         (actual, expected) => format!("{:?}, but the reference: {:?}", actual.err(), expected.err()),
     };
     // Shown with the failure.
-    println!("{}", case.explain(gpu));
+    println!("{}\n{}", case.kernel, case.explain(gpu));
     Err(Failure::Wrong(format!("on {gpu}, {how}")))
 }
 
 fn agrees_within(target: Target, case: &Case) -> Result<(), Failure> {
     let (call, mut actual) = Host::bind(case);
     let (mut expected, subgroup_size) = (actual.clone(), target.subgroups.map_or(1, |sizes| sizes.0));
-    let plan = Planner::new(target).plan(&call).map_err(Failure::Refused)?;
+    let planner = Planner::new(target);
+    let plan = planner.plan(&call).map_err(Failure::Refused)?;
     actual.simulate(&plan, subgroup_size).map_err(|hazard| Failure::Wrong(hazard.to_string()))?;
     expected.interpret(&call);
-    actual.difference(&expected, call.buffers().len()).map_or(Ok(()), |how| Err(Failure::Wrong(how)))
+    let Some(how) = actual.difference(&expected, call.buffers().len()) else { return Ok(()) };
+    println!("{}\n{}", case.kernel, planner.explain(&call).map_err(Failure::Refused)?);
+    // If a strategy is at fault, this names it.
+    strategies::keep_the_meaning(planner.target().clone(), case).and(Err(Failure::Wrong(how)))
 }
 
 fn simulator(seed: u64) -> Gpu {
@@ -93,9 +98,31 @@ fn random_kernels_on_the_adapter() {
     });
 }
 
+/// Limits under which a divisible kernel is halved, as one with billions of steps is on a real device.
+const SHORT_AXES: Target = Target { longest_axis: random::SHORT, ..Target::discrete(32) };
+
 #[test]
 fn random_kernels_in_halves() {
-    search(0..60, &[Kind::Divisible], |_, case| {
-        agrees_within(Target { longest_axis: random::SHORT, ..Target::discrete(32) }, case)
+    search(0..40, &[Kind::Divisible], |_, case| agrees_within(SHORT_AXES, case));
+}
+
+#[test]
+fn random_kernels_in_pages() {
+    search(200..230, &[Kind::Plain, Kind::Stencil], |_, case| {
+        // Room, in a few pages, for the largest tensor or for a key and a position at every step.
+        let call = Host::bind(case).0;
+        let steps: u64 = case.kernel.axes.ids().take(random::DIMS).map(|axis| call.length(axis)).product();
+        let largest = call.buffers().iter().map(|bytes| bytes.0).fold(8 * steps, u64::max);
+        let binding_bytes = (largest / 8).next_power_of_two().max(4096);
+        agrees_within(Target { binding_bytes, bindings: 1 << 10, ..Target::discrete(32) }, case)
+    });
+}
+
+#[test]
+fn random_kernels_mean_the_same_after_each_strategy() {
+    let kinds = [Kind::Plain, Kind::Revisiting, Kind::Divisible];
+    search(300..420, &kinds, |seed, case| {
+        let is_divisible = kinds[seed as usize % kinds.len()] == Kind::Divisible;
+        strategies::keep_the_meaning(if is_divisible { SHORT_AXES } else { Target::discrete(32) }, case)
     });
 }

@@ -3,7 +3,7 @@
 use cosize_layout::Layout;
 
 use crate::arena::Id;
-use crate::call::Call;
+use crate::call::{COORDINATES, Call};
 use crate::dtype::Dtype;
 use crate::scalar::Scalar;
 use crate::tile::Param;
@@ -51,6 +51,9 @@ impl<'a, 'b> Memory<'a, 'b> {
 
     pub fn read(&self, param: Id<Param>, element: i64) -> Scalar {
         let Place { buffer, dtype, .. } = self.places[param.index()];
+        if buffer == COORDINATES {
+            return Scalar::from_int(dtype, element.into());
+        }
         let size = dtype.size() as usize;
         let bytes = &self.buffers[buffer][element as usize * size..][..size];
         Scalar::from_bits(dtype, bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))

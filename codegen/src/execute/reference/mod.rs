@@ -1,4 +1,6 @@
 //! The meaning of a kernel: runs its body on host memory, and ignores its schedule.
+//!
+//! It also runs the calls that the planner derives, but for those that are not [tile IR](crate::plan::Derivation::is_tile_ir).
 
 mod fold;
 mod group;
@@ -10,7 +12,7 @@ use std::collections::HashMap;
 use smallvec::SmallVec;
 
 use crate::arena::Id;
-use crate::call::{BadIndex, Call, Indexed};
+use crate::call::{BadIndex, Call, Indexed, Window};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::scalar::Scalar;
@@ -125,8 +127,9 @@ impl Machine<'_, '_> {
             Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
                 [start, end].map(|bound| self.get(bound).bits())
             }
-            Range::Chunk { .. } => {
-                unreachable!("only the planner makes chunks, and the reference has no plan")
+            Range::Chunk { chunk, length } => {
+                let number = self.get(self.call.kernel.loops[chunk].coordinate).bits();
+                [number, number + 1].map(|bound| bound * self.call.length(length))
             }
         };
         for step in start..end.min(extent) {
@@ -207,12 +210,21 @@ impl Machine<'_, '_> {
         let Role::Index { into, policy, .. } = self.call.kernel.params[param].role else {
             return stored.unwrap_or_else(|| Scalar::from_bits(self.call.kernel.stored(param), 0));
         };
-        let Some(index) = stored.map(Scalar::int) else { return NO_INDEX.into() };
-        let position = resolve(index, self.call.extent(into), policy);
-        if position.is_none() && policy.out_of_range != OutOfRange::Skip {
+        let (extent, index) = (self.call.length(into), stored.map(Scalar::int));
+        let Window { origin, total } =
+            self.call.operand(param).window.unwrap_or(Window { origin: 0, total: extent });
+        let position = index.and_then(|index| resolve(index, total, policy));
+        if let (Some(index), None) = (index, position)
+            && policy.out_of_range != OutOfRange::Skip
+        {
             self.bad_index.get_or_insert(BadIndex { of: Indexed::Axis(param, into), index });
         }
-        position.unwrap_or(NO_INDEX).into()
+        match position {
+            Some(position) if (origin..origin + extent).contains(&position) => (position - origin) as u32,
+            None if origin == 0 => NO_INDEX,
+            _ => Window::ELSEWHERE,
+        }
+        .into()
     }
 
     fn segment_of(&self, offsets: Id<Param>, item: u64) -> u32 {
@@ -278,9 +290,9 @@ impl Machine<'_, '_> {
 }
 
 /// The position that `index` stands for on an axis of this extent.
-fn resolve(index: i128, extent: u32, policy: IndexPolicy) -> Option<u32> {
+fn resolve(index: i128, extent: u64, policy: IndexPolicy) -> Option<u64> {
     let extent = i128::from(extent);
     let position = if index < 0 && !policy.non_negative { index + extent } else { index };
     let clamps = policy.out_of_range == OutOfRange::Clamp && extent > 0;
-    (clamps || (0..extent).contains(&position)).then(|| position.clamp(0, extent - 1) as u32)
+    (clamps || (0..extent).contains(&position)).then(|| position.clamp(0, extent - 1) as u64)
 }

@@ -163,11 +163,10 @@ impl Rewriter<'_> {
             self.scratch.tuple(&mut call, "tables", &merge.items, &shape, &mut SharedBuffer::default())?;
         let slice = call.kernel.coordinates(&scatter.slice);
         let in_tables = |mark, row| [&[mark, row], &slice[..]].concat();
-        let target_at = |kernel: &mut Kernel, bucket, row, applies| {
-            let (rows, none) = (kernel.extent_of(row_axis), kernel.literal(NO_INDEX));
-            let first = kernel.binary(Binary::Mul, bucket, rows);
-            let key = kernel.binary(Binary::Add, first, row);
-            let key = kernel.select(applies, key, none);
+        let target_at = |kernel: &mut Kernel, bucket: Id<Value>, row: Id<Value>, applies: Id<Value>| {
+            let key = kernel.build(|build| {
+                build.value(applies).select(build.value(bucket) * build.extent(row_axis) + row, NO_INDEX).id
+            });
             scatter.subscripts_at(kernel, key)
         };
 
@@ -177,12 +176,12 @@ impl Rewriter<'_> {
         let table = filling.add_table(merge, row_axis, buckets.table.columns)?;
         let kernel = &mut filling.kernel;
         let [number, place, row_number] = [part, member, row].map(|over| kernel.loops[over].coordinate);
-        let (bucket, is_own, range) = sorted.part(kernel, number, mark_axis);
+        let (bucket, is_own, range) = kernel.build(|build| sorted.part(build, number, mark_axis));
         let in_table = |kernel: &Kernel, row, guard| -> Vec<_> {
             let positions = [vec![row], kernel.coordinates(buckets.table.columns.as_slice())].concat();
             table.iter().map(|&field| Access { guard, ..Access::quiet(field, positions.clone()) }).collect()
         };
-        let (key, item) = sorted.entry(kernel, place);
+        let [key, item] = kernel.build(|build| sorted.entry(build, build.value(place)).map(|word| word.id));
         kernel.substitute_steps(&scatter.items, item);
         let own_row = kernel.with(key, Binary::And, (1 << sorted.row_bits) - 1);
         let has_target = sorted.offsets.is_none().then(|| kernel.with(key, Binary::Ne, NO_INDEX));
@@ -210,7 +209,8 @@ impl Rewriter<'_> {
         let kernel = &mut call.kernel;
         let [number, row_number, mark_number] =
             [candidate, row, mark].map(|over| kernel.loops[over].coordinate);
-        let (bucket, applies, [start, end]) = sorted.heavy_bucket(kernel, number, is_by_bucket);
+        let (bucket, applies, [start, end]) =
+            kernel.build(|build| sorted.heavy_bucket(build, number, is_by_bucket));
         let typical = (marks / buckets.count).next_power_of_two();
         let range = Range::Between { start, end: kernel.select(applies, end, start), typical };
         let items = tables.load(kernel, &in_tables(mark_number, row_number));
@@ -235,15 +235,11 @@ impl Rewriter<'_> {
         let row_bits = buckets.row_bits();
         let keys = self.keys(scatter, |call, key| {
             let rows = call.add_axis("rows", buckets.rows);
-            let kernel = &mut call.kernel;
-            let rows = kernel.extent_of(rows);
-            let bucket = kernel.binary(Binary::Div, key, rows);
-            let spare = kernel.literal(1_u32 << row_bits);
-            let spare = kernel.binary(Binary::Sub, spare, rows);
-            let gaps = kernel.binary(Binary::Mul, bucket, spare);
-            let (spread, has_target) =
-                (kernel.binary(Binary::Add, key, gaps), kernel.with(key, Binary::Ne, NO_INDEX));
-            kernel.select(has_target, spread, key)
+            call.kernel.build(|build| {
+                let (key, rows) = (build.value(key), build.extent(rows));
+                let gaps = key / rows * (build.value(1_u32 << row_bits) - rows);
+                key.differs(NO_INDEX).select(key + gaps, key).id
+            })
         })?;
         let [items, step] = [("items", keys.count()), ("step", buckets.step)]
             .map(|(name, extent)| call.add_axis(name, extent));

@@ -6,7 +6,6 @@
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
-use crate::scalar::Binary;
 use crate::tile::*;
 
 /// The sorted items.
@@ -22,11 +21,11 @@ pub struct Sorted {
 }
 
 /// A bucket's share of the sorted items.
-struct Extent {
-    bounds: [Id<Value>; 2],
+struct Extent<'b> {
+    bounds: [Expr<'b>; 2],
     /// Its first mark, and the one after its last.
-    marks: [Id<Value>; 2],
-    is_heavy: Id<Value>,
+    marks: [Expr<'b>; 2],
+    is_heavy: Expr<'b>,
 }
 
 impl Sorted {
@@ -37,88 +36,68 @@ impl Sorted {
     }
 
     /// The key at `place`, and the item that has it.
-    pub fn entry(self, kernel: &mut Kernel, place: Id<Value>) -> (Id<Value>, Id<Value>) {
-        let entry = kernel.load(Access::quiet(self.entries, [place]));
+    pub fn entry<'b>(self, build: &'b Builder, place: Expr<'b>) -> [Expr<'b>; 2] {
+        let entry = build.element(self.entries, place);
         if self.offsets.is_none() {
-            return (entry, place);
+            [entry, place]
+        } else {
+            [entry, entry >> 32].map(|word| word.cast(Dtype::U32))
         }
-        let item = kernel.with(entry, Binary::Shr, 32);
-        [entry, item].map(|word| kernel.convert(word, Dtype::U32)).into()
     }
 
     /// The bucket that `mark` lies in. Among the items without a target, it is past the last.
-    fn bucket_at(self, kernel: &mut Kernel, mark: Id<Value>) -> Id<Value> {
+    fn bucket_at<'b>(self, build: &'b Builder, mark: Expr<'b>) -> Expr<'b> {
         if self.offsets.is_none() {
-            return kernel.literal(0);
+            return build.value(0);
         }
-        let step = kernel.extent_of(self.step);
-        let (before, half) = (kernel.binary(Binary::Mul, mark, step), kernel.with(step, Binary::Div, 2));
-        let place = kernel.binary(Binary::Add, before, half);
-        let key = self.entry(kernel, place).0;
-        kernel.with(key, Binary::Shr, self.row_bits)
+        let step = build.extent(self.step);
+        self.entry(build, mark * step + step / 2)[0] >> self.row_bits
     }
 
     /// A bucket that is past the last is empty.
-    fn extent(self, kernel: &mut Kernel, bucket: Id<Value>) -> Extent {
+    fn extent<'b>(self, build: &'b Builder, bucket: Expr<'b>) -> Extent<'b> {
         let bounds = match self.offsets {
-            Some(offsets) => kernel.segment_bounds(offsets, bucket),
-            None => [kernel.literal(0), kernel.extent_of(self.items)],
+            Some(offsets) => [bucket, bucket + 1].map(|position| build.element(offsets, position)),
+            None => [build.value(0), build.extent(self.items)],
         };
-        let step = kernel.extent_of(self.step);
-        let (length, most) =
-            (kernel.binary(Binary::Sub, bounds[1], bounds[0]), kernel.with(step, Binary::Mul, 2));
-        let less = kernel.with(step, Binary::Sub, 1);
-        let after_mark = kernel.with(less, Binary::Div, 2);
-        let marks_before = |bound| {
-            let shifted = kernel.binary(Binary::Add, bound, after_mark);
-            kernel.binary(Binary::Div, shifted, step)
-        };
-        Extent { bounds, marks: bounds.map(marks_before), is_heavy: kernel.binary(Binary::Lt, most, length) }
+        let step = build.extent(self.step);
+        let after_mark = (step - 1) / 2;
+        let marks = bounds.map(|bound| (bound + after_mark) / step);
+        Extent { bounds, marks, is_heavy: (step * 2).lt(bounds[1] - bounds[0]) }
     }
 
     /// What workgroup `number` has: its bucket, whether it has it alone, and its items. The marks come first.
-    pub fn part(
-        self,
-        kernel: &mut Kernel,
-        number: Id<Value>,
-        marks: Id<Axis>,
-    ) -> (Id<Value>, Id<Value>, Range) {
-        let marks = kernel.extent_of(marks);
-        let (is_own, own) =
-            (kernel.binary(Binary::Le, marks, number), kernel.binary(Binary::Sub, number, marks));
-        let marked = self.bucket_at(kernel, number);
-        let bucket = kernel.select(is_own, own, marked);
-        let Extent { bounds: [start, end], marks: [first, after], is_heavy } = self.extent(kernel, bucket);
+    pub fn part(self, build: &Builder, number: Id<Value>, marks: Id<Axis>) -> (Id<Value>, Id<Value>, Range) {
+        let (number, marks) = (build.value(number), build.extent(marks));
+        let is_own = marks.le(number);
+        let bucket = is_own.select(number - marks, self.bucket_at(build, number));
+        let Extent { bounds: [start, end], marks: [first, after], is_heavy } = self.extent(build, bucket);
 
-        let [length, parts, rank] =
-            [(end, start), (after, first), (number, first)].map(|(a, b)| kernel.binary(Binary::Sub, a, b));
-        let share = kernel.div_ceil(length, parts);
-        let before = kernel.binary(Binary::Mul, rank, share);
-        let part_start = kernel.binary(Binary::Add, start, before);
-        let part_end = kernel.binary(Binary::Add, part_start, share);
-        let part_end = kernel.binary(Binary::Min, part_end, end);
-        let [start, end] =
-            [(start, part_start), (end, part_end)].map(|(own, part)| kernel.select(is_own, own, part));
-        let has_work = kernel.binary(Binary::Ne, is_own, is_heavy);
-        (bucket, is_own, Range::Between { start, end: kernel.select(has_work, end, start), typical: 1 })
+        let share = (end - start).div_ceil(after - first);
+        let part_start = start + (number - first) * share;
+        let (start, end) =
+            (is_own.select(start, part_start), is_own.select(end, (part_start + share).min(end)));
+        let has_work = is_own.differs(is_heavy);
+        (
+            bucket.id,
+            is_own.id,
+            Range::Between { start: start.id, end: has_work.select(end, start).id, typical: 1 },
+        )
     }
 
     /// The bucket that candidate `number` stands for, whether it is to add up that bucket's tables, and their marks.
     /// Candidates are the buckets, or if those are more, the even marks: each heavy bucket has a first of them.
     pub fn heavy_bucket(
         self,
-        kernel: &mut Kernel,
+        build: &Builder,
         number: Id<Value>,
         is_by_bucket: bool,
     ) -> (Id<Value>, Id<Value>, [Id<Value>; 2]) {
-        let mark = kernel.with(number, Binary::Mul, 2);
-        let bucket = if is_by_bucket { number } else { self.bucket_at(kernel, mark) };
-        let Extent { marks, mut is_heavy, .. } = self.extent(kernel, bucket);
-        if !is_by_bucket {
-            let rank = kernel.binary(Binary::Sub, mark, marks[0]);
-            let is_first = kernel.with(rank, Binary::Lt, 2);
-            is_heavy = kernel.binary(Binary::And, is_heavy, is_first);
-        }
-        (bucket, is_heavy, marks)
+        let number = build.value(number);
+        let mark = number * 2;
+        let bucket = if is_by_bucket { number } else { self.bucket_at(build, mark) };
+        let Extent { marks, is_heavy, .. } = self.extent(build, bucket);
+        let applies = if is_by_bucket { is_heavy } else { is_heavy & (mark - marks[0]).lt(2) };
+        (bucket.id, applies.id, marks.map(|mark| mark.id))
     }
 }

@@ -6,8 +6,9 @@ mod groups;
 mod heavy;
 mod scatter;
 
-use super::{Part, Rewriter, Strategy};
+use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
+use crate::call::Call;
 use crate::error::PlanError;
 use crate::pass::{Manner, atomic_element};
 use crate::tile::*;
@@ -21,22 +22,24 @@ const WIDE_SLICE: u64 = 32;
 
 pub const AS_REDUCTION: Strategy = Strategy {
     name: "merge as a reduction",
-    applies: |_, part| {
-        Scatter::of(part).is_some_and(|Scatter { call, merge, .. }| {
-            let access = &merge.targets[0];
-            (0..access.subscripts.len()).all(|mode| call.kernel.subscript_loop(access, mode).is_some())
-                && call.kernel.monoids[merge.monoid].builtin != Some(Builtin::Last)
+    because: Some("its subscripts are plain coordinates"),
+    applies: |rewriter, part| {
+        Dense::of(part).is_some_and(|dense| {
+            dense.keeps_its_loops(&part.call) || !rewriter.prefers_atomics(&part.call, &dense.merge)
         })
     },
-    rewrite: |rewriter, part| rewriter.merge_densely(scatter(&part)),
+    rewrite: |rewriter, part| rewriter.merge_densely(Dense::of(&part).expect("it applies"), part.call),
 };
 
 pub const THROUGH_BINS: Strategy = Strategy {
     name: "merge through bins",
+    because: Some("it has few targets"),
     applies: |rewriter, part| {
         Scatter::of(part).is_some_and(|scatter| {
             let is_quick = rewriter.is_atomic(&scatter) && scatter.call.steps(&scatter.loops) < FEW_UPDATES;
-            !is_quick && rewriter.bins_for(&scatter).is_some()
+            !is_quick
+                && !rewriter.prefers_atomics(&scatter.call, &scatter.merge)
+                && rewriter.bins_for(&scatter).is_some()
         })
     },
     rewrite: |rewriter, part| {
@@ -48,13 +51,15 @@ pub const THROUGH_BINS: Strategy = Strategy {
 
 pub const BY_ATOMICS: Strategy = Strategy {
     name: "merge by atomics",
+    because: Some("they give the bits that it asks for"),
     applies: |rewriter, part| {
         Scatter::of(part).is_some_and(|scatter| {
             let updates = scatter.call.steps(&scatter.loops);
             let sorting_pays = scatter.call.steps(&scatter.slice) >= WIDE_SLICE
                 && updates >= 2 * scatter.target_size()
                 && (updates >= MANY_UPDATES || scatter.saved_groups().is_some());
-            rewriter.is_atomic(&scatter) && !sorting_pays
+            rewriter.prefers_atomics(&scatter.call, &scatter.merge)
+                || (rewriter.is_atomic(&scatter) && !sorting_pays)
         })
     },
     rewrite: |rewriter, part| {
@@ -65,6 +70,7 @@ pub const BY_ATOMICS: Strategy = Strategy {
 
 pub const IN_BUCKETS: Strategy = Strategy {
     name: "merge in buckets",
+    because: Some("it commutes and hits most of its short rows"),
     applies: |rewriter, part| {
         Scatter::of(part).is_some_and(|scatter| rewriter.buckets_for(&scatter).is_some())
     },
@@ -76,6 +82,7 @@ pub const IN_BUCKETS: Strategy = Strategy {
 
 pub const BY_GROUPS: Strategy = Strategy {
     name: "merge by groups",
+    because: Some("sorted updates are combined in a fixed order"),
     applies: |_, part| Scatter::of(part).is_some(),
     rewrite: |rewriter, part| rewriter.merge_by_groups(scatter(&part)),
 };
@@ -84,18 +91,56 @@ fn scatter(part: &Part) -> Scatter {
     Scatter::of(part).expect("the strategy applies")
 }
 
+/// A merge whose subscripts are all coordinates, with nothing else in its nest but reductions that fission has left it.
+struct Dense {
+    reductions: Vec<Statement>,
+    merge: Merge,
+    /// The loops that the subscripts name, and the others.
+    kept: Vec<Id<Loop>>,
+    folded: Vec<Id<Loop>>,
+}
+
+impl Dense {
+    fn of(Part { call, stage, .. }: &Part) -> Option<Self> {
+        let (loops, [before @ .., Statement::Merge(merge)]) = nest(&call.kernel.body, usize::MAX) else {
+            return None;
+        };
+        let is_left =
+            |statement: &Statement| matches!((stage, statement), (Stage::Piece, Statement::Reduce { .. }));
+        let named = dense_loops(&call.kernel, merge).filter(|_| before.iter().all(is_left))?;
+        let (kept, folded) = loops.into_iter().partition(|over| named.contains(over));
+        Some(Self { reductions: before.to_vec(), merge: merge.clone(), kept, folded })
+    }
+
+    /// Whether the reduction is over one of the kernel's own loops, so that a written schedule has a dim for it.
+    fn keeps_its_loops(&self, call: &Call) -> bool {
+        let mut long = self.folded.iter().filter(|&&over| call.loop_extent(over) != 1);
+        long.next().is_none_or(|&over| long.next().is_none() && !call.kernel.loops[over].reversed)
+    }
+}
+
+/// The loops that subscript the target of `merge`, if it can be a reduction over the others.
+pub(super) fn dense_loops(kernel: &Kernel, merge: &Merge) -> Option<Vec<Id<Loop>>> {
+    let access = &merge.targets[0];
+    let loops = (0..access.subscripts.len()).map(|mode| kernel.subscript_loop(access, mode));
+    loops.collect::<Option<_>>().filter(|_| kernel.monoids[merge.monoid].builtin != Some(Builtin::Last))
+}
+
 impl Rewriter<'_> {
+    /// Atomics are the one way to merge that follows any written schedule.
+    fn prefers_atomics(&self, call: &Call, merge: &Merge) -> bool {
+        self.written(call).is_some() && atomic_element(&call.kernel, merge, self.target).is_some()
+    }
+
     /// Whether atomics give the bits that the merge asks for.
     fn is_atomic(&self, Scatter { call, merge, .. }: &Scatter) -> bool {
         atomic_element(&call.kernel, merge, self.target).is_some()
     }
 
-    fn merge_densely(&mut self, Scatter { mut call, merge, loops, .. }: Scatter) -> Result<(), PlanError> {
+    fn merge_densely(&mut self, dense: Dense, mut call: Call) -> Result<(), PlanError> {
+        let schedule = self.written(&call).filter(|_| dense.keeps_its_loops(&call));
+        let Dense { reductions, merge, kept, folded } = dense;
         let access = &merge.targets[0];
-        let is_kept = |over: &Id<Loop>| {
-            (0..access.subscripts.len()).any(|mode| call.kernel.subscript_loop(access, mode) == Some(*over))
-        };
-        let (kept, folded): (Vec<_>, Vec<_>) = loops.into_iter().partition(is_kept);
         let over = call.flatten(&folded)?;
         let kernel = &mut call.kernel;
         mark_untouched(kernel, merge.monoid);
@@ -106,10 +151,11 @@ impl Rewriter<'_> {
         let body = fold_into_targets(
             kernel,
             &merge,
-            Sequence { span: Span::whole(over), body: Vec::new(), items },
+            Sequence { span: Span::whole(over), body: reductions, items },
             &access.subscripts,
         );
-        self.then(call.with_body(nested(&kept, body)), "merge as a reduction");
+        (kernel.body, kernel.schedule) = (nested(&kept, body), schedule);
+        self.then(call, "merge as a reduction");
         Ok(())
     }
 }

@@ -25,6 +25,7 @@ use hazards::Hazard;
 
 pub const FAR_INDICES: Strategy = Strategy {
     name: "halve a table that is too large to index quickly",
+    because: Some("the device's address translation would thrash"),
     applies: |rewriter, part| {
         is_whole(part) && Halving::find(&part.call, rewriter.far_axes(&part.call)).is_some()
     },
@@ -35,6 +36,7 @@ pub const FAR_INDICES: Strategy = Strategy {
 
 pub const LONG_AXIS: Strategy = Strategy {
     name: "halve an axis that is too long",
+    because: Some("one dispatch cannot count that far"),
     applies: |rewriter, part| is_whole(part) && rewriter.long_axis(&part.call).is_some(),
     rewrite: |rewriter, Part { call, .. }| {
         let axis = rewriter.long_axis(&call).expect("it applies");
@@ -46,6 +48,7 @@ pub const LONG_AXIS: Strategy = Strategy {
 /// Only planning a call shows whether its views fit the bindings. If they do not, [`TOO_MANY_BINDINGS`] takes over.
 pub const FITS: Strategy = Strategy {
     name: "try it whole",
+    because: None,
     applies: |_, part| is_whole(part),
     rewrite: |rewriter, part| {
         rewriter.then(part.call, part.job);
@@ -55,6 +58,7 @@ pub const FITS: Strategy = Strategy {
 
 pub const TOO_MANY_BINDINGS: Strategy = Strategy {
     name: "halve views that take too many bindings",
+    because: Some("they are larger than the device's bindings together"),
     applies: |rewriter, part| Halving::find(&part.call, rewriter.wide_axes(&part.call)).is_some(),
     rewrite: |rewriter, Part { call, .. }| {
         rewriter.halve(Halving::find(&call, rewriter.wide_axes(&call)).expect("it applies"), call)

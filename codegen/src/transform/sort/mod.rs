@@ -10,9 +10,8 @@ use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::pass::{Entries, Manner, Method, SharedBuffer, SortPass, SortTile};
-use crate::scalar::Binary;
 use crate::tile::{
-    Access, Axis, Dim, NO_INDEX, Op, Param, Role, Schedule, Statement, nested, running_count, store,
+    Access, Axis, Dim, NO_INDEX, Param, Role, Schedule, Statement, nested, running_count, store,
 };
 pub use runs::GROUP;
 
@@ -163,20 +162,15 @@ impl Rewriter<'_> {
             call.add_tensor("keys", Role::Segments { count: bounds, items }, Dtype::U32, vec![items], keys);
         let offsets = self.scratch.tensor(&mut call, "offsets", Dtype::U32, &[bounds], shared)?;
         let (view, bound) = (call.operand(offsets).view.clone(), call.add_loop("bound", bounds));
-        let kernel = &mut call.kernel;
-        let (number, shift, zero) =
-            (kernel.loops[bound].coordinate, kernel.extent_of(shift), kernel.literal(0));
-        let limit = kernel.binary(Binary::Shl, number, shift);
-        let item = kernel.with(limit, Binary::Sub, 1);
-        let last = kernel.value(Op::SegmentOf { offsets: keys, item }, Dtype::U32);
-        // The search finds nothing both before the first key and after the last.
-        let (least, all) = (kernel.load(Access::quiet(keys, [zero])), kernel.extent_of(items));
-        let (has_begun, is_outside) =
-            (kernel.binary(Binary::Lt, least, limit), kernel.with(last, Binary::Eq, NO_INDEX));
-        let after = kernel.with(last, Binary::Add, 1);
-        let below = kernel.select(is_outside, all, after);
-        let below = kernel.select(has_begun, below, zero);
-        self.search(call, bound, store(Access::quiet(offsets, [number]), below), "offsets of keys");
+        let storing = call.kernel.build(|build| {
+            let number = build.coordinate(bound);
+            let limit = number << build.extent(shift);
+            let last = build.segment_of(keys, limit - 1);
+            // The search finds nothing both before the first key and after the last.
+            let below = last.equals(NO_INDEX).select(build.extent(items), last + 1);
+            store(Access::quiet(offsets, [number.id]), build.element(keys, 0).lt(limit).select(below, 0).id)
+        });
+        self.search(call, bound, storing, "offsets of keys");
         Ok(view)
     }
 }

@@ -6,7 +6,7 @@ use crate::call::{Call, SavedGroups, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::pass::{Entries, SharedBuffer};
-use crate::scalar::{Binary, Unary};
+use crate::scalar::Binary;
 use crate::schedule::{Tuning, auto};
 use crate::tile::*;
 use crate::transform::Rewriter;
@@ -14,6 +14,7 @@ use crate::transform::{Part, Strategy};
 
 pub const GROUP: Strategy = Strategy {
     name: "group by sorting",
+    because: Some("equal keys must come together, in order"),
     applies: |_, part| part.call.kernel.body == [Statement::Group],
     rewrite: |rewriter, Part { call, .. }| {
         let view = call.operand(Kernel::group_tensors()[0]).view.clone();
@@ -81,28 +82,19 @@ impl Rewriter<'_> {
             ..Access::quiet(param, positions.iter().copied())
         };
         // A key, and whether there is one at that position that has a target.
-        let key_at = |kernel: &mut Kernel, position| {
-            let (key, targets, items) = (
-                kernel.load(Access::quiet(keys, [position])),
-                kernel.extent_of(targets),
-                kernel.extent_of(items),
-            );
-            let (has_target, exists) =
-                (kernel.binary(Binary::Lt, key, targets), kernel.binary(Binary::Lt, position, items));
-            (key, kernel.binary(Binary::And, has_target, exists))
+        let key_at = |build: &Builder, position: Id<Value>| {
+            let key = build.element(keys, position);
+            [key.id, (key.lt(build.extent(targets)) & build.value(position).lt(build.extent(items))).id]
         };
-
-        let here = kernel.loops[item].coordinate;
-        let (before, after) = (kernel.with(here, Binary::Sub, 1), kernel.with(here, Binary::Add, 1));
-        let [(key, counts), (previous, _), (_, next_counts)] =
-            [here, before, after].map(|position| key_at(kernel, position));
-        let (differs, is_first) =
-            (kernel.binary(Binary::Ne, key, previous), kernel.with(here, Binary::Eq, 0));
-        let starts = kernel.binary(Binary::Or, differs, is_first);
-        let is_head = kernel.binary(Binary::And, starts, counts);
-        let ends = kernel.value(Op::Unary(Unary::Not, next_counts), Dtype::Bool);
-        let is_last = kernel.binary(Binary::And, counts, ends);
-        let head = kernel.convert(is_head, Dtype::U32);
+        let [here, after, key, is_head, is_last, head] = kernel.build(|build| {
+            let here = build.coordinate(item);
+            let after = here + 1;
+            let [[key, counts], [previous, _], [_, next_counts]] =
+                [here, here - 1, after].map(|at| key_at(build, at.id).map(|value| build.value(value)));
+            let is_head = (key.differs(previous) | here.equals(0)) & counts;
+            let is_last = counts & !next_counts;
+            [here, after, key, is_head, is_last, is_head.cast(Dtype::U32)].map(|value| value.id)
+        });
         let heads = running_count(kernel, item, head, |kernel, so_far| {
             let group = kernel.with(so_far, Binary::Sub, 1);
             let at_heads = [(offsets, here), (touched, key)]
@@ -114,7 +106,7 @@ impl Rewriter<'_> {
 
         // If the first key has no target, none has, and the counts were never written.
         let (zero, none) = (kernel.literal(0), kernel.literal(NO_INDEX));
-        let any_counts = key_at(kernel, zero).1;
+        let any_counts = kernel.build(|build| key_at(build, zero)[1]);
         let [groups, counted] =
             [group_count, item_count].map(|param| kernel.load(guarded(param, &[], any_counts)));
         let group = kernel.loops[bound].coordinate;

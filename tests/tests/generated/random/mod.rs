@@ -14,7 +14,7 @@ use crate::case::{Argument, Case};
 use crate::schedules;
 
 /// Each has an axis and a dim. The last axis may be cut into segments, one for each position of the first.
-const DIMS: usize = 3;
+pub const DIMS: usize = 3;
 
 /// What a kernel is made to try.
 #[derive(Clone, Copy, PartialEq)]

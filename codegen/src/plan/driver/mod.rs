@@ -1,0 +1,131 @@
+//! Applies the strategies until every call is a pass.
+
+#[cfg(test)]
+mod tests;
+
+use super::{Derivation, Outcome};
+use crate::call::{Bytes, Call};
+use crate::check::verify;
+use crate::error::{PlanError, within};
+use crate::pass::{Manner, Method, Pass, Scratch};
+use crate::schedule::Tuning;
+use crate::target::Target;
+use crate::transform::{Aims, FITS, Part, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
+
+/// Past this many passes, halving further is taken to be getting nowhere.
+const MOST_PASSES: u64 = 1 << 14;
+
+/// What every call of a planner is planned with.
+#[derive(Debug)]
+pub struct Settings {
+    pub target: Target,
+    pub tuning: Tuning,
+    /// Whether each call that a strategy makes is checked.
+    pub verifies: bool,
+}
+
+/// The passes that carry out a call, in order.
+pub struct Passes {
+    pub passes: Vec<Pass>,
+    pub scratch: Vec<Bytes>,
+    pub derivation: Derivation,
+    /// Why the plan that met every one of its [`Aims`] was refused, if it was.
+    pub setback: Option<PlanError>,
+}
+
+struct Driver<'a> {
+    settings: &'a Settings,
+    aims: Aims<'a>,
+    scratch: Scratch,
+    passes: Vec<Pass>,
+}
+
+/// Plans `call`. Its aims are given up one by one, rather than refuse it.
+pub fn passes(call: &Call, settings: &Settings) -> Result<Passes, PlanError> {
+    let (mut aims, mut setback) = (Aims::of(call), None);
+    loop {
+        let scratch = Scratch { buffers: call.buffers.clone(), binding_bytes: settings.target.binding_bytes };
+        let mut driver = Driver { settings, aims, scratch, passes: Vec::new() };
+        match driver.plan(Part { call: call.clone(), job: "", stage: Stage::Whole }) {
+            Ok(derivation) => {
+                let scratch = driver.scratch.buffers.split_off(call.buffers.len());
+                return Ok(Passes { passes: driver.passes, scratch, derivation, setback });
+            }
+            Err(error @ PlanError::Internal { .. }) => return Err(error),
+            Err(error) => {
+                aims = aims.lowered().ok_or_else(|| error.clone())?;
+                setback.get_or_insert(error);
+            }
+        }
+    }
+}
+
+impl Driver<'_> {
+    fn rewriter(&mut self) -> Rewriter<'_> {
+        let Settings { target, tuning, .. } = self.settings;
+        Rewriter { target, tuning, aims: self.aims, scratch: &mut self.scratch, parts: Vec::new() }
+    }
+
+    fn plan(&mut self, part: Part) -> Result<Derivation, PlanError> {
+        let buffers = self.scratch.buffers.len();
+        let outcome = match part.stage {
+            Stage::Whole => self.plan_whole(&part),
+            Stage::Ready(manner) => self.dispatch(&part, manner),
+            Stage::Fitting | Stage::Piece => match self.strategy_for(&part) {
+                Some(strategy) => self.apply(strategy, &part),
+                None => self.dispatch(&part, Manner::TILES),
+            },
+        }?;
+        let is_tile_ir = !matches!(part.stage, Stage::Ready(manner) if manner.method != Method::Tiles);
+        Ok(Derivation { call: part.call, is_tile_ir, buffers, outcome })
+    }
+
+    fn dispatch(&mut self, part: &Part, manner: Manner) -> Result<Outcome, PlanError> {
+        let pass = Pass::new(part.call.clone(), part.job, manner, &self.settings.target, &mut self.scratch)?;
+        let outcome = if pass.is_some() { Outcome::Dispatched(self.passes.len()) } else { Outcome::Empty };
+        self.passes.extend(pass);
+        Ok(outcome)
+    }
+
+    fn strategy_for(&mut self, part: &Part) -> Option<&'static Strategy> {
+        let rewriter = self.rewriter();
+        STRATEGIES.iter().find(|strategy| (strategy.applies)(&rewriter, part))
+    }
+
+    fn apply(&mut self, strategy: &Strategy, part: &Part) -> Result<Outcome, PlanError> {
+        let mut rewriter = self.rewriter();
+        (strategy.rewrite)(&mut rewriter, part.clone())?;
+        let parts = rewriter.parts;
+        for Part { call, .. } in parts.iter().filter(|_| self.settings.verifies) {
+            verify(call, &self.scratch.buffers).map_err(|problem| PlanError::Internal {
+                strategy: strategy.name,
+                problem: format!("{problem}, in\n{}", call.kernel),
+            })?;
+        }
+        let parts = parts.into_iter().map(|part| self.plan(part)).collect::<Result<_, _>>()?;
+        Ok(Outcome::Rewritten { strategy: strategy.name, because: strategy.because, parts })
+    }
+
+    /// Plans a call that may be too large. If its views take too many bindings, that is undone and it is halved.
+    fn plan_whole(&mut self, part: &Part) -> Result<Outcome, PlanError> {
+        let (buffers, passes) = (self.scratch.buffers.len(), self.passes.len());
+        let is_size =
+            |error: &_| matches!(error, PlanError::BindingTooLarge { .. } | PlanError::AxisTooLong { .. });
+        within("dispatches", passes as u64, MOST_PASSES)?;
+        let strategy = self.strategy_for(part).expect("a whole call is at least tried as it is");
+        let error = match self.apply(strategy, part) {
+            Err(error) if is_size(&error) => error,
+            planned => return planned,
+        };
+        // The user knows the whole call's sizes, not those of a part.
+        if let Some(error) = self.rewriter().oversize_error(&part.call) {
+            return Err(error);
+        }
+        if strategy.name != FITS.name || !(TOO_MANY_BINDINGS.applies)(&self.rewriter(), part) {
+            return Err(error);
+        }
+        self.scratch.buffers.truncate(buffers);
+        self.passes.truncate(passes);
+        self.apply(&TOO_MANY_BINDINGS, part).map_err(|inner| if is_size(&inner) { error } else { inner })
+    }
+}

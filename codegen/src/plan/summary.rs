@@ -1,0 +1,78 @@
+//! The opening of an explanation: the dispatches of a launch, why each exists, and what is known of them.
+
+use super::driver::Passes;
+use super::{Derivation, Outcome};
+use crate::pass::{Method, Pass};
+use crate::tile::Statement;
+
+pub fn summary(planned: &Passes) -> String {
+    let Passes { passes, scratch, derivation, setback } = planned;
+    let kernel = &derivation.call.kernel;
+    let scratch = match scratch.iter().map(|bytes| bytes.0).sum::<u64>() {
+        0 => "no scratch".into(),
+        bytes => format!("{bytes} bytes of scratch"),
+    };
+    let mut lines =
+        vec![format!("{}: {}, {scratch}", kernel.name, count(passes.len() as u64, "dispatch", "es"))];
+    steps(planned, derivation, 1, &mut lines);
+    lines.extend(
+        setback.iter().map(|error| format!("  this is a second choice of plan, since in the first {error}")),
+    );
+
+    let races = if kernel.body == [Statement::Group] { "" } else { "no two steps assign to one element; " };
+    lines.push(format!(
+        "  proved of the kernel: {races}extents agree; views lie in their buffers; outputs overlap nothing"
+    ));
+    if passes.len() > 1 {
+        lines.push(
+            "  not proved: that the passes made from it are free of races, which `Gpu::simulate` tests"
+                .into(),
+        );
+    }
+    lines.join("\n") + "\n"
+}
+
+fn count(number: u64, noun: &str, plural: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { plural })
+}
+
+fn steps(planned: &Passes, derivation: &Derivation, depth: usize, lines: &mut Vec<String>) {
+    let indent = "  ".repeat(depth);
+    match &derivation.outcome {
+        Outcome::Rewritten { strategy, because, parts } => {
+            lines.extend(because.map(|because| format!("{indent}{strategy}, because {because}:")));
+            parts.iter().for_each(|part| steps(planned, part, depth + usize::from(because.is_some()), lines));
+        }
+        Outcome::Dispatched(position) => {
+            let pass = &planned.passes[*position];
+            let job = if pass.spec.job.is_empty() { "the kernel" } else { pass.spec.job };
+            lines.push(format!(
+                "{indent}{}. {job}: {}",
+                position + 1,
+                count(pass.workgroups, "workgroup", "s")
+            ));
+            lines.extend(departure(planned, pass).map(|why| format!("{indent}   {why}")));
+        }
+        Outcome::Empty => {}
+    }
+}
+
+/// How and why `pass` does not follow the kernel's written schedule, if it does not.
+fn departure(planned: &Passes, pass: &Pass) -> Option<String> {
+    let (written, own) = (&planned.derivation.call.kernel, &pass.call.kernel);
+    if written.schedule.as_ref()? == own.schedule.as_ref()? && pass.spec.method == Method::Tiles {
+        let loses_restage =
+            written.has_restage() && !planned.passes.iter().any(|pass| pass.call.kernel.has_restage());
+        return loses_restage.then(|| "without the restage, because the kernel was taken apart".into());
+    }
+    let dims = pass.call.all_spans().into_iter().map(|span| own.loops[span.over].dim);
+    let added = dims.into_iter().find(|dim| dim.index() >= written.dims.len() || own.name != written.name);
+    let why = match (pass.spec.method, added) {
+        (Method::CountDigits(_) | Method::MoveByDigit(..), _) => "a sort has a tile of its own".into(),
+        (Method::Bins(_) | Method::Table(_), _) => "its table in shared memory decides the tile".into(),
+        (_, Some(dim)) => format!("it loops over `{}`, which the kernel does not have", own.dims[dim].name),
+        _ if planned.setback.is_some() => "the plan that followed it was refused".into(),
+        _ => "it only prepares data for a later pass".into(),
+    };
+    Some(format!("not under the written schedule, because {why}"))
+}
