@@ -60,8 +60,11 @@ impl Interior {
                 region.at_most(&Linear::default(), 0, &position).and(region.at_most(&position, 1, &extent))
             })
         });
-        let left =
-            |over: Id<Loop>| region.steps[over.index()].start as u64..region.steps[over.index()].end as u64;
+        let left = |over: Id<Loop>| {
+            let (coordinates, extent) = (&region.steps[over.index()], call.loop_extent(over));
+            let (start, end) = (coordinates.start as u64, coordinates.end as u64);
+            if kernel.loops[over].reversed { extent - end..extent - start } else { start..end }
+        };
         let bounds = grid.iter().map(|&over| (over, left(over)));
         let bounds = bounds.filter(|(over, steps)| *steps != (0..call.loop_extent(*over))).collect();
         (!checked.is_empty()).then_some(Self { call: simpler, bounds, in_range: checked })
