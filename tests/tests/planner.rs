@@ -195,3 +195,24 @@ fn tune_gives_one_attribute_for_a_kernel_of_several_passes() -> Result<()> {
     }
     Ok(())
 }
+
+#[kernel(tile(c = 4), threads = (4, 1) : (1, 0))]
+fn sums_from_the_end(x: In<f32, (R, C)>, y: Out<f32, (R, C)>, rows: InOut<f32, R>) {
+    for r in grid(R) {
+        rows[r].merge(sum, 1.0);
+        for (c, after) in scan(sum, C, |c| x[(r, c)]).rev() {
+            y[(r, c)] = after + x[(r, (c + 4).min(C - 1))];
+        }
+    }
+}
+
+#[test]
+fn a_reversed_scan_that_is_taken_apart_keeps_its_edges() -> Result<()> {
+    let [actual, expected] = [Gpu::simulate(32)?, Gpu::cpu()].map(|gpu| {
+        let (mut y, mut rows) = (Tensor::zeros(&gpu, &[3, 64])?, Tensor::zeros(&gpu, &[3])?);
+        sums_from_the_end::launch(&gpu, &whole(&gpu, [3, 64])?, &mut y, &mut rows)?;
+        y.to_vec()
+    });
+    assert_eq!(actual?, expected?);
+    Ok(())
+}

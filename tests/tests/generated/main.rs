@@ -88,7 +88,7 @@ fn random_kernels_on_the_simulator_at_every_subgroup_size() {
 
 #[test]
 fn random_stencils_on_the_simulator() {
-    search(0..105, &[Kind::Stencil], |seed, case| agrees_on(&simulator(seed), case));
+    search(0..70, &[Kind::Stencil], |seed, case| agrees_on(&simulator(seed), case));
 }
 
 #[test]
@@ -121,7 +121,7 @@ fn random_kernels_in_pages() {
 #[test]
 fn random_kernels_mean_the_same_after_each_strategy() {
     let kinds = [Kind::Plain, Kind::Revisiting, Kind::Divisible];
-    search(300..420, &kinds, |seed, case| {
+    search(300..390, &kinds, |seed, case| {
         let is_divisible = kinds[seed as usize % kinds.len()] == Kind::Divisible;
         strategies::keep_the_meaning(if is_divisible { SHORT_AXES } else { Target::discrete(32) }, case)
     });

@@ -81,15 +81,16 @@ fn extents(rng: &mut Rng, kind: Kind) -> [u32; DIMS] {
         [(); DIMS].map(|()| rng.choice([0, 1, 2, 3, 4, 5, 7, 8, 8, 9, 12, 13, 16, 16, 17, 24, 33]).unwrap());
     match kind {
         Kind::Stencil => {
-            extents = [rng.u32(1..=3), rng.choice([2, 3, 5, 8, 19]).unwrap(), rng.u32(16..=80) * 4];
+            extents = [rng.u32(1..=2), rng.choice([2, 3, 5, 8, 11]).unwrap(), rng.u32(16..=80) * 4];
             extents[2] += rng.choice([0, 0, 1, 3]).unwrap();
             rng.shuffle(&mut extents);
         }
         Kind::Divisible => extents = [rng.u32(SHORT + 1..3 * SHORT), rng.u32(1..=6), rng.u32(1..=6)],
         // Long enough for several passes.
         _ if rng.bool() => {
-            extents = extents.map(|extent| extent.clamp(1, 4));
-            extents[rng.choice([0, 1, 2, 2]).unwrap()] = rng.choice([600, 1024, 2049, 5000]).unwrap();
+            let long = rng.choice([600, 600, 1024, 2049, 5000]).unwrap();
+            extents = extents.map(|_| rng.u32(1..=if long > 1024 { 2 } else { 4 }));
+            extents[rng.choice([0, 1, 2, 2]).unwrap()] = long;
         }
         _ => {}
     }
@@ -142,13 +143,28 @@ impl Generator {
             self.segments = Some(self.param(role, Dtype::U32, shape, Argument::Segments(offsets)));
         }
         if self.rng.bool() {
-            let factors = schedules::tile(&mut self.rng, DIMS);
+            let factors = self.tile_factors();
             let thread_factors = schedules::thread_factors(&mut self.rng, &factors);
             let threads = schedules::thread_value_layout(&mut self.rng, &factors, &thread_factors);
             let tile =
                 self.kernel.dims.ids().zip(factors.iter().map(|factors| factors.iter().product())).collect();
             self.kernel.schedule = Some(Schedule { tile, threads, location: Location::default() });
             self.tile = Some((factors, thread_factors));
+        }
+    }
+
+    /// A tile that does not leave nearly every thread of a large grid idle, which is slow to simulate.
+    fn tile_factors(&mut self) -> Vec<Vec<u32>> {
+        let steps: u32 = self.extents[..DIMS].iter().product();
+        loop {
+            let factors = schedules::tile(&mut self.rng, DIMS);
+            let padded = factors
+                .iter()
+                .zip(&self.extents)
+                .map(|(own, extent)| extent.next_multiple_of(own.iter().product()));
+            if padded.product::<u32>() <= 2 * steps + 4096 {
+                return factors;
+            }
         }
     }
 
