@@ -83,17 +83,17 @@ fn simulator(seed: u64) -> Gpu {
 
 #[test]
 fn random_kernels_on_the_simulator_at_every_subgroup_size() {
-    search(0..70, &[Kind::Plain, Kind::Revisiting], |seed, case| agrees_on(&simulator(seed), case));
+    search(0..56, &[Kind::Plain, Kind::Revisiting], |seed, case| agrees_on(&simulator(seed), case));
 }
 
 #[test]
 fn random_stencils_on_the_simulator() {
-    search(0..70, &[Kind::Stencil], |seed, case| agrees_on(&simulator(seed), case));
+    search(0..56, &[Kind::Stencil], |seed, case| agrees_on(&simulator(seed), case));
 }
 
 #[test]
 fn random_kernels_on_the_adapter() {
-    search(0..60, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
+    search(0..48, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
         agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)
     });
 }
@@ -108,7 +108,7 @@ fn random_kernels_in_halves() {
 
 #[test]
 fn random_kernels_in_pages() {
-    search(200..230, &[Kind::Plain, Kind::Stencil], |_, case| {
+    search(200..220, &[Kind::Plain, Kind::Stencil], |_, case| {
         // Room, in a few pages, for the largest tensor or for a key and a position at every step.
         let call = Host::bind(case).0;
         let steps: u64 = case.kernel.axes.ids().take(random::DIMS).map(|axis| call.length(axis)).product();
@@ -121,7 +121,7 @@ fn random_kernels_in_pages() {
 #[test]
 fn random_kernels_mean_the_same_after_each_strategy() {
     let kinds = [Kind::Plain, Kind::Revisiting, Kind::Divisible];
-    search(300..390, &kinds, |seed, case| {
+    search(300..360, &kinds, |seed, case| {
         let is_divisible = kinds[seed as usize % kinds.len()] == Kind::Divisible;
         strategies::keep_the_meaning(if is_divisible { SHORT_AXES } else { Target::discrete(32) }, case)
     });

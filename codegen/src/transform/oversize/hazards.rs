@@ -14,8 +14,8 @@ use crate::transform::Rewriter;
 pub enum Hazard {
     /// Two merges reach one element from both halves, which would interleave them.
     MergeOrder,
-    /// Both halves merge into an element of this tensor, which would round it twice.
-    Rounding(Id<Param>),
+    /// Both halves merge into an element of this tensor, which would round it twice from the monoid's wider type.
+    Rounding(Id<Param>, Dtype),
     /// The index that chooses a step's window is computed from this tensor, which the step writes.
     MovingIndex(Id<Param>),
 }
@@ -32,8 +32,9 @@ impl Hazard {
                     if !kernel.params[param].shape.contains(&axis) {
                         repeats |= merged.contains(&param);
                         merged.push(param);
-                        if kernel.stored(param).is_float() && kernel.stored(param) != kernel.dtype(item) {
-                            rounded = Some(param);
+                        let (own, wide) = (kernel.stored(param), kernel.dtype(item));
+                        if own.is_float() && wide.is_float() && own.size() < wide.size() {
+                            rounded = Some(Self::Rounding(param, wide));
                         }
                     }
                 }
@@ -48,14 +49,14 @@ impl Hazard {
             Op::Load(Access { param, .. }) if stored.contains(&param) => Some(Self::MovingIndex(param)),
             _ => None,
         });
-        repeats.then_some(Self::MergeOrder).or(rounded.map(Self::Rounding)).or(moving)
+        repeats.then_some(Self::MergeOrder).or(rounded).or(moving)
     }
 
     /// Whether the scratch that removes it can be had.
     pub fn is_removable(self, call: &Call) -> bool {
         match self {
             Self::MergeOrder => true,
-            Self::Rounding(param) | Self::MovingIndex(param) => {
+            Self::Rounding(param, _) | Self::MovingIndex(param) => {
                 call.row_major(&call.kernel.params[param].shape).is_ok()
             }
         }
@@ -68,12 +69,12 @@ impl Rewriter<'_> {
         Ok(match hazard {
             Hazard::MergeOrder => one_merge_at_a_time(&call),
             Hazard::MovingIndex(param) => vec![self.snapshot(&mut call, param)?, call],
-            Hazard::Rounding(param) => {
+            Hazard::Rounding(param, dtype) => {
                 let shape = call.kernel.params[param].shape.clone();
                 let wide = self.scratch.tensor(
                     &mut call,
                     "unrounded",
-                    Dtype::F32,
+                    dtype,
                     &shape,
                     &mut SharedBuffer::default(),
                 )?;

@@ -328,7 +328,11 @@ impl Generator {
                 let builtin = builtin.unwrap_or(Builtin::Last);
                 // Small enough for a float sum to be exact.
                 let small = self.with(item, Binary::Rem, if dtype == Dtype::Bool { 2 } else { 113 });
-                let ty = if builtin == Builtin::Sum { dtype.accumulator() } else { dtype };
+                let ty = match builtin {
+                    Builtin::Sum if self.kind == Kind::Divisible && dtype == Dtype::F32 => Dtype::F64,
+                    Builtin::Sum => dtype.accumulator(),
+                    _ => dtype,
+                };
                 (self.kernel.builtin_monoid(builtin, ty.into()), vec![self.kernel.convert(small, ty)])
             }
         };
