@@ -294,6 +294,22 @@ fn results_that_become_whole_numbers_are_not_one_short() -> Result<()> {
 }
 
 #[test]
+fn a_half_width_quotient_is_truncated_before_it_is_rounded() -> Result<()> {
+    #[kernel]
+    fn bins(x: In<bf16, N>, width: bf16, y: Out<f32, N>) {
+        for n in grid(N) {
+            y[n] = x[n].div_euclid(width) as f32;
+        }
+    }
+    for (device, gpu) in devices() {
+        let (x, mut y) = (vector(&gpu, &[708.0, -692.0].map(bf16::from_f32)), Tensor::zeros(&gpu, &[2])?);
+        bins::launch(&gpu, &x, bf16::from_f32(10.0), &mut y)?;
+        assert_eq!(y.to_vec()?, [70.0, -70.0], "{device}");
+    }
+    Ok(())
+}
+
+#[test]
 fn native_functions_are_near_on_plain_operands() -> Result<()> {
     #[kernel]
     fn native<T: Float>(x: T, y: Out<T, 12>) {

@@ -58,6 +58,46 @@ fn lengths_and_variances_neither_overflow_nor_underflow_where_they_fit() -> Resu
 }
 
 #[test]
+fn integers_are_not_rounded_before_their_variance_is_taken() -> Result<()> {
+    fn of_run<T: Convert>(gpu: &Gpu, first: i128) -> Result<f32> {
+        let items: Vec<_> = (first..first + 101).map(|x| T::from_value(Value::Int(x))).collect();
+        let mut variance = Tensor::zeros(gpu, &[])?;
+        ops::reduce(gpu, &vector(gpu, &items), &[0], Reduction::VARIANCE, &mut variance)?;
+        variance.item()
+    }
+    for (device, gpu) in devices() {
+        let large = [
+            of_run::<i32>(&gpu, 1_700_000_000)?,
+            of_run::<i64>(&gpu, -(1 << 62))?,
+            of_run::<u64>(&gpu, (1 << 63) - 50)?,
+        ];
+        for found in large.into_iter().chain([of_run::<i8>(&gpu, -50)?]) {
+            assert!((found - 850.0).abs() < 1e-2, "{device}: {found}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn a_generic_mean_of_integers_does_not_wrap() -> Result<()> {
+    #[cosize::kernel]
+    fn mean<T: Number>(x: In<T, (R, C)>, y: Out<f32, ()>) {
+        y[()] = reduce(sum, R, |r| reduce(sum, C, |c| x[(r, c)])) as f32 / (R * C) as f32;
+    }
+    for (device, gpu) in devices() {
+        let (mut whole, mut half) = (Tensor::zeros(&gpu, &[])?, Tensor::zeros(&gpu, &[])?);
+        mean::launch(&gpu, &Tensor::from_slice(&gpu, &[-1 << 30; 35 * 301], &[35, 301])?, &mut whole)?;
+        mean::launch(
+            &gpu,
+            &Tensor::from_slice(&gpu, &[cosize::f16::from_f32(8.5); 35 * 301], &[35, 301])?,
+            &mut half,
+        )?;
+        assert_eq!([whole.item()?, half.item()?], [-1_073_741_824.0, 8.5], "{device}");
+    }
+    Ok(())
+}
+
+#[test]
 fn edges_have_their_exact_answers() -> Result<()> {
     let (nan, infinity, large) = (f64::NAN, f64::INFINITY, f64::from(1e20_f32));
     let cases: [(Reduction, &[f64], f64); 12] = [

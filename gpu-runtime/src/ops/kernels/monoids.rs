@@ -59,27 +59,37 @@ const SPREAD_SCALE: u32 = 1 << 31;
 
 /// The mean of a quarter of each item, whose differences cannot overflow, and the sum of the squared distances from it.
 #[device]
-pub struct Moments<A: Float> {
+pub struct Moments<T: Element, A: Float> {
     pub count: u32,
     /// One of the items. The mean is kept as an offset from it, so a large one costs no digits.
-    pub origin: A,
+    pub origin: T,
     pub offset: A,
     /// With the distances made small, and made large.
     pub squares: [A; 2],
 }
 
+/// A quarter of `to - from`. Integers are subtracted before they are rounded.
 #[device]
-pub fn moments<A: Float>(x: A) -> Moments<A> {
-    let spread = if x.is_finite() { 0.0 } else { A::NAN };
-    Moments { count: 1, origin: x * 0.25, offset: 0.0, squares: [spread; 2] }
+fn quarter_gap<T: Element, A: Float>(from: T, to: T) -> A {
+    let is_float = 0.5_f32 as T as f32 == 0.5;
+    let size = (from.max(to) as u64).wrapping_sub(from.min(to) as u64) as A * 0.25;
+    let whole = if to < from { -size } else { size };
+    if is_float { to as A * 0.25 - from as A * 0.25 } else { whole }
+}
+
+#[device]
+pub fn moments<T: Element, A: Float>(x: T) -> Moments<T, A> {
+    let spread = if (x as A).is_finite() { 0.0 } else { A::NAN };
+    Moments { count: 1, origin: x, offset: 0.0, squares: [spread; 2] }
 }
 
 /// The pairwise update of Chan, Golub and LeVeque.
-#[monoid(commutative, identity = Moments { count: 0, origin: 0.0, offset: 0.0, squares: [0.0; 2] })]
-pub fn add_moments<A: Float>(a: Moments<A>, b: Moments<A>) -> Moments<A> {
+#[monoid(commutative, identity = Moments { count: 0, origin: 0 as T, offset: 0.0, squares: [0.0; 2] })]
+pub fn add_moments<T: Element, A: Float>(a: Moments<T, A>, b: Moments<T, A>) -> Moments<T, A> {
     let count = a.count + b.count;
     let (origin, offset) = if a.count == 0 { (b.origin, b.offset) } else { (a.origin, a.offset) };
-    let distance = if b.count == 0 { 0.0 } else { (b.origin - origin) + (b.offset - offset) };
+    let distance =
+        if b.count == 0 { 0.0 } else { quarter_gap::<T, A>(origin, b.origin) + (b.offset - offset) };
     let share = (b.count as A).native_div(count.max(1) as A);
     let (small, large) = (distance / SPREAD_SCALE as A, distance * SPREAD_SCALE as A);
     let weight = share * a.count as A;
@@ -91,7 +101,7 @@ pub fn add_moments<A: Float>(a: Moments<A>, b: Moments<A>) -> Moments<A> {
 }
 
 #[device]
-pub fn variance<A: Float>(total: Moments<A>, divisor: u32) -> A {
+pub fn variance<T: Element, A: Float>(total: Moments<T, A>, divisor: u32) -> A {
     let scale = SPREAD_SCALE as A;
     let (squares, unit) = if total.squares[1].is_finite() {
         (total.squares[1], 4.0 / scale)

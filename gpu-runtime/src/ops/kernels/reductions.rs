@@ -70,5 +70,5 @@ reductions! {
     LogSumExp: reduce_log_sum_exp, segment_log_sum_exp<Float> =
         add_exponentials(Exponentials { max: value as U::Acc, sum: 1.0 }) => logarithm(total);
     Variance: reduce_variance, segment_variance<Float> =
-        add_moments(moments(value as U::Acc)) => variance(total, count - count.min(correction));
+        add_moments(moments::<T, U::Acc>(value)) => variance(total, count - count.min(correction));
 }

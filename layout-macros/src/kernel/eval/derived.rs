@@ -19,7 +19,8 @@ pub fn method(name: &Ident, on_float: bool) -> Option<ItemFn> {
             if x % y < 0 as T { x % y + y.abs() } else { x % y }
         }),
         ("div_euclid", true) => define!(<T: Float>(x: T, y: T) -> T {
-            if x % y < 0.0 { (x / y).trunc() - y.signum() } else { (x / y).trunc() }
+            let (x, y) = (x as T::Acc, y as T::Acc);
+            (if x % y < 0.0 { (x / y).trunc() - y.signum() } else { (x / y).trunc() }) as T
         }),
         ("div_euclid", false) => define!(<T: Integer>(x: T, y: T) -> T {
             if x % y >= 0 { x / y } else if y > 0 { x / y - 1 } else { x / y + 1 }
