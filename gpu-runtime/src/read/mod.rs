@@ -57,16 +57,19 @@ impl<T: Element> Tensor<T> {
     }
 
     /// Forgets the errors that the launches so far leave in these elements, as when you have rewritten them with
-    /// work of your own. It takes its place among the launches, and does not wait.
+    /// work of your own. It submits those launches, and does not wait.
     pub fn clear_error(&mut self) -> Result<()> {
         if self.any.storage.is_frozen() {
             return Err(Error::ReadOnly { what: "the tensor of `clear_error`".into() });
         }
         let event = Event::Clear(self.any.storage.tracker.clone(), Box::new(self.any.region()));
         match &self.any.owner.queue {
-            Some(queue) => queue.note(event),
-            None => event.apply(Verdict::Ran(None))?,
+            Some(queue) => {
+                queue.note(event);
+                // Left in its batch, it would also forget the errors of a recording that is submitted later.
+                queue.flush()
+            }
+            None => event.apply(Verdict::Ran(None)),
         }
-        Ok(())
     }
 }

@@ -209,3 +209,14 @@ fn no_dispatch_runs_on_what_a_refused_batch_was_to_compute() -> Result<()> {
     assert!(outcomes[0] > 2 && outcomes[1] > 0, "{outcomes:?}");
     Ok(())
 }
+
+#[test]
+fn clearing_spares_the_error_of_a_recording_that_is_submitted_later() -> Result<()> {
+    let gpu = alone();
+    let (mut rows, mut frame) = (Tensor::zeros(&gpu, &[3])?, encoder(&gpu));
+    gpu.record(&mut frame, |gpu| spoil(gpu, &mut rows))?;
+    rows.clear_error()?;
+    submit(&gpu, frame);
+    assert!(matches!(rows.check(), Err(Error::IndexOutOfRange { .. })));
+    Ok(())
+}
