@@ -77,6 +77,16 @@ impl Dtype {
             wide => wide,
         }
     }
+
+    /// The same, for a total that is cast to a float or to 64 bits. No part of `cosize`'s API.
+    #[doc(hidden)]
+    pub const fn wide_total(self) -> Self {
+        match (self.is_integer(), self.is_signed()) {
+            (true, true) => Self::I64,
+            (true, false) => Self::U64,
+            _ => self.accumulator(),
+        }
+    }
 }
 
 impl fmt::Display for Dtype {

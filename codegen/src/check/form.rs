@@ -70,7 +70,9 @@ fn has<T>(arena: &Arena<T>, ids: impl IntoIterator<Item = Id<T>>) -> bool {
 fn has_type(kernel: &Kernel, ty: Type) -> bool {
     match ty {
         Type::Concrete(_) => true,
-        Type::Generic(generic) | Type::Accumulator(generic) => has(&kernel.generics, [generic]),
+        Type::Generic(generic) | Type::Accumulator(generic) | Type::WideTotal(generic) => {
+            has(&kernel.generics, [generic])
+        }
     }
 }
 

@@ -41,7 +41,7 @@ impl Kernel {
         match ty {
             Type::Concrete(dtype) => bound.admits(dtype),
             // A type and its accumulator meet the same bounds.
-            Type::Generic(generic) | Type::Accumulator(generic) => Dtype::ALL
+            Type::Generic(generic) | Type::Accumulator(generic) | Type::WideTotal(generic) => Dtype::ALL
                 .into_iter()
                 .all(|dtype| !self.generics[generic].bound.admits(dtype) || bound.admits(dtype)),
         }

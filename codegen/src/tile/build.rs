@@ -14,6 +14,7 @@ impl Type {
         match self {
             Self::Concrete(dtype) => Self::Concrete(dtype.accumulator()),
             Self::Generic(generic) | Self::Accumulator(generic) => Self::Accumulator(generic),
+            Self::WideTotal(_) => self,
         }
     }
 }
@@ -97,6 +98,7 @@ impl Kernel {
             Type::Concrete(dtype) => dtype,
             Type::Generic(generic) => self.generics[generic].dtype,
             Type::Accumulator(generic) => self.generics[generic].dtype.accumulator(),
+            Type::WideTotal(generic) => self.generics[generic].dtype.wide_total(),
         }
     }
 

@@ -83,6 +83,8 @@ pub enum Type {
     Generic(Id<Generic>),
     /// `T::Acc`: the parameter's [`Dtype::accumulator`].
     Accumulator(Id<Generic>),
+    /// The parameter's [`Dtype::wide_total`].
+    WideTotal(Id<Generic>),
 }
 
 /// An extent that arguments share. It is known at launch, unless it is `fixed`.

@@ -148,7 +148,9 @@ impl Inference {
         match (self.resolve(ty), self.kind(ty)) {
             (Ty::Known(Type::Concrete(dtype)), _) => dtype.name().into(),
             (Ty::Known(Type::Generic(generic)), _) => kernel.generics[generic].name.clone(),
-            (Ty::Known(Type::Accumulator(generic)), _) => format!("{}::Acc", kernel.generics[generic].name),
+            (Ty::Known(Type::Accumulator(generic) | Type::WideTotal(generic)), _) => {
+                format!("{}::Acc", kernel.generics[generic].name)
+            }
             (_, Some(Kind::IntegerLiteral | Kind::GenericLiteral)) => "{integer}".into(),
             (_, Some(Kind::FloatLiteral)) => "{float}".into(),
             _ => "_".into(),

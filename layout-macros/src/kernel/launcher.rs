@@ -90,6 +90,7 @@ impl Launcher<'_> {
                 let name = self.generics[generic.index()];
                 quote!(#name)
             }
+            Type::WideTotal(_) => unreachable!("only a total has this type"),
             Type::Accumulator(generic) => {
                 let name = self.generics[generic.index()];
                 quote!(<#name as #cosize::Element>::Acc)

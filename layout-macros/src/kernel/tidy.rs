@@ -18,6 +18,7 @@ pub fn constants(kernel: &Kernel, sample: Option<Dtype>) -> Vec<Option<Scalar>> 
             Type::Concrete(dtype) => Some(dtype),
             Type::Generic(generic) => sampled(generic),
             Type::Accumulator(generic) => sampled(generic).map(Dtype::accumulator),
+            Type::WideTotal(generic) => sampled(generic).map(Dtype::wide_total),
         };
         constants.push(dtype.and_then(|dtype| fold(&value.op, dtype, |operand| constants[operand.index()])));
     }

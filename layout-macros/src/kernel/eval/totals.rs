@@ -118,17 +118,23 @@ impl Totals {
             let (total, from, to) =
                 (&self.all[self.narrowed[&narrow].0], kernel.values[narrow].ty, kernel.values[cast].ty);
             let counts = total.builtin == Builtin::Sum && kernel.meets(to, Bound::Number);
-            let reaches_further =
-                kernel.meets(to, Bound::Float) || matches!(to, Type::Concrete(dtype) if dtype.size() == 8);
+            let reaches_further = kernel.meets(to, Bound::Float)
+                || matches!(to, Type::WideTotal(_))
+                || matches!(to, Type::Concrete(dtype) if dtype.size() == 8);
+            let wide = match from {
+                Type::Concrete(dtype) => dtype.wide_total().into(),
+                Type::Generic(generic) | Type::Accumulator(generic) | Type::WideTotal(generic) => {
+                    Type::WideTotal(generic)
+                }
+            };
+            if reaches_further && !kernel.meets(from, Bound::Float) {
+                total.working.iter().for_each(|&node| kernel.values[node].ty = wide);
+            }
             match from {
                 Type::Concrete(Dtype::Bool) if counts => {
                     let message = "a sum of `bool`s is their or, so this would be 0 or 1; to count them, cast each item, \
                                    as in `reduce(sum, N, |n| (x[n] > 0) as u32)`, and otherwise write `or`";
                     report.error(site, message);
-                }
-                Type::Concrete(dtype) if dtype.is_integer() && reaches_further => {
-                    let wide = if dtype.is_signed() { Dtype::I64 } else { Dtype::U64 };
-                    total.working.iter().for_each(|&node| kernel.values[node].ty = wide.into());
                 }
                 // The launcher then takes no `bool` for it.
                 Type::Generic(generic) | Type::Accumulator(generic) if counts => {
