@@ -3,20 +3,22 @@
 use super::{Argument, Call, CallError, Operand, Signature};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::tile::{Axis, Kernel, Param, Role};
+use crate::tile::{Axis, Given, Kernel, Op, Param, Role};
 use cosize_layout::OneToOne;
 
 impl Call {
     /// Binds the arguments to a kernel that has been checked.
     pub fn new(kernel: &Kernel, signature: &Signature) -> Result<Self, CallError> {
         let mut kernel = specialise(kernel, signature)?;
-        let extents = unify_extents(&kernel, signature)?;
+        let mut extents = unify_extents(&kernel, signature)?;
+        compute_extents(&mut kernel, &mut extents)?;
         let arguments = || kernel.params.iter().map(|(_, param)| param).zip(&signature.arguments);
         let operands = arguments().map(|(param, argument)| operand(param, argument, signature));
         let operands = operands.collect::<Result<_, _>>()?;
         check_outputs(&arguments().collect::<Vec<_>>())?;
+        let pending = super::races::prove(&kernel, &extents)?;
         super::subscripts::spell_out(&mut kernel, &extents);
-        Ok(Self { kernel, extents, operands, buffers: signature.buffers.to_vec() })
+        Ok(Self { kernel, extents, operands, buffers: signature.buffers.to_vec(), pending })
     }
 }
 
@@ -122,9 +124,29 @@ fn unify_extents(kernel: &Kernel, signature: &Signature) -> Result<Vec<u64>, Cal
     let axes = kernel.axes.iter().zip(extents.known);
     axes.map(|((_, axis), known)| match known {
         Some((extent, _)) => Ok(extent),
+        None if axis.computed.is_some() => Ok(0),
         None => Err(CallError::UnknownExtent { axis: axis.name.clone() }),
     })
     .collect()
+}
+
+/// Fills in the extents that are computed from the others.
+fn compute_extents(kernel: &mut Kernel, extents: &mut [u64]) -> Result<(), CallError> {
+    for axis in kernel.axes.ids() {
+        let Some(value) = kernel.axes[axis].computed.take() else { continue };
+        let extent =
+            kernel.evaluate(value, Given { extents: Some(extents), scalars: None }).map_err(|reason| {
+                let operands =
+                    kernel.closure([value]).into_iter().filter_map(|value| match kernel.values[value].op {
+                        Op::Extent(axis) => Some((kernel.axes[axis].name.clone(), extents[axis.index()])),
+                        _ => None,
+                    });
+                let (extent, reason) = (kernel.axes[axis].name.clone(), reason.to_string());
+                CallError::ComputedExtent { extent, operands: operands.collect(), reason }
+            })?;
+        extents[axis.index()] = extent as u64;
+    }
+    Ok(())
 }
 
 fn operand(param: &Param, argument: &Argument, signature: &Signature) -> Result<Option<Operand>, CallError> {

@@ -12,7 +12,7 @@ impl Call {
     /// A call with nothing in it yet, for passes that are the same for every kernel.
     pub(crate) fn named(name: &str) -> Self {
         let kernel = Kernel { name: name.into(), ..Kernel::default() };
-        Self { kernel, extents: Vec::new(), operands: Vec::new(), buffers: Vec::new() }
+        Self { kernel, extents: Vec::new(), operands: Vec::new(), buffers: Vec::new(), pending: None }
     }
 
     /// The same arguments, with another body and no schedule.

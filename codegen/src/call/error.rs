@@ -42,6 +42,17 @@ pub enum CallError {
         /// The axis.
         axis: String,
     },
+    /// An extent that the kernel computes from others is negative, overflows or divides by zero.
+    #[error("the extent `{extent}` has no value where {}: {reason}", equations(operands))]
+    #[non_exhaustive]
+    ComputedExtent {
+        /// As the kernel writes it.
+        extent: String,
+        /// The axes that it is computed from, with their extents.
+        operands: Vec<(String, u64)>,
+        /// What goes wrong.
+        reason: String,
+    },
     /// A view does not begin with the layout that the kernel fixes for it.
     #[error("each mode of `{argument}` must begin with its mode of {inner}, but the view is {layout}")]
     #[non_exhaustive]
@@ -86,4 +97,29 @@ pub enum CallError {
         /// The layout and offset of each.
         views: (String, String),
     },
+    /// With these extents and scalars, one step would write an element that another writes or reads.
+    #[error("with these arguments {collision}")]
+    #[non_exhaustive]
+    Race {
+        /// The parameter that is written.
+        argument: String,
+        /// The element and the two steps.
+        collision: String,
+    },
+    /// It could not be proved that no step writes an element that another writes or reads.
+    #[error(
+        "with these arguments it cannot be proved that the steps which write `{argument}` on line {} keep apart \
+         from the others that reach it on line {}; use a merge or a separate tensor", lines.0, lines.1
+    )]
+    #[non_exhaustive]
+    MayRace {
+        /// The parameter that is written.
+        argument: String,
+        /// The line of the store, and that of the other access, which may be the store itself.
+        lines: (u32, u32),
+    },
+}
+
+fn equations(extents: &[(String, u64)]) -> String {
+    extents.iter().map(|(axis, extent)| format!("{axis} = {extent}")).collect::<Vec<_>>().join(", ")
 }

@@ -6,6 +6,7 @@ mod derive;
 mod error;
 mod exact;
 mod overwrites;
+mod races;
 mod ranges;
 mod restaged;
 mod signature;
@@ -13,6 +14,8 @@ mod subscripts;
 #[cfg(test)]
 mod tests;
 mod view;
+
+use std::sync::Arc;
 
 pub use bad_index::{BadIndex, Indexed};
 use cosize_layout::Layout;
@@ -83,7 +86,8 @@ impl Window {
 }
 
 /// A launch that has passed every check that needs no device: extents agree, each view lies in its buffer, and each
-/// output is one-to-one and overlaps no other argument. The values of scalar arguments are not part of it.
+/// output is one-to-one and overlaps no other argument. The values of scalar arguments are not part of it, so each
+/// launch has still to pass [`Call::check_scalars`].
 #[derive(Clone, Debug)]
 pub struct Call {
     /// The kernel, with the launch's types and index policies filled in, and the checks of its subscripts spelt out.
@@ -94,6 +98,7 @@ pub struct Call {
     pub(crate) operands: Vec<Option<Operand>>,
     /// The size of each buffer, a multiple of 4.
     pub(crate) buffers: Vec<Bytes>,
+    pub(crate) pending: Option<Arc<races::Pending>>,
 }
 
 impl Call {

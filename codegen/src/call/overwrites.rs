@@ -2,8 +2,11 @@
 //!
 //! It does if, at every position and for every outcome of the conditions, some store happens. That is proved by cases:
 //! a position or a condition that a store depends on is split in two, until each case has a store that is sure.
+//! Stores through computed subscripts are counted instead.
 
 use std::ops::Range as Interval;
+
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::Call;
 use crate::arena::Id;
@@ -41,7 +44,27 @@ impl Call {
         let extents = self.kernel.params[param].shape.iter().map(|&axis| i128::from(self.length(axis)));
         let case = extents.enumerate().map(|(axis, extent)| (Unknown::Position(axis), 0..extent)).collect();
         let mut proof = Proof { call: self, dependencies: Dependencies::new(&self.kernel), case, steps: 0 };
-        proof.covers(&stores.iter().collect::<Vec<_>>())
+        proof.covers(&stores.iter().collect::<Vec<_>>()) || self.has_a_store_for_each(param)
+    }
+
+    /// Whether the sure stores of one block are as many as the elements. Those with different subscripts have been
+    /// proved apart, so then they reach all, unless one is out of range, which is an error of this call's own.
+    fn has_a_store_for_each(&self, param: Id<Param>) -> bool {
+        let kernel = &self.kernel;
+        let mut blocks: FxHashMap<Vec<_>, FxHashSet<_>> = FxHashMap::default();
+        walk(&kernel.body, &mut |statement, spans| {
+            if let Statement::Store { access: access @ Access { guard: None, subscripts, .. }, .. } =
+                statement
+                && access.param == param
+                && spans.iter().all(|span| span.range == Range::Whole)
+                && (0..subscripts.len())
+                    .all(|at| subscripts[at].reports || kernel.subscript_loop(access, at).is_some())
+            {
+                blocks.entry(spans.iter().map(|span| span.over).collect()).or_default().insert(subscripts);
+            }
+        });
+        let size = self.operand(param).view.layout.size() as u64;
+        blocks.iter().any(|(loops, stores)| self.steps(loops).checked_mul(stores.len() as u64) == Some(size))
     }
 
     /// Describes a store, if its loops reach every position of the axes that it does not subscript by a constant.

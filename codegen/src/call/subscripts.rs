@@ -19,6 +19,8 @@ struct Checker<'a> {
     exacts: Exacts<'a>,
     /// Whether a value comes from a skipped index, for those that can.
     skipped: FxHashMap<Id<Value>, Id<Value>>,
+    /// What has replaced a subscript on an axis. A load and a store of one element must keep the same values.
+    replaced: FxHashMap<(Id<Value>, Id<Axis>), Id<Value>>,
 }
 
 pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
@@ -36,15 +38,16 @@ pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
     let mut restaged = Restaged::new(&body);
     let (known, skipped) =
         (ranges::analyse(kernel, extents, &restaged), skipped(kernel, roots, &mut restaged));
-    let mut checker =
-        Checker { kernel, extents, known: &known, exacts: Exacts::new(&known, restaged), skipped };
+    let (exacts, replaced) = (Exacts::new(&known, restaged), FxHashMap::default());
+    let mut checker = Checker { kernel, extents, known: &known, exacts, skipped, replaced };
     values.for_each(|value| checker.value(value));
-    // A store has no computed subscript but a constant.
-    edit(&mut body, &mut |statement| {
-        if let Statement::Merge(Merge { targets, .. }) = statement {
+    edit(&mut body, &mut |statement| match statement {
+        Statement::Store { access, .. } => *access = checker.access(access.clone()),
+        Statement::Merge(Merge { targets, .. }) => {
             let checked = checker.access(targets[0].clone());
             targets.iter_mut().for_each(|target| *target = Access { param: target.param, ..checked.clone() });
         }
+        _ => {}
     });
     edit(&mut body, &mut |statement| {
         if let Statement::Restage(restage) = statement {
@@ -119,7 +122,11 @@ impl Checker<'_> {
         let (shape, mut skipped) = (self.kernel.params[access.param].shape.clone(), None);
         for (subscript, axis) in access.subscripts.iter_mut().zip(shape).filter(|(own, _)| own.reports) {
             skipped = self.kernel.either(skipped, self.skipped(subscript.value));
-            subscript.value = self.unwrapped(subscript.value, self.extents[axis.index()].into());
+            let key = (subscript.value, axis);
+            let known = self.replaced.get(&key).copied();
+            subscript.value =
+                known.unwrap_or_else(|| self.unwrapped(key.0, self.extents[axis.index()].into()));
+            self.replaced.insert(key, subscript.value);
         }
         Access { guard: self.guarded(access.guard, skipped), ..access }
     }

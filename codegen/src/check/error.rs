@@ -36,13 +36,22 @@ pub enum Problem {
     )]
     IndicesMayRepeat { tensor: String, axis: String },
     #[error(
+        "the subscript on axis `{axis}` of `{tensor}` is not affine, so it may repeat and this assignment would race; \
+         write a sum of coordinates times constants, extents or integer scalars, plus an offset that those steps \
+         share, or write `{tensor}[..].merge(sum, value)`, with `last` for assignment"
+    )]
+    NotAffine { tensor: String, axis: String },
+    #[error("{collision}; {advice}")]
+    Collides { collision: String, advice: &'static str },
+    #[error(
         "every step of the loop over `{step}` would assign to the same element of `{tensor}`; subscript it \
          with `{step}`, move the assignment out of that loop, or write `{tensor}[..].merge(sum, value)`"
     )]
     LoopNotNamed { tensor: String, step: String },
     #[error(
         "this access to `{tensor}` may reach an element that another step writes (line {line}); use the same \
-         subscripts, from loops with the same variable, range and direction, or a separate tensor"
+         subscripts, from loops with the same variable, range and direction, or ones that differ from them by \
+         constants, extents or scalars, or a separate tensor"
     )]
     Conflict { tensor: String, line: u32 },
     #[error(

@@ -2,6 +2,7 @@
 
 use super::{CheckError, MAX_PARAMS, MAX_RANK, MAX_STATEMENTS, MAX_VALUES, Problem, require};
 use crate::arena::{Arena, Id};
+use crate::dtype::Dtype;
 use crate::tile::*;
 
 type Checked = Result<(), CheckError>;
@@ -46,6 +47,7 @@ pub(super) fn structure(kernel: &Kernel, author: Author) -> Result<usize, CheckE
         require(own, over.location, "a loop's coordinate is not its own")?;
     }
     kernel.values.ids().try_for_each(|id| value(kernel, id))?;
+    kernel.axes.ids().try_for_each(|id| axis(kernel, id))?;
     for (_, monoid) in kernel.monoids.iter() {
         let tuples = [&monoid.identity, &monoid.left, &monoid.right, &monoid.combined];
         require(has(&kernel.values, tuples.into_iter().flatten().copied()), whole, DANGLING)?;
@@ -88,6 +90,28 @@ fn parameter(kernel: &Kernel, param: &Param) -> Checked {
     require(exists && has_type(kernel, param.ty), param.location, DANGLING)?;
     let shaped = rank.is_none_or(|rank| rank == param.shape.len() && param.inner.is_none());
     require(shaped, param.location, "a parameter's shape does not suit its role")
+}
+
+fn axis(kernel: &Kernel, id: Id<Axis>) -> Checked {
+    let (Axis { fixed, computed: Some(extent), .. }, whole) = (&kernel.axes[id], Location::default()) else {
+        return Ok(());
+    };
+    require(has(&kernel.values, [*extent]), whole, DANGLING)?;
+    let is_given = |value: Id<Value>| match kernel.values[value].op {
+        Op::Extent(other) => kernel.axes[other].computed.is_none(),
+        _ => true,
+    };
+    let is_free = |param: &Param| match param.role {
+        Role::Extent(own) | Role::Index { into: own, .. } if own == id => false,
+        Role::Segments { count, items } if count == id || items == id => false,
+        _ => !param.shape.contains(&id),
+    };
+    let is_sound = fixed.is_none()
+        && kernel.values[*extent].ty == Dtype::U32.into()
+        && kernel.is_known_at_launch(*extent, false)
+        && kernel.closure([*extent]).into_iter().all(is_given)
+        && kernel.params.iter().all(|(_, param)| is_free(param));
+    require(is_sound, whole, "an extent is not computed from those of the arguments alone")
 }
 
 fn access(kernel: &Kernel, access: &Access, location: Location) -> Checked {

@@ -36,7 +36,7 @@ pub(super) fn schedule(kernel: &Kernel, errors: &mut Vec<CheckError>) {
 }
 
 fn axes(kernel: &Kernel, errors: &mut Vec<CheckError>) {
-    for (id, axis) in kernel.axes.iter().filter(|(_, axis)| axis.fixed.is_none()) {
+    for (id, axis) in kernel.axes.iter().filter(|(_, axis)| axis.fixed.is_none() && axis.computed.is_none()) {
         let binds = |param: &Param| match param.role {
             Role::Extent(axis) | Role::Index { into: axis, distinct: true, .. } if axis == id => true,
             Role::Segments { count, items } if count == id || items == id => true,

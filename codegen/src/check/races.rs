@@ -1,52 +1,34 @@
 //! No element is written by one step and touched by another.
+//!
+//! This refuses what no launch could prove, and what collides at any but the smallest extents. Each launch proves the
+//! rest, on its own numbers.
 
 use std::collections::HashSet;
 
 use super::{CheckError, Problem};
 use crate::arena::Id;
-use crate::dtype::Dtype;
 use crate::tile::*;
-
-/// A subscript, in the terms in which the schedule gives it to a thread.
-#[derive(PartialEq, Eq, Hash)]
-enum Position {
-    Step(Step),
-    Constant(i128),
-    Distinct(Id<Param>, Vec<Position>),
-    Unknown,
-}
-
-#[derive(PartialEq, Eq, Hash)]
-struct Step {
-    dim: Id<Dim>,
-    reversed: bool,
-    /// The segments whose run this is a step of, and which run.
-    run: Option<(Id<Param>, Box<Step>)>,
-}
-
-/// An access, and where it is in the source.
-type Located<'a> = (&'a Access, Location);
 
 struct Races<'a> {
     kernel: &'a Kernel,
-    /// By loop.
-    ranges: Vec<Range>,
+    places: &'a Places,
+    /// It knows no extent that the kernel does not fix, and gives loops over those two steps.
+    prover: Prover<'a>,
     /// By loop: how many stores come before it.
     stores_before: Vec<usize>,
 }
 
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
-    let (mut ranges, mut stores_before) =
-        (vec![Range::Whole; kernel.loops.len()], vec![0; kernel.loops.len()]);
-    let (mut count, mut has_restage) = (0, false);
+    let (mut stores_before, mut count, mut has_restage) = (vec![0; kernel.loops.len()], 0, false);
     walk(&kernel.body, &mut |statement, _| {
         count += usize::from(matches!(statement, Statement::Store { .. }));
         has_restage |= matches!(statement, Statement::Restage(_));
-        for (span, _) in statement.blocks() {
-            (ranges[span.over.index()], stores_before[span.over.index()]) = (span.range, count);
-        }
+        statement.blocks().iter().for_each(|(span, _)| stores_before[span.over.index()] = count);
     });
-    let races = Races { kernel, ranges, stores_before };
+    let places = &Places::new(kernel);
+    let lengths: Vec<_> = kernel.axes.iter().map(|(_, axis)| axis.fixed.unwrap_or(2).into()).collect();
+    let prover = Prover::new(kernel, places, &lengths, Given::default());
+    let races = Races { kernel, places, prover, stores_before };
 
     let (mut stores, mut merged) = (Vec::new(), Vec::new());
     // A tensor with a refused write gets no further error.
@@ -54,8 +36,8 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     walk(&kernel.body, &mut |statement, spans| {
         let (problem, location) = match statement {
             Statement::Store { access, location, .. } => {
-                stores.push((access, *location));
-                (races.store(access, spans), *location)
+                stores.push((access.param, *location));
+                (races.store(stores.len() - 1, spans), *location)
             }
             Statement::Merge(merge) => {
                 merged.extend(merge.targets.iter().map(|target| (target.param, merge.location)));
@@ -71,126 +53,60 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     let uses = if has_restage { kernel.uses() } else { Vec::new() };
     let used = kernel.used_by(&kernel.body);
     let loads = used.iter().filter_map(|&value| match &kernel.values[value] {
-        Value { op: Op::Load(access), location, .. } => Some((access, *location)),
+        Value { op: Op::Load(access), location, .. } => Some((access.param, *location)),
         _ => None,
     });
     for (id, param) in
         kernel.params.iter().filter(|(id, param)| param.role.is_writable() && !refused.contains(id))
     {
-        let stores: Vec<_> =
-            stores.iter().copied().enumerate().filter(|(_, (access, _))| access.param == id).collect();
-        let loads: Vec<_> = loads.clone().filter(|(access, _)| access.param == id).collect();
+        let own = |(param, location)| (param == id).then_some(location);
+        let (store, load) = (stores.iter().copied().find_map(own), loads.clone().find_map(own));
         let tensor = || param.name.clone();
-        if let Some((_, merge)) = merged.iter().find(|(target, _)| *target == id) {
-            let problem = || Problem::MergedElsewhere { tensor: tensor(), line: merge.line };
-            let first = stores.first().map(|(_, store)| store).or(loads.first());
-            errors.extend(first.map(|(_, at)| problem().at(*at)));
-        } else if let (Role::Out, Some((_, location))) = (param.role, loads.first()) {
-            errors.push(Problem::ReadsOutput { tensor: tensor() }.at(*location));
-        } else if let Some(error) =
-            races.conflict(&stores, &loads).or_else(|| races.across_restages(&uses, id))
-        {
-            errors.push(error);
+        if let Some(Location { line, .. }) = merged.iter().copied().find_map(own) {
+            errors
+                .extend(store.or(load).map(|at| Problem::MergedElsewhere { tensor: tensor(), line }.at(at)));
+        } else if let (Role::Out, Some(location)) = (param.role, load) {
+            errors.push(Problem::ReadsOutput { tensor: tensor() }.at(location));
+        } else {
+            errors.extend(races.conflict(id).or_else(|| races.across_restages(&uses, id)));
         }
-    }
-}
-
-impl Kernel {
-    /// Whether two accesses to one tensor never reach the same element, because they differ in a constant.
-    pub fn are_apart(&self, a: &Access, b: &Access) -> bool {
-        (0..a.subscripts.len()).any(|axis| {
-            match (self.constant_subscript(a, axis), self.constant_subscript(b, axis)) {
-                (Some(a), Some(b)) => a != b,
-                _ => match (self.distinct_subscript(a, axis), self.distinct_subscript(b, axis)) {
-                    (Some(a), Some(b)) => {
-                        let constants =
-                            |axis| self.constant_subscript(a, axis).zip(self.constant_subscript(b, axis));
-                        a.param == b.param
-                            && (0..a.subscripts.len()).filter_map(constants).any(|(a, b)| a != b)
-                    }
-                    _ => false,
-                },
-            }
-        })
-    }
-
-    fn constant_subscript(&self, access: &Access, axis: usize) -> Option<i128> {
-        match self.values[access.subscripts[axis].value] {
-            Value { op: Op::Literal(scalar), ty: Type::Concrete(Dtype::U32), .. } => {
-                Some(scalar.cast(Dtype::U32).int())
-            }
-            _ => None,
-        }
-    }
-
-    fn distinct_subscript(&self, access: &Access, axis: usize) -> Option<&Access> {
-        let Op::Load(index) = &self.values[access.subscripts[axis].value].op else { return None };
-        let target = self.params[access.param].shape[axis];
-        matches!(self.params[index.param].role, Role::Index { into, distinct: true, .. } if into == target)
-            .then_some(index)
     }
 }
 
 impl Races<'_> {
-    fn step(&self, over: Id<Loop>) -> Step {
-        let run = match self.ranges[over.index()] {
-            Range::Segment { offsets, segment, .. } => Some((offsets, Box::new(self.step(segment)))),
-            _ => None,
-        };
-        Step { dim: self.kernel.loops[over].dim, reversed: self.kernel.loops[over].reversed, run }
-    }
-
-    /// Classifies a subscript, and adds to `named` the loops whose step it determines.
-    fn position(&self, access: &Access, axis: usize, named: &mut LoopSet) -> Position {
-        let Some(index) = self.kernel.distinct_subscript(access, axis) else {
-            return self.direct_position(access, axis, named);
-        };
-        let inner: Vec<_> =
-            (0..index.subscripts.len()).map(|axis| self.direct_position(index, axis, named)).collect();
-        if inner.contains(&Position::Unknown) {
-            Position::Unknown
-        } else {
-            Position::Distinct(index.param, inner)
-        }
-    }
-
-    fn direct_position(&self, access: &Access, axis: usize, named: &mut LoopSet) -> Position {
-        let Some(over) = self.kernel.subscript_loop(access, axis) else {
-            return self
-                .kernel
-                .constant_subscript(access, axis)
-                .map_or(Position::Unknown, Position::Constant);
-        };
-        let outwards = std::iter::successors(Some(over), |over| match self.ranges[over.index()] {
-            Range::Segment { segment, .. } => Some(segment),
-            _ => None,
-        });
-        *named = named.union(outwards.collect());
-        Position::Step(self.step(over))
-    }
-
-    fn positions(&self, access: &Access, named: &mut LoopSet) -> Vec<Position> {
-        (0..access.subscripts.len()).map(|axis| self.position(access, axis, named)).collect()
-    }
-
-    fn store(&self, access: &Access, spans: &[&Span]) -> Option<Problem> {
-        let kernel = self.kernel;
-        let param = &kernel.params[access.param];
+    /// What is wrong with the store that has this number.
+    fn store(&self, number: usize, spans: &[&Span]) -> Option<Problem> {
+        let (kernel, place) = (self.kernel, &self.places.all()[number]);
+        let param = &kernel.params[place.access.param];
         let tensor = param.name.clone();
         if !param.role.is_writable() {
             return Some(Problem::WritesInput { tensor });
         }
-        let mut named = LoopSet::default();
-        if let Some(axis) =
-            self.positions(access, &mut named).iter().position(|found| *found == Position::Unknown)
-        {
-            return Some(Problem::IndicesMayRepeat {
-                tensor,
-                axis: kernel.axes[param.shape[axis]].name.clone(),
-            });
-        }
-        let missed = spans.iter().find(|span| !named.contains(span.over))?;
-        Some(Problem::LoopNotNamed { tensor, step: kernel.dims[kernel.loops[missed.over].dim].name.clone() })
+        let Err(unproved) = self.places.can_be_proved(kernel, [number; 2]) else {
+            let advice =
+                "give each step its own element, or write a `.merge(..)`, with `last` for assignment";
+            return self.collision([number; 2], advice);
+        };
+        let missed = spans.iter().find(|span| !place.named.contains(span.over)).map(|span| span.over);
+        Some(match (missed, unproved.axis) {
+            (None, Some(at)) => {
+                let axis = kernel.axes[param.shape[at]].name.clone();
+                match kernel.values[place.access.subscripts[at].value].op {
+                    Op::Load(_) | Op::SegmentOf { .. } => Problem::IndicesMayRepeat { tensor, axis },
+                    _ => Problem::NotAffine { tensor, axis },
+                }
+            }
+            // A subscript may name a loop and yet not vary with it, as `n - n` does.
+            _ => {
+                let over = missed.or(unproved.loops.iter().next()).expect("only a loop repeats a store");
+                Problem::LoopNotNamed { tensor, step: kernel.dims[kernel.loops[over].dim].name.clone() }
+            }
+        })
+    }
+
+    fn collision(&self, pair: [usize; 2], advice: &'static str) -> Option<Problem> {
+        let Verdict::Collision(collision) = self.prover.judge(pair) else { return None };
+        Some(Problem::Collides { collision: collision.describe(self.kernel, self.places, pair), advice })
     }
 
     fn merge(&self, merge: &Merge) -> Option<Problem> {
@@ -215,40 +131,47 @@ impl Races<'_> {
     }
 
     /// The first access to one tensor that may meet a store from another step or an earlier loop.
-    /// Each store comes with its number among all those of the kernel.
-    fn conflict(&self, stores: &[(usize, Located)], loads: &[Located]) -> Option<CheckError> {
-        let mut written: Vec<(Vec<Position>, usize, Located)> = Vec::new();
-        let stores = stores.iter().map(|&(number, store)| (Some(number), store));
-        for (number, (access, location)) in stores.chain(loads.iter().map(|&load| (None, load))) {
-            let tensor = || self.kernel.params[access.param].name.clone();
-            let mut named = LoopSet::default();
-            let positions = self.positions(access, &mut named);
-            if let Some((_, store, _)) = written.iter().find(|(theirs, ..)| *theirs == positions) {
-                // A load gives the old contents, which are gone in a loop that starts after the store.
-                if number.is_none() && named.iter().any(|over| self.stores_before[over.index()] > *store) {
-                    return Some(Problem::ReadsBack { tensor: tensor() }.at(location));
+    fn conflict(&self, param: Id<Param>) -> Option<CheckError> {
+        let (places, tensor) = (self.places.all(), || self.kernel.params[param].name.clone());
+        // A load gives the old contents, which are gone in a loop that starts after the store.
+        let starts_after = |load: &Place, store: usize| {
+            !load.is_store && load.named.iter().any(|over| self.stores_before[over.index()] > store)
+        };
+        let mut pairs = self.places.pairs().filter(|[a, b]| a != b && places[*a].access.param == param);
+        let met = pairs.find_map(|pair @ [later, store]| {
+            let problem = match self.places.can_be_proved(self.kernel, pair) {
+                Ok(()) => {
+                    self.collision(pair, "give each step its own elements, or use a separate tensor")?
                 }
-            } else if let Some((.., (_, other))) =
-                written.iter().find(|(.., (store, _))| !self.kernel.are_apart(store, access))
-            {
-                return Some(Problem::Conflict { tensor: tensor(), line: other.line }.at(location));
-            } else {
-                written.extend(number.map(|number| (positions, number, (access, location))));
-            }
-        }
-        None
+                Err(_) => Problem::Conflict { tensor: tensor(), line: places[store].location.line },
+            };
+            let has_ended = !places[store].named.without(places[later].named).is_empty();
+            let reads_back = has_ended && starts_after(&places[later], store);
+            Some(
+                if reads_back { Problem::ReadsBack { tensor: tensor() } } else { problem }
+                    .at(places[later].location),
+            )
+        });
+        met.or_else(|| {
+            let mut own = places.iter().filter(|place| place.access.param == param);
+            let load = own.find(|place| place.same_as.is_some_and(|store| starts_after(place, store)))?;
+            Some(Problem::ReadsBack { tensor: tensor() }.at(load.location))
+        })
     }
 
     /// Equal subscripts name one thread only while one layout is in force.
     fn across_restages(&self, uses: &[Use<'_>], param: Id<Param>) -> Option<CheckError> {
         let uses: Vec<_> = uses.iter().filter(|usage| usage.access.param == param).collect();
-        let meet = |a: &Use<'_>, b: &Use<'_>| {
-            a.restaged != b.restaged
-                && [a, b].iter().any(|usage| matches!(usage.kind, UseKind::Store))
-                && !self.kernel.are_apart(a.access, b.access)
+        let element =
+            |usage: &&Use<'_>| self.places.all().iter().find(|own| own.access == *usage.access)?.same_as;
+        let elements: Vec<_> = uses.iter().map(element).collect();
+        let meet = |a: usize, b: usize| {
+            uses[a].restaged != uses[b].restaged
+                && [a, b].iter().any(|&at| matches!(uses[at].kind, UseKind::Store))
+                && elements[a] == elements[b]
         };
         uses.iter().enumerate().find_map(|(position, later)| {
-            let line = uses[..position].iter().find(|earlier| meet(earlier, later))?.location.line;
+            let line = uses[(0..position).find(|&earlier| meet(earlier, position))?].location.line;
             let tensor = self.kernel.params[param].name.clone();
             Some(Problem::ConflictAcrossRestage { tensor, line }.at(later.location))
         })

@@ -190,7 +190,7 @@ impl<'a> Lowering<'a> {
     }
 
     fn extent(&self, axis: Id<Axis>) -> Reg<'a> {
-        let Axis { name, fixed } = &self.kernel.axes[axis];
+        let Axis { name, fixed, .. } = &self.kernel.axes[axis];
         fixed.map_or_else(
             || self.builder.uniform(Uniform::Extent(axis), || name.clone()),
             |fixed| self.builder.constant(fixed),

@@ -27,7 +27,9 @@ pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
         }
     }
 
-    let mut call = Call { kernel: kernel.clone(), extents, operands: Vec::new(), buffers: Vec::new() };
+    let mut call =
+        Call { kernel: kernel.clone(), extents, operands: Vec::new(), buffers: Vec::new(), pending: None };
+    kernel.axes.ids().for_each(|axis| call.kernel.axes[axis].computed = None);
     for (_, param) in kernel.params.iter() {
         // Fixed extents too large for any buffer are the launch's to refuse.
         let Ok(layout) = call.row_major(&param.shape) else { return Ok(()) };

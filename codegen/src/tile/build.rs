@@ -124,7 +124,7 @@ impl Kernel {
 
     /// Adds an axis whose extent is known at launch.
     pub fn axis(&mut self, name: &str) -> Id<Axis> {
-        self.axes.push(Axis { name: name.into(), fixed: None })
+        self.axes.push(Axis { name: name.into(), fixed: None, computed: None })
     }
 
     /// Adds a parameter.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
-pub use analysis::{Dependencies, LoopSet, Polynomial, Reading, Term, Use, UseKind};
+pub use analysis::*;
 pub(crate) use builder::{Builder, Expr};
 pub(crate) use rewrite::{innermost, nested, running_count, store};
 pub use visit::{edit, nest, walk};
@@ -87,12 +87,15 @@ pub enum Type {
     WideTotal(Id<Generic>),
 }
 
-/// An extent that arguments share. It is known at launch, unless it is `fixed`.
+/// An extent that arguments share, or that a loop takes. It is known at launch, unless it is `fixed`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Axis {
     pub name: String,
     pub fixed: Option<u32>,
+    /// What gives the extent, if no argument does: a u32 made of constants and of extents that are not computed.
+    /// A [`Call`](crate::call::Call) has worked it out, and has none.
+    pub computed: Option<Id<Value>>,
 }
 
 /// An argument of the kernel.
@@ -359,7 +362,9 @@ pub enum Statement {
         results: Vec<Id<Value>>,
     },
     Scan(Scan),
-    /// No two steps of the enclosing loops reach the same element. `value` has the tensor's type.
+    /// No two steps of the enclosing loops reach the same element, whatever the guard. Any other access to the tensor
+    /// either has this element at the same step, or has none of this store's: see [`Places`]. Inside these loops, the
+    /// first kind has the very same values as its computed subscripts. `value` has the tensor's type.
     Store {
         access: Access,
         value: Id<Value>,

@@ -216,10 +216,13 @@ impl Kernel {
         combined.into_iter().any(|value| matches!(self.values[value].op, Op::Position { .. }))
     }
 
-    /// Visits every value that a loop, a monoid or a statement names, to change it.
+    /// Visits every value that a loop, an axis, a monoid or a statement names, to change it.
     pub fn edit_roots(&mut self, visit: &mut Editor<'_>) {
         for over in self.loops.ids() {
             visit(&mut self.loops[over].coordinate);
+        }
+        for axis in self.axes.ids() {
+            self.axes[axis].computed.iter_mut().for_each(&mut *visit);
         }
         for monoid in self.monoids.ids() {
             let Monoid { identity, left, right, combined, .. } = &mut self.monoids[monoid];

@@ -4,7 +4,7 @@ use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::call::{Call, Signature};
+use cosize_codegen::call::{Call, CallError, Signature};
 use cosize_codegen::plan::{PlanError, Planner};
 use cosize_codegen::tile::{Kernel, Param};
 use lru::LruCache;
@@ -43,8 +43,17 @@ pub(crate) struct Launch<'a> {
 
 impl Launch<'_> {
     pub fn call(&self) -> Result<Call> {
-        Call::new(self.kernel, &self.key.signature)
-            .map_err(|reason| Error::Call { kernel: self.kernel.name.clone(), reason: reason.into() })
+        let call = Call::new(self.kernel, &self.key.signature).map_err(|reason| self.call_error(reason))?;
+        self.check_scalars(&call).map(|()| call)
+    }
+
+    /// The values of scalars are no part of a key, so each launch must pass this.
+    fn check_scalars(&self, call: &Call) -> Result<()> {
+        call.check_scalars(&self.scalars).map_err(|reason| self.call_error(reason))
+    }
+
+    fn call_error(&self, reason: CallError) -> Error {
+        Error::Call { kernel: self.kernel.name.clone(), reason: reason.into() }
     }
 
     pub fn plan_error(&self, reason: PlanError) -> Error {
@@ -90,8 +99,9 @@ impl Plans {
     }
 
     pub fn prepare(&self, shared: &Shared, launch: &Launch) -> Result<Prepared> {
-        if let Some(prepared) = lock(&self.launches).get(&launch.key) {
-            return Ok(prepared.clone());
+        let known = lock(&self.launches).get(&launch.key).cloned();
+        if let Some(prepared) = known {
+            return launch.check_scalars(&prepared.flow.call).map(|()| prepared);
         }
         let _span = tracing::debug_span!("plan", kernel = launch.kernel.name).entered();
         let call = launch.call()?;

@@ -6,6 +6,7 @@
 mod definition;
 mod device;
 mod eval;
+mod forward;
 #[cfg(test)]
 mod fuzz;
 mod graph;

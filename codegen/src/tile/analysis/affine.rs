@@ -128,7 +128,11 @@ impl Expansion<'_> {
         let constant = |number| Polynomial::collect(std::iter::once((SmallVec::new(), number)), reading);
         // A narrow type wraps below 32 bits.
         let is_read = |dtype: Dtype| dtype.is_integer() && (reading == Reading::True || dtype.size() >= 4);
+        // What is true of a kernel when it is built must hold for every type that it is launched with.
+        let is_generic = |value: Id<Value>| !matches!(kernel.values[value].ty, Type::Concrete(_));
         match kernel.values[value].op {
+            _ if reading == Reading::True && is_generic(value) => None,
+            Op::Cast(a) if reading == Reading::True && is_generic(a) => None,
             Op::Literal(_) => constant(literal(value)?),
             Op::Extent(axis) => constant(kernel.axes[axis].fixed?.into()),
             _ if !is_read(dtype) => None,

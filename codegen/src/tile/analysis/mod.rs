@@ -2,8 +2,16 @@
 
 mod accesses;
 mod affine;
+mod collisions;
 mod dependencies;
+mod places;
+#[cfg(test)]
+mod tests;
+mod uniform;
 
 pub use accesses::{Use, UseKind};
 pub use affine::{Polynomial, Reading, Term};
+pub use collisions::{Collision, Prover, Unproved, Verdict};
 pub use dependencies::{Dependencies, LoopSet};
+pub use places::{Place, Places};
+pub use uniform::{Given, NoValue};

@@ -33,6 +33,7 @@ impl Rewriter<'_> {
             extents,
             operands: vec![None, Some(keys.view.clone().into())],
             buffers: Vec::new(),
+            pending: None,
         };
         let mut shared = SharedBuffer::default();
         let mut output = |axis| self.scratch.dense(&call, Dtype::U32, &[axis], &mut shared);

@@ -57,7 +57,16 @@ struct Exporting {
 
 impl Diversion for Exporting {
     fn take(&self, _: &Gpu, launch: Launch) -> Result<()> {
-        let plan = self.plans.planner.plan(&launch.call()?).map_err(|reason| launch.plan_error(reason))?;
+        let call = launch.call()?;
+        if let Some(&scalar) = call.deciding_scalars().first() {
+            let (kernel, scalar) = (&launch.kernel.name, &launch.kernel.params[scalar].name);
+            return Err(invalid!(
+                "export",
+                "whether `{kernel}` races depends on the scalar `{scalar}`, which a host may change; \
+                 pass it as an `Extent`"
+            ));
+        }
+        let plan = self.plans.planner.plan(&call).map_err(|reason| launch.plan_error(reason))?;
         lock(&self.export).push(&plan, &launch)
     }
 

@@ -1,14 +1,14 @@
 //! The elements of tensors, and the runs of segments.
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::check::Problem;
 use cosize_codegen::scalar::Binary;
-use cosize_codegen::tile::{Access, Axis, Bound, Kernel, Loop, Op, Param, Role, Statement, Subscript};
+use cosize_codegen::tile::{Access, Axis, Bound, Kernel, Op, Param, Role, Statement, Subscript};
 use proc_macro2::Span;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprIndex, ExprMethodCall, Member};
 
 use super::{Binding, Evaluator};
+use crate::kernel::forward::{Read, Stored};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
 use crate::kernel::report::{Outcome, Reported, Site, all, counted};
@@ -19,13 +19,6 @@ pub(super) const RUNS: &str = "a segment is for `for k in bags[b]` and `reduce(s
 
 /// Segments, and one of them.
 pub(super) type Run = (Id<Param>, Node);
-
-/// A store that has been evaluated.
-pub(super) struct Stored {
-    access: Access,
-    value: Node,
-    inside: Option<Id<Loop>>,
-}
 
 /// The axis that `op` is a position on: it is a coordinate, an index or a segment.
 pub fn axis_of(kernel: &Kernel, op: &Op) -> Option<Id<Axis>> {
@@ -76,7 +69,7 @@ impl Evaluator<'_> {
             Tree::Group(Shape::Tuple, parts) => parts.to_vec(),
             single => vec![single],
         };
-        let Param { name, shape, role, .. } = self.graph.kernel.params[param].clone();
+        let Param { name, shape, .. } = self.graph.kernel.params[param].clone();
         if positions.len() != shape.len() {
             let axes: Vec<_> = shape.iter().map(|&axis| self.axis_name(axis)).collect();
             let (axes, given) = (axes.join(", "), positions.len());
@@ -92,11 +85,6 @@ impl Evaluator<'_> {
         all(positions.iter().zip(shape).enumerate().map(|(at, (position, axis))| {
             let site = sites.get(at).filter(|_| sites.len() == positions.len()).unwrap_or(&written);
             let position = self.as_scalar(position, site)?;
-            // A read finds the writes before it by their subscripts, as those are known now.
-            let finds_writes = role.is_writable() || matches!(role, Role::Index { distinct: true, .. });
-            if finds_writes && self.graph.constant(position).is_none() {
-                self.assume_varying(position, Site::of(site));
-            }
             self.subscript(&name, axis, position, site)
         }))
     }
@@ -105,6 +93,10 @@ impl Evaluator<'_> {
         if let Some(own) = axis_of(&self.graph.kernel, self.graph.op(value)) {
             if own == axis {
                 return Ok(Subscript { value, reports: false });
+            }
+            // No tensor has a computed axis, so nothing else can be meant.
+            if self.graph.kernel.axes[own].computed.is_some() {
+                return Ok(Subscript { value: self.graph.node(Op::Cast(value), Ty::U32), reports: true });
             }
             let (own, axis) = (self.axis_name(own), self.axis_name(axis));
             let name = syntax::as_ident(site).map_or("..".into(), ToString::to_string);
@@ -132,39 +124,23 @@ impl Evaluator<'_> {
         }
     }
 
-    /// Whether two accesses under any guards name one element.
-    fn is_same_element(&self, a: &Access, b: &Access) -> bool {
-        let same = |(a, b): (&Subscript, &Subscript)| match (self.graph.op(a.value), self.graph.op(b.value)) {
-            _ if a.value == b.value => true,
-            (index @ Op::Load(a), Op::Load(b)) => {
-                axis_of(&self.graph.kernel, index).is_some() && self.is_same_element(a, b)
-            }
-            _ => false,
-        };
-        a.param == b.param && a.subscripts.iter().zip(&b.subscripts).all(same)
-    }
-
-    /// The element as the program has left it so far. The IR's loads see only what it held before the launch.
+    /// The element as the program has left it so far.
     pub(super) fn load(&mut self, access: &Access, site: Site) -> Outcome<Node> {
         self.at(site);
         self.spend(self.stores.len() / 16)?;
-        let mut earlier = Vec::new();
-        for stored in self.stores.iter().filter(|stored| stored.access.param == access.param) {
-            if stored.inside.is_none_or(|over| self.loops.contains(&over)) {
-                let holds = stored.access.guard.filter(|guard| !self.guards.contains(guard));
-                earlier.extend(self.is_same_element(&stored.access, access).then_some((holds, stored.value)));
-            } else if !self.graph.kernel.are_apart(&stored.access, access) {
-                // Only the text says that this read comes later, unless its subscripts name a later loop.
-                let tensor = self.graph.kernel.params[access.param].name.clone();
-                return self.fail(site, Problem::ReadsBack { tensor });
-            }
+        // The checker refuses a read of what a loop that has ended may have written.
+        let earlier = self.stores.iter().enumerate().filter(|(_, stored)| {
+            stored.access.param == access.param && stored.inside.is_none_or(|over| self.loops.contains(&over))
+        });
+        let holds = |stored: &Stored| stored.access.guard.filter(|guard| !self.guards.contains(guard));
+        let earlier: Vec<_> = earlier.map(|(at, stored)| (at, holds(stored))).collect();
+        let old = self.original(access);
+        if earlier.is_empty() {
+            return Ok(old);
         }
-        let certain = earlier.iter().rposition(|(holds, _)| holds.is_none());
-        let mut value = certain.map_or_else(|| self.original(access), |at| earlier[at].1);
-        for &(holds, stored) in &earlier[certain.unwrap_or(0)..] {
-            value = holds.map_or(value, |holds| self.graph.select(holds, stored, value));
-        }
-        Ok(if earlier.is_empty() { value } else { self.zero_out_of_range(access, value) })
+        let node = self.graph.unique(Op::Cast(old), self.graph.ty(old));
+        self.reads.push(Read { node, access: access.clone(), earlier });
+        Ok(node)
     }
 
     fn original(&mut self, access: &Access) -> Node {
@@ -175,22 +151,6 @@ impl Evaluator<'_> {
         let found =
             weaker.find_map(|guard| self.graph.find(Op::Load(Access { guard, ..access.clone() }), ty));
         found.unwrap_or_else(|| self.graph.node(Op::Load(access.clone()), ty))
-    }
-
-    /// A store that is out of range is skipped, so reading it back gives 0.
-    fn zero_out_of_range(&mut self, access: &Access, value: Node) -> Node {
-        let mut in_range = None;
-        for (at, subscript) in access.subscripts.iter().enumerate() {
-            let may_miss = subscript.reports || matches!(self.graph.op(subscript.value), Op::Load(_));
-            if may_miss && self.graph.ty(subscript.value) == Ty::U32 {
-                let extent =
-                    self.graph.node(Op::Extent(self.graph.kernel.params[access.param].shape[at]), Ty::U32);
-                let inside = self.graph.binary(Binary::Lt, subscript.value, extent);
-                in_range = Some(self.graph.and(in_range, inside));
-            }
-        }
-        let zero = self.graph.integer(0, self.graph.ty(value));
-        in_range.map_or(value, |in_range| self.graph.select(in_range, value, zero))
     }
 
     pub(super) fn store(&mut self, access: Access, site: Site, value: Node, source: &Expr) -> Outcome<()> {

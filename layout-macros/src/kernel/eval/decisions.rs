@@ -19,8 +19,6 @@ pub(super) struct Decision {
 #[derive(Clone, Copy)]
 enum Assumed {
     Equals(i128),
-    /// That it is no constant.
-    Varies,
     /// That if it is one, it has not overflowed. The text ends the error.
     Fits(&'static str),
 }
@@ -52,11 +50,6 @@ impl Evaluator<'_> {
         });
         self.decisions.extend(decisions);
     }
-
-    /// Notes that the shape of the IR depends on `node` being a run-time value.
-    pub(super) fn assume_varying(&mut self, node: Node, site: Site) {
-        self.decisions.push(Decision { node, assumed: Assumed::Varies, site });
-    }
 }
 
 /// Reports each decision that does not hold in the typed `kernel`, for every type that its generics admit.
@@ -66,9 +59,8 @@ pub(super) fn verify(
     decisions: &[Decision],
     report: &mut Report,
 ) {
-    let (settled, mut unsettled): (Vec<_>, Vec<_>) =
+    let (settled, unsettled): (Vec<_>, Vec<_>) =
         decisions.iter().partition(|decision| constants[decision.node.index()].is_some());
-    unsettled.retain(|decision| !matches!(decision.assumed, Assumed::Varies));
     let mut check = |decisions: &[&Decision], constants: &[Option<Scalar>]| {
         let overflows = tidy::overflows(kernel, constants);
         for decision in decisions {
@@ -87,13 +79,13 @@ impl Decision {
         let message = match (self.assumed, overflow) {
             (Assumed::Equals(value), _) if Scalar::from_int(held.dtype(), value) == held => return,
             (Assumed::Equals(_), _) => {
-                "this constant has another value in a type that it is later given; give its literals a suffix".into()
-            }
-            (Assumed::Varies, _) => {
-                "this subscript is a constant, but the type of its float literals is not known yet; give them a suffix".into()
+                "this constant has another value in a type that it is later given; give its literals a suffix"
+                    .into()
             }
             (Assumed::Fits(_), None) => return,
-            (Assumed::Fits(advice), Some(exact)) => format!("this is {exact}, which overflows `{}`; {advice}", held.dtype()),
+            (Assumed::Fits(advice), Some(exact)) => {
+                format!("this is {exact}, which overflows `{}`; {advice}", held.dtype())
+            }
         };
         report.error(self.site, message);
     }

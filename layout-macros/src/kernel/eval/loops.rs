@@ -2,12 +2,14 @@
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::tile::{Axis, Dim, Loop, LoopSet, Op, Param, Range, Scan, Sequence, Span, Statement};
+use quote::ToTokens;
 use syn::punctuated::Punctuated;
 use syn::spanned::Spanned;
 use syn::{Expr, ExprCall, ExprClosure, ExprForLoop, ExprMethodCall, ExprRange, Pat, RangeLimits, Token};
 
 use super::access::segment_axes;
 use super::{Binding, Evaluator, Hosting, MAX_STEPS, Val};
+use crate::kernel::graph::Node;
 use crate::kernel::infer::Ty;
 use crate::kernel::report::{Outcome, Reported, Site, all, listed};
 use crate::kernel::syntax::{self, bare};
@@ -65,11 +67,40 @@ impl Evaluator<'_> {
         self.scoped(|this| this.bind(&each.pat, item).and(this.unit_block(&each.body)))
     }
 
-    /// The axis with a constant extent. Equal constants are one axis.
+    /// The axis with a constant extent.
     pub fn fixed_axis(&mut self, written: &Expr) -> Outcome<Id<Axis>> {
+        let node = self.extent(written)?;
+        self.constant_axis(node, written)
+    }
+
+    fn extent(&mut self, written: &Expr) -> Outcome<Node> {
         let node = self.scalar(written)?;
         // Nothing else would give a bare literal a type that holds every extent.
         self.graph.types.unify(&self.graph.kernel, self.graph.ty(node), Ty::U32);
+        Ok(node)
+    }
+
+    /// The axis of a loop whose extent is a constant, or is computed from other extents.
+    fn loop_axis(&mut self, written: &Expr) -> Outcome<Id<Axis>> {
+        let node = self.extent(written)?;
+        if self.graph.constant(node).is_some() {
+            return self.constant_axis(node, written);
+        }
+        if !self.graph.kernel.is_known_at_launch(node, false) {
+            let message = "an extent is an axis, a constant, or integer arithmetic on those; to pass one, add a \
+                           parameter `Extent<N>`, and to stop early, use an `if`";
+            return self.fail(written, message);
+        }
+        self.expect(Ty::U32, node, written)?;
+        if let &Op::Extent(axis) = self.graph.op(node) {
+            return Ok(axis);
+        }
+        let name = bare(written).to_token_stream().to_string();
+        Ok(self.graph.kernel.axes.push(Axis { name, fixed: None, computed: Some(node) }))
+    }
+
+    /// Equal constants are one axis.
+    fn constant_axis(&mut self, node: Node, written: &Expr) -> Outcome<Id<Axis>> {
         let Some(Ok(extent)) = self.decide(node, written).map(u32::try_from) else {
             return self.fail(
                 written,
@@ -78,7 +109,9 @@ impl Evaluator<'_> {
         };
         let axes = &mut self.graph.kernel.axes;
         let found = axes.ids().find(|&axis| axes[axis].fixed == Some(extent));
-        Ok(found.unwrap_or_else(|| axes.push(Axis { name: extent.to_string(), fixed: Some(extent) })))
+        Ok(found.unwrap_or_else(|| {
+            axes.push(Axis { name: extent.to_string(), fixed: Some(extent), computed: None })
+        }))
     }
 
     fn domains<'e>(&mut self, written: impl IntoIterator<Item = &'e Expr>) -> Outcome<Vec<Domain>> {
@@ -108,8 +141,8 @@ impl Evaluator<'_> {
             (_, Expr::Index(index)) if matches!(self.binding(&index.expr), Some(Binding::Broken)) => {
                 return Err(Reported);
             }
-            (Some(Binding::Value(_)), _) => self.fixed_axis(expr)?,
-            (_, other) if may_be_constant(other) => self.fixed_axis(expr)?,
+            (Some(Binding::Value(_)), _) => self.loop_axis(expr)?,
+            (_, other) if may_be_constant(other) => self.loop_axis(expr)?,
             _ => {
                 let axes = self
                     .scope
@@ -158,7 +191,10 @@ impl Evaluator<'_> {
         let mut coordinates = Vec::new();
         for (at, domain) in domains.iter().enumerate() {
             let name = names.get(at).cloned().flatten().filter(|_| names.len() == domains.len());
-            let dim = self.dim(name.unwrap_or_else(|| self.axis_name(domain.axis).to_lowercase()));
+            let dim = self.dim(name.unwrap_or_else(|| match &self.graph.kernel.axes[domain.axis] {
+                Axis { name, computed: None, .. } => name.to_lowercase(),
+                _ => "step".into(),
+            }));
             let location = self.at(domain.site);
             let kernel = &mut self.graph.kernel;
             let range =

@@ -28,7 +28,6 @@ use cosize_codegen::arena::Id;
 use cosize_codegen::tile::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
 use proc_macro2::{Ident, Span};
 
-use self::access::Stored;
 pub use self::access::axis_of;
 use self::decisions::Decision;
 use self::demands::Obligation;
@@ -37,6 +36,7 @@ pub use self::monoid::BUILTINS;
 use self::names::Shadows;
 use self::totals::Totals;
 use super::definition::{Definition, Uses};
+use super::forward::{self, Read, Stored};
 use super::graph::{Graph, Node};
 use super::infer::Ty;
 use super::library::Library;
@@ -126,6 +126,7 @@ pub struct Evaluator<'a> {
     /// For each enclosing `if`, the condition under which it and all outside it hold.
     guards: Vec<Node>,
     stores: Vec<Stored>,
+    reads: Vec<Read>,
     obligations: Vec<Obligation>,
     /// Pairs of an open type and its accumulator.
     accumulators: Vec<(Ty, Ty, Site)>,
@@ -151,6 +152,7 @@ impl<'a> Evaluator<'a> {
             loops: Vec::new(),
             guards: Vec::new(),
             stores: Vec::new(),
+            reads: Vec::new(),
             obligations: Vec::new(),
             accumulators: Vec::new(),
             decisions: Vec::new(),
@@ -178,6 +180,7 @@ impl<'a> Evaluator<'a> {
         if complete {
             untyped::remove(&mut kernel, &untyped, &mut self.report);
         }
+        forward::resolve(&mut kernel, &self.stores, &self.reads);
         tidy::compact(&mut kernel);
         (kernel, self.report, self.library)
     }

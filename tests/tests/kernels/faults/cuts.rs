@@ -56,3 +56,24 @@ fn a_half_width_scatter_rounds_once() -> Result<()> {
     assert_eq!(bits, [f16::from_f32(2053.0).to_bits(), untouched.to_bits()]);
     Ok(())
 }
+
+#[test]
+fn an_affine_store_keeps_its_place_in_each_part() -> Result<()> {
+    #[kernel]
+    fn swap_and_note(x: InOut<u32, (R, D)>, start: u32, firsts: Out<u32, N>) {
+        for r in grid(R) {
+            firsts[start + (R - 1 - r)] = r;
+            for d in grid(D / 2) {
+                (x[(r, d)], x[(r, d + D / 2)]) = (x[(r, d + D / 2)], x[(r, d)]);
+            }
+        }
+    }
+    let (gpu, rows) = (cramped(), 1000);
+    let mut x = Tensor::from_slice(&gpu, &Vec::from_iter(0..rows * 64), &[rows as usize, 64])?;
+    let mut firsts = Tensor::zeros(&gpu, &[rows as usize + 2])?;
+    assert!(swap_and_note::explain(&gpu, &mut x, 2, &mut firsts)?.matches("@compute").count() > 1);
+    swap_and_note::launch(&gpu, &mut x, 2, &mut firsts)?;
+    assert!(x.to_vec()? == Vec::from_iter((0..rows * 64).map(|at| at ^ 32)));
+    assert!(firsts.to_vec()? == Vec::from_iter([0, 0].into_iter().chain((0..rows).rev())));
+    Ok(())
+}

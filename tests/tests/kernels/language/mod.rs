@@ -1,12 +1,15 @@
 //! Every feature of the kernel language, on each executor, against plain Rust.
 
+mod affine;
 mod control;
+mod extents;
 mod indices;
 mod items;
 mod launcher;
 mod like_rust;
 mod loops;
 mod maths;
+mod races;
 mod schedules;
 mod subscripts;
 mod totals;
@@ -20,6 +23,12 @@ fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
         println!("on {gpu:?}");
         test(&gpu).unwrap_or_else(|error| panic!("{error}"));
     }
+}
+
+/// The executors, and the generated code on the CPU.
+fn with_simulator(test: impl Fn(&Gpu) -> Result<()>) {
+    everywhere(&test);
+    test(&Gpu::simulate(8).unwrap()).unwrap();
 }
 
 /// Integers from -50 to 50 in no order, the same on every run.

@@ -4,12 +4,6 @@ use cosize::{Error, Indices, OutOfRange, Segments, Tensor, device, kernel, monoi
 
 use super::*;
 
-/// The executors, and the generated code on the CPU.
-fn with_simulator(test: impl Fn(&Gpu) -> Result<()>) {
-    everywhere(&test);
-    test(&Gpu::simulate(8).unwrap()).unwrap();
-}
-
 /// The value, or the bad index.
 fn outcome<T: Element>(y: &Tensor<T>) -> Result<T, i128> {
     match y.to_vec() {

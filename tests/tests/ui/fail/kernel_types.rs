@@ -92,12 +92,6 @@ fn late_generic<T: Number>(y: Out<T, ()>) {
 }
 
 #[kernel]
-fn late_subscript(y: InOut<f32, 2>, z: Out<f32, ()>) {
-    y[1] = 7.0;
-    z[()] = y[(2.0 * 0.5) as u32];
-}
-
-#[kernel]
 fn advice(x: In<f32, N>, u: u32) {
     let a = 0.5 * u;
     let b = u.into();
