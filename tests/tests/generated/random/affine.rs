@@ -5,6 +5,7 @@ use cosize_codegen::arena::Id;
 use cosize_codegen::scalar::Binary;
 use cosize_codegen::tile::*;
 
+use super::tensors::Placed;
 use super::{Generator, Scope};
 
 /// How far apart the loads of one stencil may be.
@@ -41,7 +42,8 @@ impl Generator {
             if !loops.is_empty() && self.rng.u8(..3) == 0 {
                 own.push(loops.remove(self.rng.usize(..loops.len())));
             }
-            maps.push(self.map(&own));
+            let terms = self.terms(&own);
+            maps.push(self.map(terms, &[Edge::Inside, Edge::Guarded, Edge::Clamped]));
         }
         let fields = (maps.is_empty() || self.rng.u8(..3) == 0).then(|| self.rng.u32(2..=4));
         let mut shape: Vec<_> = maps.iter().map(|map| map.axis).collect();
@@ -54,7 +56,7 @@ impl Generator {
             let mut access = Access { param, subscripts: Vec::new(), guard };
             for map in &maps {
                 let shift = if moves { self.rng.i64(0..=HALO) } else { 0 };
-                self.push_subscript(&mut access, map, shift);
+                access.subscripts.push(self.subscript(map, shift, &mut access.guard));
             }
             let field = fields.map(|fields| self.kernel.literal(tap % fields));
             access.subscripts.extend(field.map(|value| Subscript { value, reports: true }));
@@ -64,12 +66,25 @@ impl Generator {
         (0..taps).map(load).collect()
     }
 
-    fn map(&mut self, loops: &[Id<Loop>]) -> Map {
-        let edges = [Edge::Inside, Edge::Inside, Edge::Guarded, Edge::Guarded, Edge::Clamped, Edge::Clamped];
-        let edge = if self.take_fault() { Edge::Strays } else { self.rng.choice(edges).unwrap() };
+    /// A different position on a new axis for each step of `over`, and of `inner` if there is one.
+    pub(super) fn spread(&mut self, over: Id<Loop>, inner: Option<Id<Loop>>) -> Placed {
+        let mut terms = self.terms(&[over]);
+        if let Some(inner) = inner {
+            // Rows of `inner`, with or without a gap between them.
+            let pitch = i64::from(self.steps(inner).max(2)) + self.rng.i64(0..2);
+            terms = vec![(terms[0].0.signum() * pitch, over), (self.rng.choice([1, -1]).unwrap(), inner)];
+        }
+        let map = self.map(terms, &[Edge::Inside]);
+        (map.axis, self.subscript(&map, HALO, &mut None))
+    }
+
+    fn terms(&mut self, loops: &[Id<Loop>]) -> Vec<(i64, Id<Loop>)> {
         let coefficients = [1, 1, 1, 1, 1, -1, -1, 2, 2, -2, 3, 4];
-        let terms: Vec<_> =
-            loops.iter().map(|&over| (self.rng.choice(coefficients).unwrap(), over)).collect();
+        loops.iter().map(|&over| (self.rng.choice(coefficients).unwrap(), over)).collect()
+    }
+
+    fn map(&mut self, terms: Vec<(i64, Id<Loop>)>, edges: &[Edge]) -> Map {
+        let edge = if self.take_fault() { Edge::Strays } else { *self.rng.choice(edges).unwrap() };
         let reaches = terms.iter().map(|&(by, over)| by * (i64::from(self.steps(over)) - 1).max(0));
         let below: i64 = reaches.clone().filter(|&reach| reach < 0).sum();
         let length = reaches.map(i64::abs).sum::<i64>() + 1;
@@ -81,7 +96,7 @@ impl Generator {
                 (self.axis((before + length + HALO + after) as u32), before)
             }
             Edge::Strays => (self.axis((before + length + HALO - 1) as u32), before),
-            _ if self.steps(loops[0]) > 0 && self.rng.bool() => (self.kernel.loops[loops[0]].axis, -1),
+            _ if self.steps(terms[0].1) > 0 && self.rng.bool() => (self.kernel.loops[terms[0].1].axis, -1),
             _ => {
                 let (shorter, start) = (self.rng.i64(0..3), self.rng.i64(-4..=1));
                 (self.axis((length - shorter).max(1) as u32), start)
@@ -112,8 +127,8 @@ impl Generator {
         self.kernel.value(Op::Literal((number as u32).into()), dtype)
     }
 
-    /// Gives `access` its next subscript, written as an author would in that type.
-    fn push_subscript(&mut self, access: &mut Access, map: &Map, shift: i64) {
+    /// The subscript of `map`, written as an author would in its type. A guarded edge adds to `guard`.
+    fn subscript(&mut self, map: &Map, shift: i64, guard: &mut Option<Id<Value>>) -> Subscript {
         let [added, taken] = [1, -1].map(|sign| self.side(map, map.offset + shift, sign));
         let [zero, one] = [0, 1].map(|number| self.number(number, map.dtype));
         let (kernel, added, is_signed) = (&mut self.kernel, added.unwrap_or(zero), map.dtype == Dtype::I32);
@@ -125,8 +140,8 @@ impl Generator {
                 true => kernel.binary(Binary::Le, zero, value),
                 false => kernel.binary(Binary::Le, taken, added),
             });
-            let tests = [access.guard, has_begun, Some(kernel.binary(Binary::Lt, value, extent))];
-            access.guard = tests.into_iter().flatten().reduce(|a, b| kernel.binary(Binary::And, a, b));
+            let tests = [*guard, has_begun, Some(kernel.binary(Binary::Lt, value, extent))];
+            *guard = tests.into_iter().flatten().reduce(|a, b| kernel.binary(Binary::And, a, b));
         } else if map.edge == Edge::Clamped {
             if is_signed {
                 value = kernel.binary(Binary::Max, value, zero);
@@ -139,6 +154,6 @@ impl Generator {
         }
         let is_own =
             matches!(kernel.values[value].op, Op::Coordinate(over) if kernel.loops[over].axis == map.axis);
-        access.subscripts.push(Subscript { value, reports: !is_own });
+        Subscript { value, reports: !is_own }
     }
 }

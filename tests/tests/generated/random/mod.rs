@@ -23,7 +23,7 @@ pub enum Kind {
     Plain,
     /// Its statements meet in a tensor that they read and assign.
     Revisiting,
-    /// It loads through affine subscripts, on axes long enough to have tiles away from their edges.
+    /// It loads and stores through affine subscripts, on axes long enough to have tiles away from their edges.
     Stencil,
     /// It is one loop over the first axis, which can be cut anywhere, and is rich in merges.
     Divisible,

@@ -127,11 +127,18 @@ impl Generator {
 
     /// Subscripts that tell the steps of `loops` apart.
     fn one_to_one(&mut self, loops: &[Id<Loop>]) -> Vec<Placed> {
-        let mut subscripts = self.coordinates(loops);
-        for (subscript, &over) in subscripts.iter_mut().zip(loops) {
-            if self.may_subscript(subscript.0) && self.rng.u8(..10) == 0 {
-                *subscript = self.distinct(over);
-            }
+        let (mut subscripts, mut loops) = (Vec::new(), loops.iter().copied().peekable());
+        let affine = if self.kind == Kind::Stencil { 4 } else { 1 };
+        while let Some(over) = loops.next() {
+            let own = self.coordinates(&[over])[0];
+            subscripts.push(match self.rng.u8(..10) {
+                0 if self.may_subscript(own.0) => self.distinct(over),
+                draw if draw <= affine && self.may_subscript(own.0) => {
+                    let inner = loops.next_if(|_| self.rng.u8(..3) == 0);
+                    self.spread(over, inner)
+                }
+                _ => own,
+            });
         }
         subscripts
     }
