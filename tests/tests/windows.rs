@@ -1,4 +1,4 @@
-//! Affine reads: stencils, filters and interleaved elements. The CPU executor, which knows nothing of vectors or interior
+//! Affine accesses in vectors: stencils, filters and interleaved elements. The CPU executor, which knows nothing of vectors or interior
 //! tiles, is the oracle.
 
 use cosize::{Element, Gpu, Result, Tensor, f16, kernel};
@@ -163,6 +163,54 @@ fn strided_reversed_and_looked_up_reads_share_a_tensor() {
                 .map(|()| y)
         });
     }
+}
+
+#[kernel]
+fn weave<T: Element>(x: In<T, (R, C)>, top: u32, pairs: Out<T, (S, D)>, mirrored: Out<T, (R, C)>) {
+    for (r, c) in grid(R, C) {
+        pairs[(top + r, 2 * c)] = x[(r, c)];
+        pairs[(top + r, 2 * c + 1)] = x[(r, C - 1 - c)];
+        mirrored[(r, C - 1 - c)] = x[(r, c)];
+    }
+}
+
+#[kernel]
+fn swap_halves<T: Element>(q: InOut<T, (R, C)>) {
+    for (r, p) in grid(R, C / 2) {
+        (q[(r, p)], q[(r, p + C / 2)]) = (q[(r, p + C / 2)], q[(r, p)]);
+    }
+}
+
+#[test]
+fn affine_stores_keep_their_neighbours_whatever_the_alignment() {
+    fn check<T: Convert + PartialEq>(columns: usize, way: usize) {
+        for wanted in 0..3 {
+            agrees(|gpu| {
+                let [mut x, mut mirrored] =
+                    [arranged::<T>(gpu, [5, columns], way)?, arranged(gpu, [5, columns], way)?];
+                let mut pairs = arranged(gpu, [7, 2 * columns + 16], way)?;
+                match wanted {
+                    2 => swap_halves::launch(gpu, &mut x)?,
+                    _ => weave::launch(gpu, &x, 1, &mut pairs, &mut mirrored)?,
+                }
+                Ok([pairs, mirrored, x][wanted].clone())
+            });
+        }
+    }
+    for (columns, way) in [(96, 0), (44, 1), (37, 1), (32, 2)] {
+        check::<u32>(columns, way);
+        check::<u8>(columns, way);
+    }
+}
+
+#[test]
+fn aligned_affine_stores_are_whole_vectors() -> Result<()> {
+    let gpu = Gpu::simulate(32)?;
+    let [x, mut mirrored] = [(); 2].map(|()| Tensor::<f32>::zeros(&gpu, &[64, 128]).unwrap());
+    let woven = weave::explain(&gpu, &x, 3, &mut Tensor::zeros(&gpu, &[80, 256])?, &mut mirrored)?;
+    let swapped = swap_halves::explain(&gpu, &mut Tensor::<f16>::zeros(&gpu, &[64, 128])?)?;
+    assert_eq!([&woven, &swapped].map(|text| text.matches("(16 bytes)").count()), [3, 1], "{woven}{swapped}");
+    Ok(())
 }
 
 #[test]
