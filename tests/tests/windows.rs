@@ -209,7 +209,10 @@ fn aligned_affine_stores_are_whole_vectors() -> Result<()> {
     let [x, mut mirrored] = [(); 2].map(|()| Tensor::<f32>::zeros(&gpu, &[64, 128]).unwrap());
     let woven = weave::explain(&gpu, &x, 3, &mut Tensor::zeros(&gpu, &[80, 256])?, &mut mirrored)?;
     let swapped = swap_halves::explain(&gpu, &mut Tensor::<f16>::zeros(&gpu, &[64, 128])?)?;
-    assert_eq!([&woven, &swapped].map(|text| text.matches("(16 bytes)").count()), [3, 1], "{woven}{swapped}");
+    // A thread fills one vector of the pairs, from half a vector of each of the others.
+    let widths = ["(16 bytes)", "(8 bytes)"];
+    assert_eq!(widths.map(|width| woven.matches(width).count()), [1, 2], "{woven}");
+    assert!(swapped.contains(widths[0]) && swapped.contains("checked in the kernel: nothing"), "{swapped}");
     Ok(())
 }
 

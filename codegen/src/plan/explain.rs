@@ -6,7 +6,7 @@ use super::Shader;
 use crate::arena::Id;
 use crate::lane::Expr;
 use crate::lower::{staging_for, staging_pattern};
-use crate::pass::{Method, Pass, TensorClass};
+use crate::pass::{Method, Pass, Spec, TensorClass};
 use crate::tile::{Kernel, OutOfRange, Param, Role, Statement, walk};
 
 /// The schedule as `#[kernel(..)]` takes it.
@@ -44,7 +44,9 @@ pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
     );
     lines.extend(collectives(pass, shader));
     lines.push("  proved: the layout covers its tile once; views lie in their bindings".into());
-    lines.push(format!("  checked in the kernel: {}", kernel_checks(pass)));
+    lines.push(format!("  checked in the kernel: {}", kernel_checks(pass, &pass.spec)));
+    let interior = pass.spec.interior.iter().map(|interior| kernel_checks(pass, &interior.spec));
+    lines.extend(interior.map(|checks| format!("  checked in tiles that are clear of the edges: {checks}")));
     lines.push(String::new());
     lines.push(shader.wgsl.clone());
     lines.join("\n")
@@ -122,18 +124,18 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
     lines
 }
 
-fn kernel_checks(pass: &Pass) -> String {
-    let kernel = &pass.spec.kernel;
+/// What one version of the pass checks.
+fn kernel_checks(pass: &Pass, spec: &Spec) -> String {
+    let kernel = &spec.kernel;
     let mut checks = Vec::new();
     for span in pass.call.all_spans() {
-        if u64::from(pass.spec.edges[span.over.index()].multiple)
-            != pass.call.tile(span.over, &pass.distribution)
+        if u64::from(spec.edges[span.over.index()].multiple) != pass.call.tile(span.over, &pass.distribution)
         {
             checks.push(format!("the edge of {}", kernel.dims[kernel.loops[span.over].dim].name));
         }
     }
-    for usage in pass.call.kernel.uses() {
-        let Param { name, role, .. } = &kernel.params[usage.access.param];
+    for usage in kernel.uses() {
+        let Param { name, role, shape, .. } = &kernel.params[usage.access.param];
         if let Role::Index { into, policy, .. } = role {
             let outcome = match policy.out_of_range {
                 OutOfRange::Error => "an error",
@@ -142,7 +144,8 @@ fn kernel_checks(pass: &Pass) -> String {
             };
             checks.push(format!("{name} against {} (else {outcome})", kernel.axes[*into].name));
         }
-        if usage.access.subscripts.iter().any(|subscript| subscript.reports) {
+        let mut subscripts = usage.access.subscripts.iter().zip(shape);
+        if subscripts.any(|(own, &axis)| own.reports && !spec.in_range.contains(&(own.value, axis))) {
             checks.push(format!("the computed subscripts of {name}"));
         }
     }
