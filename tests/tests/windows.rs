@@ -206,9 +206,9 @@ fn affine_stores_keep_their_neighbours_whatever_the_alignment() {
 #[test]
 fn aligned_affine_stores_are_whole_vectors() -> Result<()> {
     let gpu = Gpu::simulate(32)?;
-    let [x, mut mirrored] = [(); 2].map(|()| Tensor::<f32>::zeros(&gpu, &[64, 128]).unwrap());
-    let woven = weave::explain(&gpu, &x, 3, &mut Tensor::zeros(&gpu, &[80, 256])?, &mut mirrored)?;
-    let swapped = swap_halves::explain(&gpu, &mut Tensor::<f16>::zeros(&gpu, &[64, 128])?)?;
+    let [x, mirrored] = [(); 2].map(|()| Tensor::<f32>::zeros(&gpu, &[64, 128]).unwrap());
+    let woven = weave::explain(&gpu, &x, 3, &Tensor::zeros(&gpu, &[80, 256])?, &mirrored)?;
+    let swapped = swap_halves::explain(&gpu, &Tensor::<f16>::zeros(&gpu, &[64, 128])?)?;
     // A thread fills one vector of the pairs, from half a vector of each of the others.
     let widths = ["(16 bytes)", "(8 bytes)"];
     assert_eq!(widths.map(|width| woven.matches(width).count()), [1, 2], "{woven}");
@@ -219,8 +219,8 @@ fn aligned_affine_stores_are_whole_vectors() -> Result<()> {
 #[test]
 fn an_interior_tile_loads_each_vector_once_and_checks_nothing() -> Result<()> {
     let gpu = Gpu::simulate(32)?;
-    let (x, mut y) = (Tensor::<f32>::zeros(&gpu, &[512, 1024])?, Tensor::zeros(&gpu, &[512, 1024])?);
-    let text = guarded::explain(&gpu, &x, &mut y)?;
+    let (x, y) = (Tensor::<f32>::zeros(&gpu, &[512, 1024])?, Tensor::zeros(&gpu, &[512, 1024])?);
+    let text = guarded::explain(&gpu, &x, &y)?;
     let interior = text
         .split("if interior_0 {")
         .nth(1)

@@ -12,7 +12,7 @@ use crate::call::Call;
 use crate::error::{PlanError, within};
 use crate::schedule::{Distribution, Interior};
 use crate::target::Target;
-use crate::tile::{Axis, Loop, Range, Statement, nest, walk};
+use crate::tile::{Loop, Range, Statement, nest, walk};
 pub use bindings::{BufferRange, atomic_element};
 pub use scratch::{Scratch, ScratchTuple, SharedBuffer};
 pub use spec::*;
@@ -120,7 +120,7 @@ fn interior_tiles(
     interior: &Interior,
     grid: &[Id<Loop>],
     distribution: &Distribution,
-) -> Option<Vec<(Id<Loop>, [Id<Axis>; 2])>> {
+) -> Option<Vec<TileBounds>> {
     // With this many tiles along a loop, its ragged one may as well count as an edge.
     const MANY_TILES: u64 = 8;
     let (mut bounds, mut share) = (Vec::new(), 1.0);

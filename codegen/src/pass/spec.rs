@@ -29,9 +29,11 @@ pub struct Spec {
 pub struct InteriorTiles {
     /// With the same schedule and bindings.
     pub spec: Spec,
-    /// For each loop that decides it, the axes whose extents are the first origin, and the steps from there.
-    pub bounds: Vec<(Id<Loop>, [Id<Axis>; 2])>,
+    pub bounds: Vec<TileBounds>,
 }
+
+/// A loop, and the axes whose extents are the origin of its first interior tile, and the steps from there.
+pub type TileBounds = (Id<Loop>, [Id<Axis>; 2]);
 
 impl Spec {
     /// Whether the pass reaches this tensor in pieces of less than a word.

@@ -3,6 +3,7 @@
 //! A thread's address is a part that differs between threads, plus a constant for each of its accesses and slots. Where
 //! the first part has one phase, the constants decide which accesses share a vector.
 
+use cosize_layout::Layout;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -23,11 +24,19 @@ pub struct Accesses<'a> {
     distribution: &'a Distribution,
 }
 
+/// What accesses must have in common to share a vector.
+#[derive(PartialEq)]
+struct Family<'a> {
+    is_store: bool,
+    restaged: Option<&'a Layout>,
+    /// By mode, all but the constant.
+    terms: Vec<Vec<Term>>,
+}
+
 /// The lanes in use of each vector that a thread touches.
 #[derive(Default)]
 struct Coverage<'a> {
-    /// What accesses must have in common to share a vector: storing, the layout in force, and all terms but constants.
-    families: Vec<(bool, Option<&'a cosize_layout::Layout>, Vec<Vec<Term>>)>,
+    families: Vec<Family<'a>>,
     lanes: FxHashMap<(usize, SmallVec<[i64; 4]>), u32>,
 }
 
@@ -101,7 +110,8 @@ impl<'a> Accesses<'a> {
         let (call, kernel, access) = (self.call, &self.call.kernel, usage.access);
         let positions: Vec<_> = access.subscripts.iter().map(|&own| kernel.position(own)).collect();
         let terms = positions.iter().map(|position| position.varying().to_vec()).collect();
-        let family = (matches!(usage.kind, UseKind::Store), usage.restaged, terms);
+        let family =
+            Family { is_store: matches!(usage.kind, UseKind::Store), restaged: usage.restaged, terms };
         let family = coverage.families.iter().position(|own| *own == family).unwrap_or_else(|| {
             coverage.families.push(family);
             coverage.families.len() - 1

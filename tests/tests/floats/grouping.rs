@@ -231,7 +231,7 @@ fn plain_arithmetic_has_no_guard() -> Result<()> {
         }
     }
     let gpu = Gpu::cpu();
-    let text = plain::explain(&gpu, 2.0, &Tensor::zeros(&gpu, &[64])?, &mut Tensor::zeros(&gpu, &[64])?)?;
+    let text = plain::explain(&gpu, 2.0, &Tensor::zeros(&gpu, &[64])?, &Tensor::zeros(&gpu, &[64])?)?;
     assert!(text.contains("@compute") && !text.contains("launch.zero"), "{text}");
     Ok(())
 }

@@ -71,7 +71,7 @@ fn an_affine_store_keeps_its_place_in_each_part() -> Result<()> {
     let (gpu, rows) = (cramped(), 1000);
     let mut x = Tensor::from_slice(&gpu, &Vec::from_iter(0..rows * 64), &[rows as usize, 64])?;
     let mut firsts = Tensor::zeros(&gpu, &[rows as usize + 2])?;
-    assert!(swap_and_note::explain(&gpu, &mut x, 2, &mut firsts)?.matches("@compute").count() > 1);
+    assert!(swap_and_note::explain(&gpu, &x, 2, &firsts)?.matches("@compute").count() > 1);
     swap_and_note::launch(&gpu, &mut x, 2, &mut firsts)?;
     assert!(x.to_vec()? == Vec::from_iter((0..rows * 64).map(|at| at ^ 32)));
     assert!(firsts.to_vec()? == Vec::from_iter([0, 0].into_iter().chain((0..rows).rev())));

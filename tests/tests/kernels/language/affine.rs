@@ -59,8 +59,8 @@ fn rows_are_appended_at_an_offset() {
             }
             assert_eq!(counter.to_vec()?, [(pos + rows) as u32]);
         }
-        let (k, mut cache) = (untouched(gpu, &[300, 64]), untouched(gpu, &[400, 64]));
-        assert_eq!(by_scalar::explain(gpu, &k, 9, &mut cache)?.matches("@compute").count(), 1);
+        let (k, cache) = (untouched(gpu, &[300, 64]), untouched(gpu, &[400, 64]));
+        assert_eq!(by_scalar::explain(gpu, &k, 9, &cache)?.matches("@compute").count(), 1);
         Ok(())
     });
 }

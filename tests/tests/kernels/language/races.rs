@@ -47,7 +47,7 @@ fn scalars_are_judged_at_every_launch() {
             pitched::launch(gpu, &x, 4, &mut y)?;
             refused(pitched::launch(gpu, &x, 2, &mut y), &["`y[2]`", "at r = 1, c = 0", "at r = 0, c = 2"]);
             refused(pitched::launch(gpu, &x, 0, &mut y), &["`y[0]`", "would race"]);
-            refused(pitched::explain(gpu, &x, 2, &mut y), &["would race"]);
+            refused(pitched::explain(gpu, &x, 2, &y), &["would race"]);
             assert_eq!(y.to_vec()?, [0, 1, 2, 0, 3, 4, 5]);
         }
         Ok(())
