@@ -22,6 +22,7 @@ fn work(gpu: &Gpu, thread: usize, rounds: usize) -> Result<()> {
         ops::scatter(gpu, &copied, &indices, 0, Reduction::Sum, &mut bins)?;
         ops::reduce(gpu, &bins, &[0], Reduction::Sum, &mut total)?;
         if round % 25 == 0 {
+            total.check()?;
             assert_eq!(total.item()?, (64 * thread * round) as f32);
             refused(bad.item(), &[&format!("index {}", 100 + thread)]);
         }

@@ -91,13 +91,22 @@ pub(super) struct Batch<E> {
     pub status_words: usize,
     /// Bytes of one buffer to copy to the start of another, after the pass.
     pub copy: Option<(wgpu::Buffer, Range<u64>, wgpu::Buffer)>,
+    /// Whether it takes no more launches, because someone waits for the outcome of what it has.
+    pub is_closed: bool,
     pub receipt: Receipt<E>,
 }
 
 impl<E> Batch<E> {
     pub fn new() -> Self {
         let receipt = Receipt { entries: Vec::new(), outcome: Arc::default(), held: Vec::new(), ran: false };
-        Self { steps: Vec::new(), uniforms: Vec::new(), status_words: HEADER_WORDS, copy: None, receipt }
+        Self {
+            steps: Vec::new(),
+            uniforms: Vec::new(),
+            status_words: HEADER_WORDS,
+            copy: None,
+            is_closed: false,
+            receipt,
+        }
     }
 
     /// The last of `batches` if it has room for these dispatches, or else a new one.
@@ -114,7 +123,7 @@ impl<E> Batch<E> {
                 && batch.receipt.entries.len() < DISPATCHES
                 && batch.uniforms.len() + uniforms <= UNIFORM_WORDS
                 && batch.status_words + BadIndex::WORDS <= status_words
-                && batch.copy.is_none()
+                && !batch.is_closed
         };
         if !batches.last().is_some_and(has_room) {
             batches.push(Self::new());

@@ -96,9 +96,9 @@ impl<E: Effect> Queue<E> {
         Batch::open(&mut lock(&self.pending).batches, &[], self.frames.status_words).note(effect);
     }
 
-    /// Submits every launch so far and then `batch`, alone, so that another's refusal is not its own.
+    /// Submits every launch so far and then `batch`, alone, so that another's error or refusal is not its own.
     pub(super) fn submit_last(&self, batch: Batch<E>) -> Result<()> {
-        lock(&self.pending).batches.push(batch);
+        lock(&self.pending).batches.push(Batch { is_closed: true, ..batch });
         self.flush()
     }
 

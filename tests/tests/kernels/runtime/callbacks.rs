@@ -76,6 +76,19 @@ fn a_callback_may_wait_for_a_thread_that_launches() -> Result<()> {
 }
 
 #[test]
+fn a_launch_that_comes_during_a_check_is_no_part_of_it() -> Result<()> {
+    let gpu = own_device(wgpu::Limits::default()).0;
+    let (mut good, (sender, spoilt)) = (vector(&gpu, &[0]), mpsc::channel());
+    let (own, mut bad) = (gpu.clone(), vector(&gpu, &[0]));
+    gpu.wait()?;
+    ops::fill(&gpu, 1, &mut good)?;
+    when_mapped(&gpu, Box::new(move || sender.send(spoil(&own, &mut bad).map(|()| bad)).unwrap()));
+    good.check()?;
+    refused(spoilt.try_recv().unwrap()?.check(), &["index 9"]);
+    Ok(())
+}
+
+#[test]
 fn a_callback_that_panics_in_a_submission_loses_no_error() -> Result<()> {
     let gpu = own_device(wgpu::Limits::default()).0;
     for trigger in TRIGGERS {
