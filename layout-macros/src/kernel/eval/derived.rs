@@ -15,8 +15,10 @@ pub fn method(name: &Ident, on_float: bool) -> Option<ItemFn> {
         ("clamp", _) => define!(<T: Element>(x: T, low: T, high: T) -> T {
             if x < low { low } else if x > high { high } else { x }
         }),
+        // A denormal that the device compares as zero must become zero, or the result could be negative.
         ("rem_euclid", _) => define!(<T: Number>(x: T, y: T) -> T {
-            if x % y < 0 as T { x % y + y.abs() } else { x % y }
+            let (rest, zero) = (x % y, 0 as T);
+            if rest < zero { rest + y.abs() } else if rest == zero { rest * zero } else { rest }
         }),
         ("div_euclid", true) => define!(<T: Float>(x: T, y: T) -> T {
             let (x, y) = (x as T::Acc, y as T::Acc);
