@@ -46,6 +46,9 @@ pub fn layouts(input: TokenStream) -> TokenStream {
 /// `#[kernel(tile(r = 8, c = 128), threads = LAYOUT)]` gives the schedule, which is otherwise chosen at launch.
 /// `#[kernel(portable)]` makes anything past WebGPU's default limits a build error. `docs/language.md` is the
 /// reference.
+///
+/// Each `#[schedule(Name, tile(..), threads = ..)]` below this attribute adds a schedule for the same body. The module
+/// then has an enum `Schedule`, with those three functions as methods.
 #[cfg(feature = "kernel")]
 #[proc_macro_attribute]
 pub fn kernel(options: TokenStream, item: TokenStream) -> TokenStream {

@@ -14,7 +14,8 @@ const TIMINGS: usize = 5;
 
 impl Gpu {
     /// Times the closure's launches as they are, and under a range of other schedules. The report begins with the
-    /// fastest, as attributes to paste on the kernels. Each was timed as if it were written there.
+    /// fastest, as attributes to paste on the kernels. Each was timed as if it were written there. A launch under a
+    /// named schedule gets a `#[schedule]` attribute of that name.
     ///
     /// The closure runs many times, so give it tensors that can take that. The device needs `TIMESTAMP_QUERY`.
     pub fn tune<T>(&self, mut launches: impl FnMut(&Gpu) -> Result<T>) -> Result<String> {
@@ -50,6 +51,18 @@ impl Plans {
     fn schedules(&self) -> String {
         let launches = lock(&self.launches);
         let calls = launches.iter().rev().map(|(_, prepared)| &prepared.flow.call);
-        calls.map(|call| format!("    {}\n", self.planner.attribute(call))).collect()
+        calls.map(|call| format!("    {}\n", as_written(self.planner.attribute(call)))).collect()
     }
+}
+
+/// Turns `#[kernel(OPTIONS)] // f[Name]` into `#[schedule(Name, OPTIONS)] // f`. The planner knows of one schedule
+/// for a kernel, and `#[kernel]` labels the others so.
+fn as_written(attribute: String) -> String {
+    let named = || {
+        let (options, label) = attribute.strip_prefix("#[kernel")?.rsplit_once("] // ")?;
+        let (kernel, name) = label.strip_suffix(']')?.split_once('[')?;
+        let rest = options.strip_prefix('(').map_or(")".into(), |options| format!(", {options}"));
+        Some(format!("#[schedule({name}{rest}] // {kernel}"))
+    };
+    named().unwrap_or(attribute)
 }

@@ -12,7 +12,7 @@ use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use quote::quote;
 
-use super::{Payload, build, device, kernel, monoid, payload};
+use super::{Library, Payload, build, device, kernel, monoid, payload};
 use crate::import::{Continuation, Definition, Imports};
 
 type Seed = (Continuation, TokenStream, TokenStream);
@@ -63,6 +63,8 @@ fn kernels() -> [Seed; 5] {
             kernel,
             quote!(),
             quote! {
+                #[schedule(Rows, tile(b = 2, d = 4), threads = (4, 2) : (2, 1), portable)]
+                #[schedule(Chosen)]
                 fn bag<T: Float>(table: In<T, (V, D)>, ids: In<Index<V>, E>, bags: Segments<B, E>, y: Out<T::Acc, (B, D)>, z: Out<u32, E>) {
                     for (b, d) in grid(B, D) {
                         let run = bags[b];
@@ -239,7 +241,8 @@ fn mutated_ir_is_planned_or_refused() {
     let imports = imports();
     let originals = kernels().map(|(_, options, item)| {
         let function = syn::parse2(item.clone()).unwrap();
-        build(&Payload { options, item }, &function, &imports).kernel.to_bytes()
+        let (parsed, library) = (syn::parse2(options.clone()), Library::new(&imports, None));
+        build(&Payload { options, item }, &function, None, parsed, library).kernel.to_bytes()
     });
     let mut mutator =
         Mutator { random: TestRng::deterministic_rng(RngAlgorithm::XorShift), pool: Vec::new() };

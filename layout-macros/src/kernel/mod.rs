@@ -2,6 +2,7 @@
 //!
 //! `signature` and `eval` build the IR, `tidy` finishes it, `cosize_codegen::check` judges it, and `launcher` wraps
 //! it. An item that uses names from elsewhere is evaluated once to find them, and again when `import` has them.
+//! `named` does all this again for each `#[schedule]`.
 
 mod definition;
 mod device;
@@ -13,6 +14,7 @@ mod graph;
 mod infer;
 mod launcher;
 mod library;
+mod named;
 mod options;
 mod report;
 mod signature;
@@ -23,7 +25,7 @@ mod untyped;
 
 use cosize_codegen::check::{self, CheckError, Problem};
 use cosize_codegen::tile::{Kernel, Schedule};
-use proc_macro2::{TokenStream, TokenTree};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::quote;
 use syn::{Error, ItemFn, Signature};
 
@@ -80,28 +82,44 @@ struct Built<'a> {
     is_sound: bool,
 }
 
+impl Built<'_> {
+    /// What the runtime is handed. After an error it is nothing.
+    fn bytes(&self) -> Vec<u8> {
+        if self.is_sound { self.kernel.to_bytes() } else { Vec::new() }
+    }
+}
+
 /// `#[kernel]`.
 pub(crate) fn kernel(tokens: TokenStream, imports: &Imports) -> syn::Result<TokenStream> {
     let payload = Payload::new(tokens.clone())?;
-    let function: ItemFn = match syn::parse2(payload.item.clone())? {
+    let mut function: ItemFn = match syn::parse2(payload.item.clone())? {
         syn::Item::Fn(function) => function,
         other => return Err(Error::new_spanned(other, "`#[kernel]` is for a function")),
     };
-    let Built { kernel, inputs, report, library, is_sound } = build(&payload, &function, imports);
-    if let Some(request) = library.request("kernel", &tokens) {
+    let attributes = named::take_attributes(&mut function);
+    let options = syn::parse2::<KernelOptions>(payload.options.clone());
+    let portable = options.as_ref().is_ok_and(|options| options.portable);
+    let mut default = build(&payload, &function, None, options, Library::new(imports, None));
+    let named = named::build_each(&attributes, &payload, &function, portable, &mut default);
+    if let Some(request) = default.library.request("kernel", &tokens) {
         return Ok(request);
     }
-    let bytes = if is_sound { kernel.to_bytes() } else { Vec::new() };
-    Ok([report.to_compile_errors(), launcher::module(&function, &kernel, &inputs, &bytes)]
-        .into_iter()
-        .collect())
+    let module = launcher::module(&function, &default.kernel, &default.inputs, &default.bytes(), &named);
+    Ok([default.report.to_compile_errors(), module].into_iter().collect())
 }
 
-fn build<'a>(payload: &Payload, function: &ItemFn, imports: &'a Imports) -> Built<'a> {
-    let mut evaluator = Evaluator::new(Library::new(imports, None), function.sig.ident.span());
-    evaluator.graph.kernel.name = syntax::name(&function.sig.ident);
+/// Builds the kernel under one schedule. The default one has no `name`.
+fn build<'a>(
+    payload: &Payload,
+    function: &ItemFn,
+    name: Option<&Ident>,
+    options: syn::Result<KernelOptions>,
+    library: Library<'a>,
+) -> Built<'a> {
+    let mut evaluator = Evaluator::new(library, function.sig.ident.span());
+    evaluator.graph.kernel.name = named::label(&function.sig.ident, name);
     payload.report_stray_attributes(&mut evaluator.report);
-    let options = evaluator.parsed(syn::parse2::<KernelOptions>(payload.options.clone()));
+    let options = evaluator.parsed(options);
     let (inputs, evaluated) = evaluator.kernel(function);
     if evaluated.is_ok() {
         evaluator.adopt_dry_types(|dry| drop(dry.kernel(function)));
@@ -133,7 +151,7 @@ fn build<'a>(payload: &Payload, function: &ItemFn, imports: &'a Imports) -> Buil
     if is_whole && report.is_clean() {
         let portable = options.is_ok_and(|options| options.portable);
         if let Err(error) = cosize_codegen::plan::rehearse(&kernel, portable) {
-            report.error(function.sig.ident.span(), error);
+            report.error(name.unwrap_or(&function.sig.ident).span(), error);
         }
     }
     Built { is_sound: is_whole && report.is_clean(), kernel, inputs, report, library }

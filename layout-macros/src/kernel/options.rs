@@ -1,9 +1,9 @@
-//! The arguments of `#[kernel]`, `#[monoid]` and `#[restage]`.
+//! The arguments of `#[kernel]`, `#[schedule]`, `#[monoid]` and `#[restage]`.
 
-use proc_macro2::Ident;
+use proc_macro2::{Ident, TokenStream};
 use syn::ext::IdentExt;
 use syn::parse::{Parse, ParseStream};
-use syn::{Error, Expr, Result, Token, parenthesized};
+use syn::{Attribute, Error, Expr, Result, Token, parenthesized};
 
 use crate::layout::LayoutExpr;
 
@@ -16,6 +16,13 @@ pub struct KernelOptions {
 pub struct ScheduleOptions {
     pub tile: Vec<(Ident, LayoutExpr)>,
     pub threads: LayoutExpr,
+}
+
+/// `#[schedule(Name, ..)]`, where the name is followed by what `#[kernel]` takes.
+pub struct NamedOptions {
+    pub name: Ident,
+    /// A mistake in these leaves the name usable.
+    pub options: Result<KernelOptions>,
 }
 
 pub struct MonoidOptions {
@@ -60,10 +67,17 @@ fn value<T: Parse>(input: ParseStream) -> Result<T> {
 
 impl Parse for KernelOptions {
     fn parse(input: ParseStream) -> Result<Self> {
-        const USAGE: &str =
-            "`#[kernel(tile(r = 8, c = 128), threads = LAYOUT)]`, `#[kernel(portable)]` or both";
+        Self::read(
+            input,
+            "`#[kernel(tile(r = 8, c = 128), threads = LAYOUT)]`, `#[kernel(portable)]` or both",
+        )
+    }
+}
+
+impl KernelOptions {
+    fn read(input: ParseStream, usage: &str) -> Result<Self> {
         let (mut tile, mut threads, mut portable) = (None, None, false);
-        each_option(input, USAGE, |name| {
+        each_option(input, usage, |name| {
             match &*name.to_string() {
                 "portable" => portable = true,
                 "threads" => threads = Some((name.span(), value(input)?)),
@@ -96,6 +110,28 @@ impl Parse for KernelOptions {
             }
         };
         Ok(Self { schedule, portable })
+    }
+}
+
+impl NamedOptions {
+    pub fn new(attribute: &Attribute) -> Result<Self> {
+        const USAGE: &str = "`#[schedule(Name, tile(r = 8, c = 128), threads = LAYOUT)]`";
+        let name = attribute.parse_args_with(|input: ParseStream| {
+            let name: Ident = input.parse()?;
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+            input.parse::<TokenStream>().map(|_| name)
+        });
+        let name = name.ok().filter(|name| name != "portable").ok_or_else(|| {
+            Error::new_spanned(attribute, format!("a schedule starts with its name; write {USAGE}"))
+        })?;
+        let options = attribute.parse_args_with(|input: ParseStream| {
+            input.parse::<Ident>()?;
+            input.parse::<Option<Token![,]>>()?;
+            KernelOptions::read(input, USAGE)
+        });
+        Ok(Self { name, options })
     }
 }
 

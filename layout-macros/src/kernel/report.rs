@@ -65,7 +65,7 @@ impl Report {
     }
 
     pub fn add(&mut self, error: syn::Error) -> Reported {
-        let fresh = error.into_iter().filter(|error| self.seen.insert(format!("{:?}{error}", error.span())));
+        let fresh = error.into_iter().filter(|error| self.seen.insert(identity(error)));
         self.errors.extend(fresh);
         Reported
     }
@@ -73,6 +73,12 @@ impl Report {
     pub fn error(&mut self, site: impl Into<Site>, message: impl Display) -> Reported {
         let Site(first, last) = site.into();
         self.add(crate::error_between(first, last, message))
+    }
+
+    /// Takes in the errors that are new in `other`, a report on the same tokens, as `reword` puts them.
+    pub fn absorb(&mut self, other: Report, reword: impl Fn(syn::Error) -> syn::Error) {
+        let fresh = other.errors.into_iter().filter(|error| self.seen.insert(identity(error)));
+        self.errors.extend(fresh.map(reword));
     }
 
     pub fn defer(&mut self, items: TokenStream) {
@@ -96,6 +102,10 @@ impl Report {
     pub fn to_compile_errors(&self) -> TokenStream {
         self.errors.iter().map(syn::Error::to_compile_error).chain([self.deferred.clone()]).collect()
     }
+}
+
+fn identity(error: &syn::Error) -> String {
+    format!("{:?}{error}", error.span())
 }
 
 fn line(span: Span) -> u32 {
