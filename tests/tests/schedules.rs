@@ -212,3 +212,36 @@ fn tune_prints_the_attribute_of_the_schedule_that_was_launched() -> Result<()> {
     assert!(report.contains("#[schedule(Chosen, tile(k = "), "{report}");
     Ok(())
 }
+
+/// The shaders and grids of a closure's launches, without the comments that name the kernel.
+fn dispatched(gpu: &Gpu, launches: impl FnOnce(&Gpu) -> Result<()>) -> Result<String> {
+    let plans = cosize::__private::plans(gpu, launches)?;
+    let dispatches = plans.iter().flat_map(|plan| &plan.dispatches).map(|dispatch| {
+        let code = dispatch.shader.wgsl.lines().filter(|line| !line.starts_with("//"));
+        format!("{:?} {}", dispatch.workgroups, code.collect::<String>())
+    });
+    Ok(dispatches.collect())
+}
+
+#[test]
+fn what_tune_prints_is_pasted_as_a_named_schedule_and_runs_what_was_timed() -> Result<()> {
+    #[kernel]
+    #[schedule(Tuned)]
+    #[schedule(Pasted, tile(n = 1024), threads = (256,4):(4,1))]
+    fn total(x: In<f32, N>, y: Out<f32, ()>) {
+        y[()] = reduce(sum, N, |n| x[n]);
+    }
+    let gpu = adapter();
+    let (x, mut y) = (tabulate(&gpu, &[1 << 17], float), Tensor::zeros(&gpu, &[])?);
+    let mut timed = Vec::new();
+    let report = gpu.tune(|gpu| {
+        let mut launch = |gpu: &Gpu| total::Schedule::Tuned.launch(gpu, &x, &mut y);
+        timed.push(dispatched(gpu, &mut launch)?);
+        launch(gpu)
+    })?;
+    let line = "#[schedule(Tuned, tile(n = 1024), threads = (256,4):(4,1))] // total";
+    assert!(report.contains(line), "{report}");
+    let pasted = dispatched(&gpu, |gpu| total::Schedule::Pasted.launch(gpu, &x, &mut y))?;
+    assert!(pasted != timed[0] && timed.contains(&pasted));
+    Ok(())
+}

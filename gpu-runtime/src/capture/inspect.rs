@@ -12,24 +12,27 @@ use crate::tensor::{AnyTensor, Tensor};
 
 struct Inspecting {
     plans: Arc<Plans>,
+    /// What had the handle before. It may plan in its own way, as a trial of `tune` does.
+    outer: Option<Arc<dyn Diversion>>,
     found: Mutex<Vec<Plan>>,
 }
 
 impl Diversion for Inspecting {
     fn take(&self, _: &Gpu, launch: Launch) -> Result<()> {
-        let plan = self.plans.planner.plan(&launch.call()?).map_err(|reason| launch.plan_error(reason))?;
+        let plan = self.plans().planner.plan(&launch.call()?).map_err(|reason| launch.plan_error(reason))?;
         lock(&self.found).push(plan);
         Ok(())
     }
 
     fn plans(&self) -> &Plans {
-        &self.plans
+        self.outer.as_deref().map_or(&self.plans, Diversion::plans)
     }
 }
 
 /// The plan of each launch that the closure makes through the handle it is given. None runs.
 pub fn plans<T>(gpu: &Gpu, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Vec<Plan>> {
-    let inspecting = Inspecting { plans: gpu.shared.plans.clone(), found: Mutex::default() };
+    let inspecting =
+        Inspecting { plans: gpu.shared.plans.clone(), outer: gpu.diversion(), found: Mutex::default() };
     Ok(std::mem::take(&mut lock(&gpu.divert(inspecting, launches)?.found)))
 }
 
