@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use cosize_layout::expr::{Expr, Step, Value};
-use cosize_layout::{IntTuple, Layout, LayoutError, Nested, Result, SwizzledLayout, Tiler};
+use cosize_layout::{IntTuple, Layout, LayoutError, Result, SwizzledLayout, Tiler};
 
 use crate::Failure;
 
@@ -66,19 +66,15 @@ impl Notes {
             "complement" => return self.complement(&layout),
             "coalesce" if operands.len() == 1 => return self.coalesce(&layout),
             "eval" if operands.len() == 2 => return self.eval(&layout, &operands[1]),
-            "compose" | "partition" => Self::compose,
+            "partition" => return self.compose(&layout, &operands[1].clone().try_into()?),
+            "blocked_product" | "raked_product" => {
+                return self.product(&layout, &operands[1].clone().try_into()?);
+            }
+            "compose" => Self::compose,
             _ if name.ends_with("_divide") || name == "local_tile" => Self::divide,
             _ if name.ends_with("_product") => Self::product,
             _ => return Ok(()),
         };
-        if let Value::Tuple(shape @ Nested::Tuple(_)) = &operands[1]
-            && !matches!(name, "partition" | "blocked_product" | "raked_product")
-        {
-            self.line(format_args!(
-                "the shape {shape} is one column-major layout; to go mode by mode, write {}",
-                Tiler::from_shape(shape)?
-            ));
-        }
         self.each_mode(&layout, &operands[1].clone().try_into()?, by_tiler)
     }
 

@@ -83,7 +83,7 @@ fn explanations_give_the_reasons() {
         ("compose((8,8):(8,1), 3:3)", "clause (c), the walk (to 6) ends inside extent 8"),
         ("compose((2,2,2):(2,1,5), 3:3)", "they cancel at every point"),
         ("zipped_divide((7,20), <3,5>)", "they overhang: they reach index 8, and the size is 7"),
-        ("zipped_divide((6,20), (3,5))", "to go mode by mode, write <3:1,5:1>"),
+        ("zipped_divide((6,20), (3,5))", "mode 1: 20:6 with 5:1"),
         ("blocked_product((2,5), (3,4))", "complement((2,5):(1,2), 120) = 12:10"),
         ("compose((4,1):(1,7), 8:1)", "its last leaf 1:7 stays"),
         ("coalesce((3,1,5))", "5:3 continues the leaf before it: 15:1"),
@@ -92,7 +92,7 @@ fn explanations_give_the_reasons() {
     ] {
         assert!(printed(&["explain", expression]).contains(reason), "{expression}");
     }
-    assert!(!printed(&["explain", "raked_product((2,5), (3,4))"]).contains("mode by mode"));
+    assert!(!printed(&["explain", "raked_product((2,5), (3,4))"]).contains("mode 0"));
     assert!(
         text(&run(&["explain", "logical_divide(8:1, (2,2):(1,3))"], b"").stdout)
             .contains("none of them is 2")

@@ -2,7 +2,7 @@
 
 use crate::complement::Gaps;
 use crate::tiler::{Operation, flat, tiled};
-use crate::{Layout, LayoutError, Result, Tiler};
+use crate::{IntoTiler, Layout, LayoutError, Result};
 
 /// `(tile, complement)`, checked to reach every index of `layout`.
 pub(crate) fn tile_and_rest(layout: &Layout, tile: &Layout) -> Result<Layout> {
@@ -30,8 +30,8 @@ impl Layout {
     /// assert_eq!(divided, a.compose(&Layout::from_modes([tile.clone(), tile.complement(15)?])?)?);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn logical_divide(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        Operation::Divide.logical(self, &tiler.into())
+    pub fn logical_divide(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        Operation::Divide.logical(self, &tiler.into_tiler()?)
     }
 
     /// [`Layout::logical_divide`], regrouped as `((tile modes), (rest modes))`.
@@ -39,15 +39,15 @@ impl Layout {
     /// Law: mode 0 is the composition with the tiler.
     ///
     /// ```
-    /// # use cosize_layout::{Layout, Tiler};
-    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, Tiler::from_shape((3, 5))?);
-    /// let divided = a.zipped_divide(&tiler)?;
+    /// # use cosize_layout::Layout;
+    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, (3, 5));
+    /// let divided = a.zipped_divide(tiler)?;
     /// assert_eq!(divided.to_string(), "((3,5),(2,4)):((20,1),(60,5))");
-    /// assert_eq!(divided.mode(0)?, a.compose_by_mode(&tiler)?);
+    /// assert_eq!(divided.mode(0)?, a.compose_by_mode(tiler)?);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn zipped_divide(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        Layout::from_modes(Operation::Divide.halves(self, &tiler.into())?)
+    pub fn zipped_divide(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        Layout::from_modes(Operation::Divide.halves(self, &tiler.into_tiler()?)?)
     }
 
     /// [`Layout::logical_divide`], regrouped as `((tile modes), rest modes..)`.
@@ -55,14 +55,14 @@ impl Layout {
     /// Law: it has the offsets of [`Layout::zipped_divide`], in the same order.
     ///
     /// ```
-    /// # use cosize_layout::{Layout, Tiler};
-    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, Tiler::from_shape((3, 5))?);
-    /// assert_eq!(a.tiled_divide(&tiler)?.to_string(), "((3,5),2,4):((20,1),60,5)");
-    /// assert!(a.tiled_divide(&tiler)?.offsets().eq(a.zipped_divide(&tiler)?.offsets()));
+    /// # use cosize_layout::Layout;
+    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, (3, 5));
+    /// assert_eq!(a.tiled_divide(tiler)?.to_string(), "((3,5),2,4):((20,1),60,5)");
+    /// assert!(a.tiled_divide(tiler)?.offsets().eq(a.zipped_divide(tiler)?.offsets()));
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn tiled_divide(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        tiled(Operation::Divide.halves(self, &tiler.into())?)
+    pub fn tiled_divide(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        tiled(Operation::Divide.halves(self, &tiler.into_tiler()?)?)
     }
 
     /// [`Layout::logical_divide`], regrouped as `(tile modes.., rest modes..)`.
@@ -70,13 +70,13 @@ impl Layout {
     /// Law: it has the offsets of [`Layout::zipped_divide`], in the same order.
     ///
     /// ```
-    /// # use cosize_layout::{Layout, Tiler};
-    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, Tiler::from_shape((3, 5))?);
-    /// assert_eq!(a.flat_divide(&tiler)?.to_string(), "(3,5,2,4):(20,1,60,5)");
-    /// assert!(a.flat_divide(&tiler)?.offsets().eq(a.zipped_divide(&tiler)?.offsets()));
+    /// # use cosize_layout::Layout;
+    /// let (a, tiler) = (Layout::row_major(&[6, 20])?, (3, 5));
+    /// assert_eq!(a.flat_divide(tiler)?.to_string(), "(3,5,2,4):(20,1,60,5)");
+    /// assert!(a.flat_divide(tiler)?.offsets().eq(a.zipped_divide(tiler)?.offsets()));
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn flat_divide(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        flat(Operation::Divide.halves(self, &tiler.into())?)
+    pub fn flat_divide(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        flat(Operation::Divide.halves(self, &tiler.into_tiler()?)?)
     }
 }

@@ -4,10 +4,10 @@
 //! a wrong layout or wraps around: what has no answer gives a [`LayoutError`] that says why.
 //!
 //! ```
-//! use cosize_layout::{Layout, Tiler};
+//! use cosize_layout::Layout;
 //!
 //! let matrix: Layout = "(6,20):(20,1)".parse()?;
-//! let tiles = matrix.zipped_divide(Tiler::from_shape((3, 5))?)?;
+//! let tiles = matrix.zipped_divide((3, 5))?;
 //! assert_eq!(tiles.to_string(), "((3,5),(2,4)):((20,1),(60,5))");
 //!
 //! // Element (2,4) of tile (1,3) is element (5,19) of the matrix.
@@ -54,5 +54,5 @@ pub use error::{LayoutError, Result};
 pub use layout::{Layout, Leaf};
 pub use slice::OffsetLayout;
 pub use swizzle::{Swizzle, SwizzledLayout};
-pub use tiler::{Tiler, TilingError};
+pub use tiler::{IntoTiler, Tiler, TilingError};
 pub use tuple::{IntTuple, Nested, Slice};

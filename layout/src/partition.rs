@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use crate::tiler::Operation;
-use crate::{IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Tiler};
+use crate::{IntTuple, IntoTiler, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Tiler};
 
 impl Layout {
     /// The tile at a coordinate of the grid of tiles. Grid modes that `tile` keeps, or does not reach, follow the
@@ -12,15 +12,15 @@ impl Layout {
     /// Law: it is the slice of [`Layout::zipped_divide`] that fixes the rest mode.
     ///
     /// ```
-    /// # use cosize_layout::{Layout, Tiler};
+    /// # use cosize_layout::Layout;
     /// let matrix = Layout::row_major(&[6, 20])?;
-    /// let tile = matrix.local_tile(Tiler::from_shape((3, 5))?, (1, 2))?;
+    /// let tile = matrix.local_tile((3, 5), (1, 2))?;
     /// assert_eq!(tile.to_string(), "70 o (3,5):(20,1)");
     /// assert_eq!(tile.offset, matrix.at_coord((1 * 3, 2 * 5))?);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn local_tile(&self, tiler: impl Into<Tiler>, tile: impl Into<Slice>) -> Result<OffsetLayout> {
-        let (tiler, mut tile) = (tiler.into(), tile.into());
+    pub fn local_tile(&self, tiler: impl IntoTiler, tile: impl Into<Slice>) -> Result<OffsetLayout> {
+        let (tiler, mut tile) = (tiler.into_tiler()?, tile.into());
         let [inside, grid] = Operation::Divide.halves(self, &tiler)?;
         if let Tiler::Layout(tiler) = tiler
             && tile.modes().len() > grid.rank()

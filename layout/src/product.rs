@@ -4,7 +4,7 @@ use crate::coalesce::merged;
 use crate::complement::Gaps;
 use crate::layout::flat_part;
 use crate::tiler::{Operation, flat, tiled};
-use crate::{Layout, LayoutError, Leaf, OneToOne, Result, Tiler};
+use crate::{IntoTiler, Layout, LayoutError, Leaf, OneToOne, Result};
 
 /// The places for copies of `block`, enough for `pattern` to choose from, and such that no two copies meet.
 pub(crate) fn places(block: &Layout, pattern: &Layout) -> Result<Layout> {
@@ -53,8 +53,8 @@ impl Layout {
     /// assert_eq!(product.one_to_one(), OneToOne::Proved);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn logical_product(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        Operation::Product.logical(self, &tiler.into())
+    pub fn logical_product(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        Operation::Product.logical(self, &tiler.into_tiler()?)
     }
 
     /// [`Layout::logical_product`], regrouped as `((block modes), (copy modes))`.
@@ -62,15 +62,15 @@ impl Layout {
     /// Law: mode 0 holds the modes that the tiler names.
     ///
     /// ```
-    /// # use cosize_layout::{Layout, Tiler};
+    /// # use cosize_layout::Layout;
     /// let a = Layout::new((2, 5), (1, 6))?;
-    /// let product = a.zipped_product(Tiler::from_shape((3, 4))?)?;
+    /// let product = a.zipped_product((3, 4))?;
     /// assert_eq!(product.to_string(), "((2,5),(3,4)):((1,6),(2,1))");
     /// assert_eq!(product.mode(0)?, a);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn zipped_product(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        Layout::from_modes(Operation::Product.halves(self, &tiler.into())?)
+    pub fn zipped_product(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        Layout::from_modes(Operation::Product.halves(self, &tiler.into_tiler()?)?)
     }
 
     /// [`Layout::logical_product`], regrouped as `((block modes), copy modes..)`.
@@ -84,8 +84,8 @@ impl Layout {
     /// assert!(a.tiled_product(&b)?.offsets().eq(a.zipped_product(&b)?.offsets()));
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn tiled_product(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        tiled(Operation::Product.halves(self, &tiler.into())?)
+    pub fn tiled_product(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        tiled(Operation::Product.halves(self, &tiler.into_tiler()?)?)
     }
 
     /// [`Layout::logical_product`], regrouped as `(block modes.., copy modes..)`.
@@ -99,8 +99,8 @@ impl Layout {
     /// assert!(a.flat_product(&b)?.offsets().eq(a.zipped_product(&b)?.offsets()));
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn flat_product(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        flat(Operation::Product.halves(self, &tiler.into())?)
+    pub fn flat_product(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        flat(Operation::Product.halves(self, &tiler.into_tiler()?)?)
     }
 
     /// Copies of `self` side by side, as blocks. The operand of lower rank is padded with `1:0`.

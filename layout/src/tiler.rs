@@ -36,6 +36,59 @@ impl Tiler {
             }
         }
     }
+
+    /// The shape that [`Tiler::from_shape`] makes this tiler of, if there is one.
+    pub(crate) fn to_shape(&self) -> Option<IntTuple> {
+        match self {
+            Self::Layout(layout) => (layout.stride() == 1.into()).then(|| layout.shape()),
+            Self::ByMode(tilers) => tilers.iter().map(Self::to_shape).collect(),
+            Self::Keep => None,
+        }
+    }
+}
+
+/// What an operation takes as its tiler: a [`Tiler`], a layout, or a shape, which goes by mode.
+///
+/// ```
+/// # use cosize_layout::Layout;
+/// let matrix = Layout::row_major(&[8, 8])?;
+/// assert_eq!(matrix.compose_by_mode((2, 4))?.to_string(), "(2,4):(8,1)");
+/// assert_eq!(matrix.compose_by_mode(Layout::from_shape((2, 4))?)?.to_string(), "(2,4):(8,16)");
+/// # Ok::<(), cosize_layout::LayoutError>(())
+/// ```
+pub trait IntoTiler {
+    /// The tiler, unless a shape has a negative extent.
+    fn into_tiler(self) -> Result<Tiler>;
+}
+
+impl<T: Into<Tiler>> IntoTiler for T {
+    fn into_tiler(self) -> Result<Tiler> {
+        Ok(self.into())
+    }
+}
+
+macro_rules! shapes_into_tilers {
+    ($([$($generics:tt)*] $shape:ty),+ $(,)?) => {$(
+        impl<$($generics)*> IntoTiler for $shape where Self: Into<IntTuple> {
+            fn into_tiler(self) -> Result<Tiler> {
+                Tiler::from_shape(self)
+            }
+        }
+    )+};
+}
+
+shapes_into_tilers! {
+    [] i64,
+    [] IntTuple,
+    [] &IntTuple,
+    [A] &[A],
+    [A, const N: usize] [A; N],
+    [A] (A,),
+    [A, B] (A, B),
+    [A, B, C] (A, B, C),
+    [A, B, C, D] (A, B, C, D),
+    [A, B, C, D, E] (A, B, C, D, E),
+    [A, B, C, D, E, F] (A, B, C, D, E, F),
 }
 
 impl From<Layout> for Tiler {
@@ -157,8 +210,8 @@ impl Layout {
     /// assert_eq!(block.mode(1)?, a.mode(1)?.compose(&columns)?);
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
-    pub fn compose_by_mode(&self, tiler: impl Into<Tiler>) -> Result<Layout> {
-        match tiler.into() {
+    pub fn compose_by_mode(&self, tiler: impl IntoTiler) -> Result<Layout> {
+        match tiler.into_tiler()? {
             Tiler::Layout(inner) => self.compose(&inner),
             tiler => Operation::Compose.logical(self, &tiler),
         }

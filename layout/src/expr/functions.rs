@@ -395,6 +395,8 @@ fn find_swizzle(operands: &Operands) -> Result<Value> {
             .iter()
             .map(|tiler| match tiler {
                 Tiler::Layout(layout) => Ok(layout.into()),
+                // The brackets took a shape for a tiler, but here they only make a list.
+                _ if let Some(shape) = tiler.to_shape() => Layout::from_shape(shape).map(Into::into),
                 _ => Err(operands.0[0].unexpected("a layout, or a flat list of layouts")),
             })
             .collect::<Result<_>>()?,

@@ -159,8 +159,13 @@ pub(super) fn check(function: &Function, operands: &[Staged]) -> Result<()> {
         return Err(error);
     }
 
+    let whole = |operation| {
+        check_tile(operation, Partial::of(&operands[0]).as_ref(), Partial::of(&operands[1]).as_ref())
+    };
     let operation = match name {
-        "compose" | "partition" => Operation::Compose,
+        "partition" => return whole(Operation::Compose),
+        "blocked_product" | "raked_product" => return whole(Operation::Product),
+        "compose" => Operation::Compose,
         _ if function.is_divide() => Operation::Divide,
         _ if name.ends_with("_product") => Operation::Product,
         "complement" => return Partial::of(&operands[0]).map_or(Ok(()), |layout| check_complement(&layout)),
@@ -197,13 +202,17 @@ fn check_complement(layout: &Partial) -> Result<()> {
 
 fn check_tiling(operation: Operation, layout: Option<&Partial>, tiler: &Staged) -> Result<()> {
     let modes: Vec<Staged> = match tiler {
-        Staged::Known(Value::Tiler(Tiler::Layout(tile))) => {
-            return check_tiling(operation, layout, &Staged::Known(tile.clone().into()));
-        }
-        Staged::Known(Value::Tiler(Tiler::ByMode(modes))) => {
-            modes.iter().map(|mode| Staged::Known(mode.clone().into())).collect()
-        }
-        Staged::Call(_, modes) if tiler.kind() == super::Kind::Tiler => modes.clone(),
+        Staged::Known(value) => match Tiler::try_from(value.clone()) {
+            Ok(Tiler::Layout(tile)) => {
+                return check_tile(operation, layout, Partial::of(&Staged::Known(tile.into())).as_ref());
+            }
+            Ok(Tiler::ByMode(modes)) => modes.iter().map(|mode| Staged::Known(mode.clone().into())).collect(),
+            _ => return Ok(()),
+        },
+        Staged::Call(function, modes) if matches!(function.name(), "<>" | "()") => modes.clone(),
+        // Only the run can tell whether these go by mode.
+        Staged::Input(_, false) => return Ok(()),
+        _ if tiler.kind() == super::Kind::Tuple => return Ok(()),
         _ => return check_tile(operation, layout, Partial::of(tiler).as_ref()),
     };
     modes.iter().enumerate().try_for_each(|(position, tiler)| {

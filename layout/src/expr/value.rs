@@ -10,8 +10,8 @@ use crate::{
     SwizzledLayout, Tiler,
 };
 
-/// What an expression gives. `TryFrom` converts it as an operand is converted: a shape to its column-major layout,
-/// and a layout to a tiler, a layout with an offset or a swizzled layout.
+/// What an expression gives. `TryFrom` converts it as an operand is converted: a shape to its column-major layout
+/// or to a by-mode tiler, and a layout to a tiler, a layout with an offset or a swizzled layout.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Value {
@@ -158,16 +158,15 @@ conversions! {
     }
     CoordLayout, Coords, "a coordinate layout" {}
     Tiler, Tiler, "a layout or a tiler" {
-        value @ (Value::Tuple(_) | Value::Layout(_) | Value::Offset(OffsetLayout { offset: 0, .. })) => {
-            Layout::try_from(value).map(Into::into)
-        },
+        Value::Layout(layout) | Value::Offset(OffsetLayout { offset: 0, layout }) => Ok(layout.into()),
+        Value::Tuple(shape) => Tiler::from_shape(shape),
         Value::Slice(slice) => tiler_of(&slice),
     }
     bool, Bool, "true or false" {}
     OneToOne, OneToOne, "the answer of `one_to_one`" {}
 }
 
-/// A tuple with `_` in it is no shape, so it can only be by mode.
+/// [`Tiler::from_shape`], where `_` leaves a mode alone.
 fn tiler_of(slice: &Slice) -> Result<Tiler> {
     match slice {
         Nested::One(None) => Ok(Tiler::Keep),

@@ -22,7 +22,7 @@ fn spellings_of_one_layout() {
         "(2*2, 0x8):((3-2)*1, 12/3)",
         "Layout((4, 8), (1, 4))",
         "make_layout(4:1, 8:4)",
-        "composition(32:1, (4,8))",
+        "composition((4,8), (4,8))",
         "32:1 ∘ (4,8):(1,4)",
     ] {
         assert_eq!(answer(text), "(4,8):(1,4)", "{text}");

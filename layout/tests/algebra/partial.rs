@@ -50,6 +50,17 @@ fn a_bad_tile_of_a_run_time_layout_is_blamed() {
     }
 }
 
+#[test]
+fn a_run_time_shape_is_checked_by_mode() {
+    let stage = |text| Expr::parse(text).unwrap().stage(&[Staged::Input(0, true), Staged::Input(1, false)]);
+    let text = "zipped_divide(($0,(3,$0)):($0,(1,5)), ($0,2))";
+    assert_eq!(&text[stage(text).unwrap_err().span], "2");
+    // The modes overlap one another, which matters only to a tiler that is one layout.
+    assert!(stage("logical_product((4,3):(1,2), $1)").is_ok());
+    assert!(stage("logical_product((4,3):(1,2), ($0,2))").is_ok());
+    assert!(stage("logical_product((4,3):(1,2), $0)").is_err());
+}
+
 proptest! {
     #![proptest_config(config(3000))]
 
@@ -62,6 +73,8 @@ proptest! {
             "compose(A,B)", "compose(A,<B>)", "compose(row_major(S),B)", "compose(S,<B,B>)", "logical_divide(A,B)",
             "zipped_divide(A,<B,2>)", "local_tile(A,<B>,(0,))", "blocked_product(A,B)", "complement(A,60)",
             "partition(A,make_layout(B,B),0)", "mode(A,1,0)", "eval(A,(0,1))", "tile_to_shape(B,S)", "slice(A,(_,0))",
+            "compose(A,S)", "compose(A,(2,3))", "zipped_divide(A,(3,2))", "logical_divide(A,(2,))", "flat_product(A,(2,3))",
+            "logical_product(A,(_,2))", "logical_product(A,shape(B))", "raked_product(A,(2,3))",
         ][..]),
     ) {
         let text = call.replace('A', &a.to_string()).replace('B', &b.to_string()).replace('S', &a.shape().to_string());

@@ -5,7 +5,7 @@ use proptest::prelude::*;
 
 use crate::oracle::{self, image, is_one_to_one, offsets};
 use crate::strategy::{any_layout, any_tile, config, spaced, strided};
-use crate::{check_answers, check_errors};
+use crate::{answer, check_answers, check_errors};
 
 fn pair(first: Layout, second: Layout) -> Layout {
     Layout::from_modes([first, second]).unwrap()
@@ -49,6 +49,33 @@ proptest! {
         let nested = pair(a.clone(), rows.clone()).zipped_divide(Tiler::by_mode([&tiler]))?;
         prop_assert_eq!(nested.mode(0)?.mode(0)?, a.zipped_divide(&tiler)?.mode(0)?);
         prop_assert_eq!(nested.mode(1)?, pair(a.zipped_divide(&tiler)?.mode(1)?, rows));
+    }
+
+    #[test]
+    fn a_shape_cuts_blocks(
+        [m, n, down, across] in [1..5_i64, 1..6, 1..4, 1..4],
+        [row, column] in [-9..40_i64, -9..40],
+    ) {
+        let a = Layout::new((m * down, n * across), (row, column))?;
+        let expected = oracle::table(&[(m, row), (n, column), (down, m * row), (across, n * column)].map(|(e, s)| Leaf::new(e, s)));
+        prop_assert_eq!(&offsets(&a.zipped_divide((m, n))?), &expected);
+        prop_assert_eq!(&offsets(&format!("zipped_divide({a}, ({m},{n}))").parse()?), &expected);
+        prop_assert_eq!(offsets(&format!("{a} o ({m},{n})").parse()?), &expected[..(m * n) as usize]);
+    }
+
+    #[test]
+    fn a_shape_is_its_by_mode_tiler(a in any_layout(), b in strided(3, 0..=0)) {
+        let shape = b.shape().to_string();
+        let tiler = shape.replace('(', "<").replace(')', ">");
+        prop_assert_eq!(shape.parse::<Tiler>()?, tiler.parse::<Tiler>()?);
+        prop_assert_eq!(a.logical_product(b.shape()), a.logical_product(tiler.parse::<Tiler>()?));
+        let mut calls = vec![format!("compose({a}, T)"), format!("local_tile({a}, T, 0)"), format!("flat_divide(({0},{0}), <T,2>)", a.shape())];
+        for form in ["logical", "zipped", "tiled", "flat"] {
+            calls.extend([format!("{form}_divide({a}, T)"), format!("{form}_product({a}, T)")]);
+        }
+        for call in calls {
+            prop_assert_eq!(answer(&call.replace('T', &shape)), answer(&call.replace('T', &tiler)));
+        }
     }
 
     #[test]
@@ -160,8 +187,39 @@ fn tilers() {
         ("logical_product(identity(3,5), 2:1)", "expected a layout of offsets"),
         ("tile_to_shape((2,5), (6,11))", "divisor"),
         ("thread_value((3,2):(1,4), (2,2))", "has offset 3"),
-        ("local_tile((8,8), (4,4), (1,1))", "write a by-mode tiler"),
+        ("local_tile((8,8), 16:1, (1,1))", "write a by-mode tiler"),
         ("local_tile((6,20), <3,5>, (2,0))", "outside"),
     ]);
     assert_eq!(Tiler::from_shape(3), Ok(Layout::from_leaves([Leaf::new(3, 1)]).unwrap().into()));
+}
+
+#[test]
+fn shapes_as_tilers() {
+    check_answers(&[
+        ("zipped_divide((8,8):(8,1), (2,4))", "((2,4),(4,2)):((8,1),(16,4))"),
+        ("logical_divide((6,(4,10)), (_3,(_2,_5)))", "((3,2),((2,2),(5,2))):((1,3),((6,12),(24,120)))"),
+        ("logical_divide((6,20):(20,1), (3,))", "((3,2),20):((20,60),1)"),
+        ("logical_product((2,5):(5,1), (3,4))", "((2,3),(5,4)):((5,1),(1,5))"),
+        ("local_tile((8,8), (4,4), (1,1))", "36 o (4,4):(1,8)"),
+        ("local_tile(identity(5,7), (4,3), (1,2))", "ArithTuple(4,6) o (4,3):(1@0,1@1)"),
+        ("compose(Sw<2,0,2> o (6,20), shape((3,5):(0,0)))", "Sw<2,0,2> o 0 o (3,5):(1,6)"),
+        // A number is one layout, and so is a shape where no tiler can stand.
+        ("logical_divide((6,20), 12)", "(12,10):(1,12)"),
+        ("compose((8,8):(8,1), column_major(2,4))", "(2,4):(8,16)"),
+        ("Sw<1,0,1> o (2,4)", "Sw<1,0,1> o 0 o (2,4):(1,2)"),
+        ("raked_product((2,5), (3,4))", "((3,2),(4,5)):((10,1),(30,2))"),
+        ("find_swizzle(<(32,32):(32,1), (32,32)>)", "Sw<5,0,5>"),
+    ]);
+    check_errors(&[
+        ("compose(32:1, (4,8))", "tiler <4:1,8:1> does not fit the modes of shape 32"),
+        ("zipped_divide((8,8), (2,-4))", "extent -4 is negative"),
+        ("find_swizzle(<32:1, <32:2, 4>>)", "a flat list of layouts"),
+    ]);
+
+    let (a, extents) = (crate::layout("(6,20):(20,1)"), vec![3, 5]);
+    let expected = a.flat_divide(Tiler::from_shape((3, 5)).unwrap());
+    assert_eq!([a.flat_divide((3, 5)), a.flat_divide([3, 5])], [expected.clone(), expected.clone()]);
+    assert_eq!(a.flat_divide(&extents[..]), expected);
+    assert_eq!(a.flat_divide(3), a.flat_divide(crate::layout("3:1")));
+    assert_eq!(a.flat_divide((3, -5)), Err(LayoutError::NegativeExtent { extent: -5 }));
 }
