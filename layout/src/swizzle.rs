@@ -85,6 +85,32 @@ impl Swizzle {
             offset ^ ((offset & low_field) << -self.shift)
         }
     }
+
+    /// The swizzle of the same bits of the address, when the width of an element changes `from` one value `to`
+    /// another. Their ratio must be a power of two, and the swizzle must not split a wide element.
+    ///
+    /// Law: `recast(from, to).apply(i) * to = apply(i * to / from) * from`, where the division is exact.
+    ///
+    /// ```
+    /// # use cosize_layout::Swizzle;
+    /// let on_bytes = Swizzle::new(3, 4, 3)?;
+    /// let on_halves = on_bytes.recast(8, 16)?;
+    /// assert_eq!(on_halves.to_string(), "Sw<3,3,3>");
+    /// assert!((0..999).all(|half| on_halves.apply(half) * 2 == on_bytes.apply(half * 2)));
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn recast(self, from: i64, to: i64) -> Result<Self> {
+        let (down, up) = recast_factors(from, to)?;
+        let Self { bits, base, shift } = self;
+        if bits == 0 {
+            return Ok(self);
+        }
+        if down.count_ones() != 1 || up.count_ones() != 1 || up.ilog2() > base {
+            let expected = "the old width times a power of two, of at most the swizzle's base";
+            return Err(LayoutError::invalid("the new width", to, expected));
+        }
+        Self::new(bits.into(), (base + down.ilog2() - up.ilog2()).into(), shift.into())
+    }
 }
 
 impl fmt::Display for Swizzle {
@@ -174,21 +200,10 @@ impl SwizzledLayout {
             && (self.layout.is_contiguous() || self.layout.one_to_one() == OneToOne::Proved))
     }
 
-    /// [`OffsetLayout::recast`], with the swizzle moved to the same bits of the address. The ratio of the widths must
-    /// be a power of two, and the swizzle must not split a wide element.
+    /// [`OffsetLayout::recast`] under [`Swizzle::recast`].
     pub fn recast(&self, from: i64, to: i64) -> Result<Self> {
-        let (down, up) = recast_factors(from, to)?;
-        let OffsetLayout { offset, layout } = self.unswizzled().recast(from, to)?;
-        let Swizzle { bits, base, shift } = self.swizzle;
-        if bits == 0 {
-            return Ok(Self { swizzle: self.swizzle, offset, layout });
-        }
-        if down.count_ones() != 1 || up.count_ones() != 1 || up.ilog2() > base {
-            let expected = "the old width times a power of two, of at most the swizzle's base";
-            return Err(LayoutError::invalid("the new width", to, expected));
-        }
-        let swizzle = Swizzle::new(bits.into(), (base + down.ilog2() - up.ilog2()).into(), shift.into())?;
-        Ok(Self { swizzle, offset, layout })
+        let layout = self.unswizzled().recast(from, to)?;
+        Ok(Self::new(self.swizzle.recast(from, to)?, layout))
     }
 
     fn unswizzled(&self) -> OffsetLayout {

@@ -7,7 +7,7 @@ use core::fmt;
 use Body::{Cut, Gives, Repeat, Reshape, Varies};
 
 use super::operands::{Operands, at, mode_number};
-use super::{Kind, Value, syntax};
+use super::{Kind, Value, pointer, syntax};
 use crate::{
     CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Swizzle, SwizzledLayout,
     Tiler,
@@ -59,6 +59,7 @@ static OPERATORS: &[Function] = &[
         Varies(|kinds| if kinds[1] == Kind::Steps { Kind::Coords } else { Kind::Layout }, syntax::layout)),
     function("∘(a, b)", "",
         Varies(|kinds| after(kinds[0]).kind(kinds), |o| after(o.0[0].kind()).call(o.0))),
+    function("[](swizzle, bits, sparsity, address, bit, layout)", "", Gives(Kind::Swizzled, pointer::swizzled)),
     function("@(step, axis)", "", Gives(Kind::Steps, syntax::step)),
     function("+(a, b)", "",
         Varies(|kinds| if kinds[0] == Kind::Steps { Kind::Steps } else { Kind::Int }, syntax::add)),
@@ -149,10 +150,10 @@ static FUNCTIONS: &[Function] = &[
     function("partition(layout, thread_value, thread)", "one thread's values",
         Cut(|l, o| l.partition(&o.get(1)?, o.get(2)?))),
 
-    function("upcast(layout, factor)", "in wider elements", Varies(layout_kind, |o| recast(o, 1, o.get(1)?))),
-    function("downcast(layout, factor)", "in narrower elements", Varies(layout_kind, |o| recast(o, o.get(1)?, 1))),
+    function("upcast(layout, factor)", "in wider elements", Varies(recast_kind, |o| recast(o, 1, o.get(1)?))),
+    function("downcast(layout, factor)", "in narrower elements", Varies(recast_kind, |o| recast(o, o.get(1)?, 1))),
     function("recast(layout, from, to)", "in elements of another width",
-        Varies(layout_kind, |o| recast(o, o.get(1)?, o.get(2)?))),
+        Varies(recast_kind, |o| recast(o, o.get(1)?, o.get(2)?))),
     function("max_common_vector(a, b)", "how many elements can move as one vector",
         Gives(Kind::Int, |o| Ok(o.layout(0)?.max_common_vector(&o.get(1)?).into()))),
 
@@ -303,6 +304,10 @@ fn layout_kind(kinds: &[Kind]) -> Kind {
     if matches!(kinds[0], Kind::Offset | Kind::Swizzled | Kind::Coords) { kinds[0] } else { Kind::Layout }
 }
 
+fn recast_kind(kinds: &[Kind]) -> Kind {
+    if kinds[0] == Kind::Swizzle { Kind::Swizzle } else { layout_kind(kinds) }
+}
+
 fn tuple_kind(kinds: &[Kind]) -> Kind {
     if !kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::Tuple | Kind::Steps)) {
         Kind::Tiler
@@ -383,6 +388,7 @@ fn complement(operands: &Operands) -> Result<Value> {
 
 fn recast(operands: &Operands, from: i64, to: i64) -> Result<Value> {
     match &operands.0[0] {
+        Value::Swizzle(swizzle) => give(swizzle.recast(from, to)),
         Value::Swizzled(layout) => give(layout.recast(from, to)),
         Value::Offset(layout) => give(layout.recast(from, to)),
         _ => give(operands.layout(0)?.recast(from, to)),

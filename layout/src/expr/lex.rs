@@ -6,6 +6,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::ExprError;
+use super::pointer::Pointer;
 use crate::LayoutError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -14,6 +15,7 @@ pub(super) enum Token<'a> {
     Number(u64),
     Word(&'a str),
     Input(usize),
+    Pointer(Pointer),
     Mark(char),
     End,
 }
@@ -66,10 +68,16 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, ExprErro
         let in_word = |c: char| c.is_ascii_alphanumeric() || c == '_';
         let (token, end) = match plain(first) {
             space if space.is_whitespace() => (None, after),
+            _ if let Some((pointer, end)) = Pointer::lex(text, start)? => {
+                (Some(Token::Pointer(pointer)), end)
+            }
             // C++ marks static numbers: `_4`, `_-1`.
             '_' if rest.starts_with(|c: char| c.is_ascii_digit() || plain(c) == '-') => (None, after),
             // `o` may touch both sides: `Sw<3,3,3>o_0o(8,64):(64,1)`.
-            'o' if !rest.starts_with(|c: char| c.is_ascii_alphabetic()) || rest.starts_with("Sw") => {
+            'o' if !rest.starts_with(|c: char| c.is_ascii_alphabetic())
+                || rest.starts_with("Sw")
+                || rest.starts_with("smem_") =>
+            {
                 (Some(Token::Mark('∘')), after)
             }
             '_' if !rest.starts_with(in_word) => (Some(Token::Mark('_')), after),
@@ -89,7 +97,7 @@ pub(super) fn lex(text: &str) -> Result<Vec<(Token<'_>, Range<usize>)>, ExprErro
                 let hint = match other {
                     '?' => "; it stands for a run-time number, so put the number in its place",
                     '[' if text[..start].ends_with("ptr") => {
-                        "; a pointer is no part of a layout, so leave it out"
+                        "; a pointer gives the bits of its element, as in `smem_ptr[16b]`"
                     }
                     '{' if rest.starts_with('}') => "; leave out C++'s `{}`",
                     '=' => "; operands are given in order, without names",

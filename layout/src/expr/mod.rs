@@ -16,6 +16,7 @@ mod lex;
 mod operands;
 mod parse;
 mod partial;
+mod pointer;
 #[doc(hidden)]
 pub mod runtime;
 mod stage;

@@ -1,12 +1,14 @@
 //! From tokens to an expression.
 //!
 //! ```text
-//! expression = layout ["o" expression]
+//! expression = layout ["o" expression] | layout ["o"] pointer "o" expression | ptr "o" expression
+//! ptr        = "ptr" "<" element {"," name ["<" number ">"]} "," atom ">"
 //! layout     = sum [":" sum]
 //! sum        = product {("+" | "-") product}
 //! product    = step {("*" | "/" | "%") step}
 //! step       = atom ["@" atom]
 //! atom       = number | "-" atom | "_" | "(" list ")" | "<" list ">" | name "(" list ")" | "Sw" "<" list ">"
+//!            | "tensor" "<" expression ">"
 //! list       = [expression {"," expression} [","]]
 //! ```
 
@@ -16,6 +18,7 @@ use alloc::vec::Vec;
 use core::ops::Range;
 
 use super::lex::{Token, lex, quoted, syntax_error};
+use super::pointer::{Pointer, without_swizzle};
 use super::{Expr, ExprError, Function, Node};
 use crate::LayoutError;
 use crate::limits::{MAX_DEPTH, MAX_TEXT};
@@ -89,6 +92,10 @@ impl<'a> Parser<'a> {
         found
     }
 
+    fn require(&mut self, mark: char) -> Result<(), ExprError> {
+        if self.take(mark) { Ok(()) } else { Err(self.expected(&format!("`{mark}`"))) }
+    }
+
     fn expected(&self, what: &str) -> ExprError {
         let found =
             if self.peek() == Token::End { "the end".into() } else { quoted(&self.text[self.span()]) };
@@ -104,15 +111,70 @@ impl<'a> Parser<'a> {
     }
 
     fn expression(&mut self) -> Parsed {
+        if self.peek() == Token::Word("ptr") {
+            return self.python_pointer();
+        }
         let is_origin = self.peek() == Token::Word("ArithTuple");
         let mut left = self.sum()?;
         if self.take(':') {
             left = binary(":", left, self.sum()?)?;
         }
-        if !self.take('∘') {
+        let goes_on = self.take('∘');
+        if let Token::Pointer(pointer) = self.peek() {
+            let span = self.span();
+            self.next += 1;
+            return self.after_pointer(left.span.start, left, pointer, span);
+        }
+        if !goes_on {
             return Ok(left);
         }
         binary(if is_origin { "offset" } else { "∘" }, left, self.nested(Self::expression)?)
+    }
+
+    /// `ptr<f16, smem, align<1024>, S<3,4,3>> o layout`.
+    fn python_pointer(&mut self) -> Parsed {
+        let start = self.span().start;
+        self.next += 1;
+        self.require('<')?;
+        let pointer =
+            if let Token::Word(element) = self.peek() { Pointer::to_element(element) } else { None };
+        let pointer =
+            pointer.ok_or_else(|| self.expected("an element type of known width, such as `f16`"))?;
+        let element = self.span();
+        self.next += 1;
+        while self.take(',') {
+            match self.peek() {
+                Token::Word(word) if Function::is_swizzle_prefix(word) => {
+                    let swizzle = self.atom()?;
+                    self.require('>')?;
+                    return self.after_pointer(start, swizzle, pointer, element);
+                }
+                // The memory space and the alignment move no element.
+                Token::Word(_) => self.next += 1,
+                _ => return Err(self.expected("a memory space, an alignment or a swizzle")),
+            }
+            if self.take('<') {
+                self.atom()?;
+                self.require('>')?;
+            }
+        }
+        self.require('>')?;
+        Err(without_swizzle(self.since(start)))
+    }
+
+    /// The `o layout` after a swizzle and its pointer, which is at `span`.
+    fn after_pointer(&mut self, start: usize, swizzle: Expr, pointer: Pointer, span: Range<usize>) -> Parsed {
+        if !self.take('∘') {
+            return Err(self.expected("`o` and a layout after the pointer"));
+        }
+        let mut operands = vec![swizzle];
+        operands.extend(pointer.numbers().map(|n| Expr {
+            node: Node::Int(n),
+            span: span.clone(),
+            height: 0,
+        }));
+        operands.push(self.nested(Self::expression)?);
+        call("[]", operands, self.since(start))
     }
 
     fn sum(&mut self) -> Parsed {
@@ -141,6 +203,7 @@ impl<'a> Parser<'a> {
             Token::Mark('_') | Token::Word("None") => Node::Keep,
             Token::Word(word) => return self.named(word),
             Token::Input(input) => Node::Input(input),
+            Token::Pointer(_) => return Err(without_swizzle(self.span())),
             Token::Mark(_) | Token::End => return Err(self.expected("a number, a tuple or a function")),
         };
         self.next += 1;
@@ -168,6 +231,10 @@ impl<'a> Parser<'a> {
         if Function::is_swizzle_prefix(word) && self.peek() == Token::Mark('<') {
             return self.list("swizzle", span.start, '<', '>');
         }
+        if word == "tensor" && self.take('<') {
+            let inside = self.nested(Self::expression)?;
+            return self.require('>').map(|()| inside);
+        }
         match Function::find(word) {
             Some(function) => self.list(function.name(), span.start, '(', ')'),
             None => {
@@ -180,9 +247,7 @@ impl<'a> Parser<'a> {
 
     fn list(&mut self, name: &str, start: usize, open: char, close: char) -> Parsed {
         let opening = self.span();
-        if !self.take(open) {
-            return Err(self.expected(&format!("`{open}`")));
-        }
+        self.require(open)?;
         let mut operands = Vec::new();
         while !self.take(close) {
             if matches!(self.peek(), Token::End | Token::Mark(')' | '>')) {

@@ -155,6 +155,8 @@ impl Expr {
         let Node::Call(function, operands) = &self.node else { return self };
         let position = match error {
             LayoutError::NegativeExtent { extent } => return self.find_number(*extent).unwrap_or(self),
+            // The layout may hold the same number as its pointer.
+            LayoutError::InvalidArgument { .. } if function.name() == "[]" => 1,
             LayoutError::InvalidArgument { value, .. } => {
                 return operands.iter().rev().find_map(|operand| operand.find_number(*value)).unwrap_or(self);
             }

@@ -67,6 +67,10 @@ const SCRAPS: &[&str] = &[
     "\u{2028}",
     "ArithTuple",
     "None",
+    "_smem_ptr[16b]",
+    "ptr<",
+    "tensor<",
+    ".",
 ];
 
 fn expression() -> impl Strategy<Value = String> {
@@ -87,7 +91,7 @@ fn expression() -> impl Strategy<Value = String> {
         1 => Just("_".into()),
         1 => (0..4, 0..4, -5..6).prop_map(|(bits, base, shift)| format!("Sw<{bits},{base},{shift}>")),
     ];
-    atom.prop_recursive(3, 12, 3, |inner| {
+    atom.prop_recursive(3, 12, 3, move |inner| {
         let list = || prop::collection::vec(inner.clone(), 0..4).prop_map(|items| items.join(","));
         let operands = prop::collection::vec(inner.clone(), 4);
         prop_oneof![
@@ -97,6 +101,13 @@ fn expression() -> impl Strategy<Value = String> {
                 let count = most - fewer * usize::from(function.signature().contains(['?', '.']));
                 format!("{}({})", function.name(), operands[..count].join(","))
             }),
+            1 => ([0..4, 0..60, -4..5], [number(), number()], any::<u64>(), inner.clone()).prop_map(
+                |([bits, base, shift], [sparsity, width], address, layout)| {
+                    format!("Sw<{bits},{base},{shift}>_smem_sparse<{sparsity}>_ptr[{width}b]({address:#x}) o {layout}")
+                }
+            ),
+            1 => (number(), inner.clone())
+                .prop_map(|(width, layout)| format!("tensor<ptr<i{width}, smem, align<16>, S<2,4,3>> o {layout}>")),
             1 => list().prop_map(|items| format!("({items})")),
             1 => list().prop_map(|items| format!("<{items}>")),
             1 => (inner.clone(), select(&[" o ", " o ", ":", "*", "+", "/"][..]), inner.clone()).prop_map(|(a, mark, b)| a + mark + &b),

@@ -8,6 +8,7 @@ mod laws;
 mod notation;
 mod oracle;
 mod partial;
+mod pointers;
 mod strategy;
 mod tiling;
 
