@@ -66,7 +66,7 @@ impl Notes {
             "complement" => return self.complement(&layout),
             "coalesce" if operands.len() == 1 => return self.coalesce(&layout),
             "eval" if operands.len() == 2 => return self.eval(&layout, &operands[1]),
-            "partition" => return self.compose(&layout, &operands[1].clone().try_into()?),
+            "partition" => return self.partition(&layout, &operands[1].clone().try_into()?, operands.get(3)),
             "blocked_product" | "raked_product" => {
                 return self.product(&layout, &operands[1].clone().try_into()?);
             }
@@ -170,6 +170,17 @@ impl Notes {
             ));
         }
         self.nested_compose(layout, &tiles);
+        Ok(())
+    }
+
+    fn partition(&mut self, layout: &Layout, thread_value: &Layout, tiler: Option<&Value>) -> Result<()> {
+        let Some(tiler) = tiler else {
+            self.line("no tile is named, so the layout must be one tile");
+            return self.compose(layout, thread_value);
+        };
+        let tiles = layout.zipped_divide(Tiler::try_from(tiler.clone())?)?;
+        self.line(format_args!("the tile and its repeats are zipped_divide({layout}, {tiler}) = {tiles}"));
+        self.nested_compose(&tiles.mode(0)?, thread_value);
         Ok(())
     }
 

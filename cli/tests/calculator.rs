@@ -85,6 +85,7 @@ fn explanations_give_the_reasons() {
         ("zipped_divide((7,20), <3,5>)", "they overhang: they reach index 8, and the size is 7"),
         ("zipped_divide((6,20), (3,5))", "mode 1: 20:6 with 5:1"),
         ("blocked_product((2,5), (3,4))", "complement((2,5):(1,2), 120) = 12:10"),
+        ("partition((8,6), thread_value((2,3), (2,1)), 1)", "(4,3)) = ((4,3),(2,2)):((1,8),(4,24))"),
         ("compose((4,1):(1,7), 8:1)", "its last leaf 1:7 stays"),
         ("coalesce((3,1,5))", "5:3 continues the leaf before it: 15:1"),
         ("eval((4,8):(8,1), 14)", "the coordinate is (2,3): 2*8 + 3*1"),

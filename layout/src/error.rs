@@ -75,6 +75,29 @@ pub enum LayoutError {
         /// The coordinate of the tile.
         tile: Slice,
     },
+    /// A partition names no tile, and the layout cannot be the tile.
+    #[error(
+        "the thread-value layout {thread_value} spans {} indices, so its tile is not the whole shape {shape}; \
+         name the tile: `partition(layout, thread_value, thread, tiler)`, or the method `partition_by`",
+        thread_value.cosize()
+    )]
+    UnknownTile {
+        /// The thread-value layout.
+        thread_value: Box<Layout>,
+        /// The shape of the layout to partition.
+        shape: IntTuple,
+    },
+    /// A thread-value layout reaches past the tile that a partition names.
+    #[error(
+        "the thread-value layout {thread_value} spans {} indices, which is more than a tile of shape {shape} has",
+        thread_value.cosize()
+    )]
+    OutsideTile {
+        /// The thread-value layout.
+        thread_value: Box<Layout>,
+        /// The shape of the tile.
+        shape: IntTuple,
+    },
     /// A mode's number is not below the rank.
     #[error("{layout} has rank {}, so it has no mode {mode}", layout.rank())]
     NoSuchMode {

@@ -2,7 +2,7 @@
 
 use alloc::vec::Vec;
 
-use crate::tiler::Operation;
+use crate::tiler::{Operation, tiled};
 use crate::{IntTuple, IntoTiler, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Tiler};
 
 impl Layout {
@@ -55,7 +55,8 @@ impl Layout {
         Ok(OffsetLayout { offset: inside.at(place)?, layout: grid })
     }
 
-    /// One thread's values, where `thread_value` maps `(thread, value)` to an index of `self`.
+    /// One thread's values of a layout that is one tile: `thread_value` maps `(thread, value)` to an index of `self`,
+    /// and must span them all. [`Layout::partition_by`] takes a layout of several tiles.
     ///
     /// Law: value `v` is at `self(thread_value(thread, v))`.
     ///
@@ -68,10 +69,48 @@ impl Layout {
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
     pub fn partition(&self, thread_value: &Layout, thread: i64) -> Result<OffsetLayout> {
-        if thread_value.rank() != 2 {
-            let rank = thread_value.rank() as i64;
-            return Err(LayoutError::invalid("the rank of a thread-value layout", rank, "2"));
+        if tile_span(thread_value)? != self.size() {
+            return Err(LayoutError::UnknownTile {
+                thread_value: thread_value.clone().into(),
+                shape: self.shape(),
+            });
         }
+        self.values_of(thread_value, thread)
+    }
+
+    /// One thread's values in every tile, as `(values, rest modes..)`: CuTe's `partition_S`. `thread_value` maps
+    /// `(thread, value)` to an index in the tile that `tiler` cuts. The last tile may overhang.
+    ///
+    /// Law: value `v` of tile `r` is at `zipped_divide(self, tiler)(thread_value(thread, v), r)`.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let (threads, values) = (Layout::from_shape((16, 16))?, Layout::from_shape((8, 1))?);
+    /// let (owners, tile) = (threads.thread_value(&values)?, threads.thread_value_tile(&values)?);
+    /// let matrix = Layout::from_shape((256, 16))?;
+    /// let share = matrix.partition_by(&owners, 17, &tile)?;
+    /// assert_eq!((share.offset, share.layout.shape()), (264, (8, 2, 1).into()));
+    /// assert_eq!(share.at(8 + 3)?, matrix.zipped_divide(&tile)?.at_coord((owners.at_coord((17, 3))?, 1))?);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn partition_by(
+        &self,
+        thread_value: &Layout,
+        thread: i64,
+        tiler: impl IntoTiler,
+    ) -> Result<OffsetLayout> {
+        let span = tile_span(thread_value)?;
+        let [tile, rest] = Operation::Divide.halves(self, &tiler.into_tiler()?)?;
+        if span > tile.size() {
+            return Err(LayoutError::OutsideTile {
+                thread_value: thread_value.clone().into(),
+                shape: tile.shape(),
+            });
+        }
+        tile.values_of(thread_value, thread)?.map(|values| tiled([values.clone(), rest]))
+    }
+
+    fn values_of(&self, thread_value: &Layout, thread: i64) -> Result<OffsetLayout> {
         self.compose(thread_value)?.slice((thread, ..))?.map(|values| values.mode(0))
     }
 
@@ -100,6 +139,20 @@ impl Layout {
             .compose(&Layout::column_major(&[self.size(), values.size()])?)
     }
 
+    /// The shape of the tile that [`Layout::thread_value`] covers, which its result does not record.
+    ///
+    /// Law: each extent is the size of that mode of `raked_product(self, values)`.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let (threads, values) = (Layout::row_major(&[3, 2])?, Layout::row_major(&[1, 5])?);
+    /// assert_eq!(threads.thread_value_tile(&values)?, (3, 10).into());
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn thread_value_tile(&self, values: &Layout) -> Result<IntTuple> {
+        self.raked_product(values).map(|tile| mode_sizes(&tile))
+    }
+
     /// Repeats a block, column-major, until each mode has the size of that mode of `shape`.
     ///
     /// Law: it is the [`Layout::blocked_product`] with the number of blocks in each mode, coalesced by mode.
@@ -125,6 +178,23 @@ impl Layout {
             });
         let counts = counts.collect::<Result<Vec<i64>>>()?;
         self.blocked_product(&Layout::column_major(&counts)?)?.coalesce_by(&counts[..])
+    }
+}
+
+/// How many indices of a tile a thread-value layout spans.
+fn tile_span(thread_value: &Layout) -> Result<i64> {
+    if thread_value.rank() != 2 {
+        return Err(LayoutError::invalid(
+            "the rank of a thread-value layout",
+            thread_value.rank() as i64,
+            "2",
+        ));
+    }
+    match thread_value.leaves().iter().find(|leaf| leaf.moves() && leaf.stride < 0) {
+        Some(leaf) => {
+            Err(LayoutError::invalid("a stride of a thread-value layout", leaf.stride, "at least 0"))
+        }
+        None => Ok(thread_value.cosize()),
     }
 }
 

@@ -60,6 +60,8 @@ static OPERATORS: &[Function] = &[
     function("∘(a, b)", "",
         Varies(|kinds| after(kinds[0]).kind(kinds), |o| after(o.0[0].kind()).call(o.0))),
     function("[](swizzle, bits, sparsity, address, bit, layout)", "", Gives(Kind::Swizzled, pointer::swizzled)),
+    // `partition` of a `thread_value` call that waits for run time. Each Rust expression in it must run once.
+    function("partition∘thread_value(layout, threads, values, thread)", "", Cut(partition_among)),
     function("@(step, axis)", "", Gives(Kind::Steps, syntax::step)),
     function("+(a, b)", "",
         Varies(|kinds| if kinds[0] == Kind::Steps { Kind::Steps } else { Kind::Int }, syntax::add)),
@@ -147,8 +149,7 @@ static FUNCTIONS: &[Function] = &[
         Cut(|l, o| l.local_partition(&o.get(1)?, o.get(2)?))),
     function("thread_value(threads, values)", "(thread, value) to an index in the tile",
         Gives(Kind::Layout, |o| give(o.layout(0)?.thread_value(&o.get(1)?)))),
-    function("partition(layout, thread_value, thread)", "one thread's values",
-        Cut(|l, o| l.partition(&o.get(1)?, o.get(2)?))),
+    function("partition(layout, thread_value, thread, tiler?)", "one thread's values in every tile", Cut(partition)),
 
     function("upcast(layout, factor)", "in wider elements", Varies(recast_kind, |o| recast(o, 1, o.get(1)?))),
     function("downcast(layout, factor)", "in narrower elements", Varies(recast_kind, |o| recast(o, o.get(1)?, 1))),
@@ -384,6 +385,23 @@ fn complement(operands: &Operands) -> Result<Value> {
         Some(Value::Tuple(Nested::One(bound))) => *bound,
         Some(_) => Layout::from_shape(operands.get::<IntTuple>(1)?)?.size(),
     }))
+}
+
+fn partition(layout: &Layout, operands: &Operands) -> Result<OffsetLayout> {
+    let (thread_value, thread) = (operands.layout(1)?, operands.get(2)?);
+    match operands.0.len() {
+        3 => layout.partition(&thread_value, thread),
+        _ => layout.partition_by(&thread_value, thread, operands.get::<Tiler>(3)?),
+    }
+}
+
+fn partition_among(layout: &Layout, operands: &Operands) -> Result<OffsetLayout> {
+    let (threads, values) = (operands.layout(1)?, operands.layout(2)?);
+    layout.partition_by(
+        &threads.thread_value(&values)?,
+        operands.get(3)?,
+        threads.thread_value_tile(&values)?,
+    )
 }
 
 fn recast(operands: &Operands, from: i64, to: i64) -> Result<Value> {

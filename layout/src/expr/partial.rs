@@ -163,6 +163,9 @@ pub(super) fn check(function: &Function, operands: &[Staged]) -> Result<()> {
         check_tile(operation, Partial::of(&operands[0]).as_ref(), Partial::of(&operands[1]).as_ref())
     };
     let operation = match name {
+        "partition" if let Some(tiler) = operands.get(3) => {
+            return check_tiling(Operation::Divide, Partial::of(&operands[0]).as_ref(), tiler);
+        }
         "partition" => return whole(Operation::Compose),
         "blocked_product" | "raked_product" => return whole(Operation::Product),
         "compose" => Operation::Compose,

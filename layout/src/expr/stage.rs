@@ -1,6 +1,7 @@
 //! Evaluation, as far as the known values allow, and which operand an error is blamed on.
 
 use alloc::format;
+use alloc::vec;
 use alloc::vec::Vec;
 
 use super::lex::syntax_error;
@@ -48,6 +49,14 @@ impl Staged {
 }
 
 type Observer<'a> = &'a mut dyn FnMut(Step<'_>);
+
+fn stage_all(exprs: &[Expr], inputs: &[Staged], observe: Observer) -> Result<Vec<Staged>, ExprError> {
+    exprs.iter().map(|expr| expr.stage_node(inputs, observe)).collect()
+}
+
+fn tile_of(threads: &Value, values: &Value) -> Result<Value, LayoutError> {
+    Layout::try_from(threads.clone())?.thread_value_tile(&values.clone().try_into()?).map(Value::from)
+}
 
 impl Expr {
     /// Evaluates all that can be, and reports errors that hold whatever the run-time values are, provided that no
@@ -100,9 +109,7 @@ impl Expr {
     #[doc(hidden)]
     pub fn complete(&self, staged: Staged) -> Result<Staged, ExprError> {
         match Function::find("column_major") {
-            Some(function) if self.is_shape(staged.kind()) => {
-                self.apply(function, alloc::vec![staged], &mut |_| {})
-            }
+            Some(function) if self.is_shape(staged.kind()) => self.apply(function, vec![staged], &mut |_| {}),
             _ => Ok(staged),
         }
     }
@@ -115,9 +122,29 @@ impl Expr {
                 .get(*input)
                 .cloned()
                 .ok_or_else(|| syntax_error(self.span.clone(), format!("`${input}` has no value here"))),
+            Node::Call(function, operands)
+                if let ("partition", [layout, owners, thread]) = (function.name(), &operands[..])
+                    && let Node::Call(inner, parts) = &owners.node
+                    && inner.name() == "thread_value" =>
+            {
+                // The tile follows from the operands of `thread_value`, and is lost in its result.
+                let layout = layout.stage_node(inputs, observe)?;
+                let parts = stage_all(parts, inputs, observe)?;
+                let thread_value = owners.apply(inner, parts.clone(), observe)?;
+                let thread = thread.stage_node(inputs, observe)?;
+                if let [Staged::Known(threads), Staged::Known(values)] = &parts[..] {
+                    let tile = tile_of(threads, values).map_err(|error| owners.error(error))?;
+                    return self.apply(
+                        function,
+                        vec![layout, thread_value, thread, Staged::Known(tile)],
+                        observe,
+                    );
+                }
+                let both = Function::find("partition∘thread_value").expect("it is in the table");
+                Ok(Staged::Call(both, [layout].into_iter().chain(parts).chain([thread]).collect()))
+            }
             Node::Call(function, operands) => {
-                let staged = operands.iter().map(|operand| operand.stage_node(inputs, observe));
-                let staged: Vec<Staged> = staged.collect::<Result<_, _>>()?;
+                let staged = stage_all(operands, inputs, observe)?;
                 let function = match (function.name(), staged.first()) {
                     // Only the run can tell whether this is a number or a layout.
                     (_, Some(Staged::Input(_, false))) => function,
@@ -153,6 +180,7 @@ impl Expr {
     /// The part of this call that an error is about.
     fn at_fault(&self, error: &LayoutError) -> &Expr {
         let Node::Call(function, operands) = &self.node else { return self };
+        let tiler = if function.name() == "partition" && operands.len() == 4 { 3 } else { 1 };
         let position = match error {
             LayoutError::NegativeExtent { extent } => return self.find_number(*extent).unwrap_or(self),
             // The layout may hold the same number as its pointer.
@@ -163,7 +191,7 @@ impl Expr {
             LayoutError::Tiling(tiling) => {
                 let in_block = tiling.operation == Operation::Product
                     && matches!(tiling.cause, LayoutError::NoComplement { .. });
-                return if in_block { &operands[0] } else { operands[1].mode(&tiling.mode) };
+                return if in_block { &operands[0] } else { operands[tiler].mode(&tiling.mode) };
             }
             LayoutError::Overflow { .. } | LayoutError::Limit { .. } => return self,
             LayoutError::WrongOperand { position, .. } => *position,
@@ -174,7 +202,7 @@ impl Expr {
                     .unwrap_or(self);
             }
             // A divide of a run-time layout has only its tile to refuse.
-            LayoutError::NoComplement { .. } if function.is_divide() => 1,
+            LayoutError::NoComplement { .. } if function.is_divide() || tiler == 3 => tiler,
             LayoutError::NoComplement { .. }
             | LayoutError::NoLeftInverse { .. }
             | LayoutError::Recast { .. }
@@ -182,7 +210,9 @@ impl Expr {
             LayoutError::Composition(_)
             | LayoutError::Undecided { .. }
             | LayoutError::NotByMode { .. }
-            | LayoutError::Incompatible { role: "tiler", .. } => 1,
+            | LayoutError::UnknownTile { .. } => 1,
+            LayoutError::OutsideTile { .. } | LayoutError::Incompatible { role: "tiler", .. } => tiler,
+            LayoutError::IndexOutOfRange { .. } if function.name() == "partition" => 2,
             _ => operands.len().saturating_sub(1),
         };
         operands.get(position).unwrap_or(self)

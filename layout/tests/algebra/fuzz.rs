@@ -108,6 +108,8 @@ fn expression() -> impl Strategy<Value = String> {
             ),
             1 => (number(), inner.clone())
                 .prop_map(|(width, layout)| format!("tensor<ptr<i{width}, smem, align<16>, S<2,4,3>> o {layout}>")),
+            1 => [inner.clone(), inner.clone(), inner.clone(), inner.clone()]
+                .prop_map(|[a, b, c, d]| format!("partition({a},thread_value({b},{c}),{d})")),
             1 => list().prop_map(|items| format!("({items})")),
             1 => list().prop_map(|items| format!("<{items}>")),
             1 => (inner.clone(), select(&[" o ", " o ", ":", "*", "+", "/"][..]), inner.clone()).prop_map(|(a, mark, b)| a + mark + &b),

@@ -25,16 +25,27 @@ fn run(staged: &Staged) -> Value {
         Staged::Known(value) => value.clone(),
         Staged::Input(..) => 3.into(),
         Staged::Call(function, operands) => {
-            runtime::call(function.name(), [0, 1].map(|position| Ok(run(&operands[position])))).unwrap()
+            let operand = |position| Ok(run(&operands[position]));
+            match operands.len() {
+                2 => runtime::call(function.name(), [0, 1].map(operand)).unwrap(),
+                _ => runtime::call(function.name(), [0, 1, 2, 3].map(operand)).unwrap(),
+            }
         }
     }
 }
 
 #[test]
 fn run_time_numbers_give_the_same_value_and_type() {
-    for text in
-        ["($0,8):(1@0,1@1)", "(2,8):($0@0,1@0+$0@1)", "$0*2 o 4:1", "Sw<1,0,1> o $1 o 4:1", "8:2 o $0:1"]
-    {
+    for text in [
+        "($0,8):(1@0,1@1)",
+        "(2,8):($0@0,1@0+$0@1)",
+        "$0*2 o 4:1",
+        "Sw<1,0,1> o $1 o 4:1",
+        "8:2 o $0:1",
+        "zipped_divide((6,8), ($0,2))",
+        "partition((12,4), thread_value((2,2), (3,1)), $0)",
+        "partition((12,4), thread_value((2,2), ($0,1)), 1)",
+    ] {
         let inputs = [Staged::Input(0, true), Staged::Input(1, false)];
         let staged = Expr::parse(text).unwrap().stage(&inputs).unwrap();
         let expected: Value = text.replace("$0", "3").replace("$1", "3").parse().unwrap();
@@ -44,7 +55,11 @@ fn run_time_numbers_give_the_same_value_and_type() {
 
 #[test]
 fn a_bad_tile_of_a_run_time_layout_is_blamed() {
-    for text in ["flat_divide($0, (4,3):(1,2))", "local_tile($0, (4,3):(1,2), 0)"] {
+    for text in [
+        "flat_divide($0, (4,3):(1,2))",
+        "local_tile($0, (4,3):(1,2), 0)",
+        "partition($0, (2,2), 0, (4,3):(1,2))",
+    ] {
         let error = Expr::parse(text).unwrap().stage(&[Staged::Input(0, false)]).unwrap_err();
         assert_eq!(&text[error.span], "(4,3):(1,2)");
     }
@@ -75,6 +90,7 @@ proptest! {
             "partition(A,make_layout(B,B),0)", "mode(A,1,0)", "eval(A,(0,1))", "tile_to_shape(B,S)", "slice(A,(_,0))",
             "compose(A,S)", "compose(A,(2,3))", "zipped_divide(A,(3,2))", "logical_divide(A,(2,))", "flat_product(A,(2,3))",
             "logical_product(A,(_,2))", "logical_product(A,shape(B))", "raked_product(A,(2,3))",
+            "partition(A,(2,1),1,<B>)", "partition(A,(2,2),0,(2,2))", "partition(A,thread_value(2,2),1)",
         ][..]),
     ) {
         let text = call.replace('A', &a.to_string()).replace('B', &b.to_string()).replace('S', &a.shape().to_string());

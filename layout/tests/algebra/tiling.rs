@@ -156,6 +156,62 @@ proptest! {
             }
         }
     }
+
+    #[test]
+    fn a_partition_repeats_its_tile(
+        [m, n, p, q] in [1..4_i64, 1..4, 1..4, 1..4],
+        [rows, columns, depth] in [1..14_i64, 1..14, 1..3],
+        [row, column] in [-9..40_i64, -9..40],
+        thread in 0..9_i64,
+    ) {
+        let (threads, values) = (Layout::row_major(&[m, n])?, Layout::column_major(&[p, q])?);
+        let (data, thread) = (Layout::new((rows, columns, depth), (row, column, 1000))?, thread % (m * n));
+        let mut expected = Vec::new();
+        for layer in 0..depth {
+            for left in (0..columns).step_by((n * q) as usize) {
+                for top in (0..rows).step_by((m * p) as usize) {
+                    let (i, j) = (top + thread / n * p, left + thread % n * q);
+                    expected.extend((0..p * q).map(|value| row * (i + value % p) + column * (j + value / p) + 1000 * layer));
+                }
+            }
+        }
+        let owners = threads.thread_value(&values)?;
+        let share = data.partition_by(&owners, thread, threads.thread_value_tile(&values)?)?;
+        prop_assert_eq!(offsets(&share.layout).iter().map(|offset| share.offset + offset).collect::<Vec<_>>(), expected);
+        prop_assert_eq!((share.layout.rank(), share.layout.mode(0)?.size()), (4, p * q));
+        prop_assert_eq!(answer(&format!("partition({data}, thread_value({threads}, {values}), {thread})")), share.to_string());
+        let is_refused = matches!(data.partition(&owners, thread), Err(LayoutError::UnknownTile { .. }));
+        prop_assert_eq!(is_refused, rows * columns * depth != m * n * p * q);
+    }
+}
+
+#[test]
+fn partitions() {
+    check_answers(&[
+        ("partition((256,16), thread_value((16,16),(8,1)), 17)", "264 o (8,2,1):(1,128,0)"),
+        ("partition((256,16), (256,8):(8,1), 17, (128,16))", "264 o (8,2,1):(1,128,0)"),
+        ("partition((128,16), (256,8):(8,1), 17)", "136 o 8:1"),
+        // As large as the tile, but of another shape.
+        ("partition((256,8), thread_value((16,16),(8,1)), 17)", "264 o (8,2,1):(1,128,0)"),
+        ("partition((8,3), thread_value(2,2), 1)", "2 o (2,2,3):(1,4,8)"),
+        ("partition((8,3), thread_value(2,2), 1, 4)", "2 o (2,6):(1,4)"),
+        ("partition(16:1, (2,2):(2,1), 1, <4:2>)", "4 o (2,(2,2)):(2,(1,8))"),
+        ("partition(8:1, ((2,2),2):((0,2),1), 3, 4)", "2 o (2,2):(1,4)"),
+        ("partition(Sw<1,0,2> o (8,2), thread_value((2,1),(2,1)), 1)", "Sw<1,0,2> o 2 o (2,2,2):(1,4,8)"),
+        ("eval(partition(identity(256,16), thread_value((16,16),(8,1)), 17), 9)", "(137,1)"),
+    ]);
+    check_errors(&[
+        (
+            "partition((256,16), (256,8):(8,1), 17)",
+            "spans 2048 indices, so its tile is not the whole shape (256,16)",
+        ),
+        ("partition((64,16), (256,8):(8,1), 17)", "name the tile"),
+        ("partition((256,16), (256,8):(8,1), 17, (64,16))", "more than a tile of shape (64,16) has"),
+        ("partition(4096:1, thread_value((16,16),(8,1)), 17)", "does not fit the modes of shape 4096"),
+        ("partition((256,16), thread_value((16,16),(8,1)), 256)", "index 256 is outside"),
+        ("partition(4:1, (2,2):(-1,2), 0)", "a stride of a thread-value layout is -1"),
+        ("partition(4:1, 4:1, 0, 4)", "the rank of a thread-value layout is 1"),
+    ]);
 }
 
 #[test]
