@@ -5,8 +5,8 @@
 
 use rustc_hash::FxHashMap;
 
+use super::copied::Copied;
 use super::ranges::{Interval, Known, cast_holders};
-use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
@@ -154,12 +154,12 @@ fn is_narrow(range: Interval) -> bool {
 pub struct Exacts<'a> {
     known: &'a [Known],
     made: FxHashMap<Id<Value>, Exact>,
-    pub restaged: Restaged,
+    pub copied: Copied,
 }
 
 impl<'a> Exacts<'a> {
-    pub fn new(known: &'a [Known], restaged: Restaged) -> Self {
-        Self { known, made: FxHashMap::default(), restaged }
+    pub fn new(known: &'a [Known], copied: Copied) -> Self {
+        Self { known, made: FxHashMap::default(), copied }
     }
 
     /// What `root` would be if its outermost sums and products did not wrap.
@@ -205,10 +205,10 @@ impl<'a> Exacts<'a> {
                 Exact { lost, ..Exact::term(kernel, value, known.held) }
             }
             _ => {
-                let sent = self.restaged.sent(value).expect("nothing else overflows");
+                let sent = self.copied.sent(value).expect("nothing else overflows");
                 let overflows = of(sent)?.misses(kernel, dtype);
                 Exact {
-                    lost: self.restaged.carry(kernel, value, overflows),
+                    lost: self.copied.received(kernel, value, overflows),
                     ..Exact::term(kernel, value, known.held)
                 }
             }

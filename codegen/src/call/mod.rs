@@ -2,13 +2,13 @@
 
 mod bad_index;
 mod bind;
+mod copied;
 mod derive;
 mod error;
 mod exact;
 mod overwrites;
 mod races;
 mod ranges;
-mod restaged;
 mod signature;
 mod subscripts;
 #[cfg(test)]

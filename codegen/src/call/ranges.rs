@@ -2,7 +2,7 @@
 //!
 //! An index counts as a position on its axis, because what is computed from a skipped one is skipped too.
 
-use super::restaged::Restaged;
+use super::copied::Copied;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
@@ -88,7 +88,7 @@ pub struct Known {
     pub held: Interval,
     /// What it would, if the outermost sums and products did not wrap.
     pub exact: Interval,
-    /// Whether a shift's count, a cast's operand or a restaged value among those may be too large, which `exact` does not show.
+    /// Whether a shift's count, a cast's operand or a copied value among those may be too large, which `exact` does not show.
     pub may_be_lost: bool,
 }
 
@@ -103,10 +103,10 @@ impl Known {
 }
 
 /// What is known of each value, by position.
-pub fn analyse(kernel: &Kernel, extents: &[u64], restaged: &Restaged) -> Vec<Known> {
+pub fn analyse(kernel: &Kernel, extents: &[u64], copied: &Copied) -> Vec<Known> {
     let mut all: Vec<Known> = Vec::with_capacity(kernel.values.len());
     for id in kernel.values.ids() {
-        let sent = restaged.sent(id).and_then(|sent| all.get(sent.index()));
+        let sent = copied.sent(id).and_then(|sent| all.get(sent.index()));
         let known = match kernel.dtype(id) {
             _ if let Some(sent) = sent => {
                 Known { may_be_lost: sent.may_overflow(), ..Known::term(sent.held) }

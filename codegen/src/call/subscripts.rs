@@ -4,9 +4,9 @@
 use rustc_hash::FxHashMap;
 
 use super::BadIndex;
+use super::copied::Copied;
 use super::exact::{Exacts, Flag};
 use super::ranges::{self, Interval, Known};
-use super::restaged::Restaged;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Unary};
@@ -35,10 +35,9 @@ pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
     }
     walk(&body, &mut |statement, _| roots.extend(statement.written().iter().flat_map(computed)));
 
-    let mut restaged = Restaged::new(&body);
-    let (known, skipped) =
-        (ranges::analyse(kernel, extents, &restaged), skipped(kernel, roots, &mut restaged));
-    let (exacts, replaced) = (Exacts::new(&known, restaged), FxHashMap::default());
+    let mut copied = Copied::new(&body);
+    let (known, skipped) = (ranges::analyse(kernel, extents, &copied), skipped(kernel, roots, &mut copied));
+    let (exacts, replaced) = (Exacts::new(&known, copied), FxHashMap::default());
     let mut checker = Checker { kernel, extents, known: &known, exacts, skipped, replaced };
     values.for_each(|value| checker.value(value));
     edit(&mut body, &mut |statement| match statement {
@@ -50,8 +49,8 @@ pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
         _ => {}
     });
     edit(&mut body, &mut |statement| {
-        if let Statement::Restage(restage) = statement {
-            checker.exacts.restaged.complete(restage);
+        if let Statement::Copy(copy) = statement {
+            checker.exacts.copied.complete(copy);
         }
     });
     kernel.body = body;
@@ -65,11 +64,11 @@ fn computed(access: &Access) -> impl Iterator<Item = Id<Value>> {
 fn skipped(
     kernel: &mut Kernel,
     roots: Vec<Id<Value>>,
-    restaged: &mut Restaged,
+    copied: &mut Copied,
 ) -> FxHashMap<Id<Value>, Id<Value>> {
     let mut skipped = FxHashMap::default();
     let sent: Vec<_> =
-        kernel.closure(roots.clone()).into_iter().filter_map(|value| restaged.sent(value)).collect();
+        kernel.closure(roots.clone()).into_iter().filter_map(|value| copied.sent(value)).collect();
     for value in kernel.closure(sent.into_iter().chain(roots)) {
         let of = |operand: Id<Value>| skipped.get(&operand).copied();
         let flag = match kernel.values[value].op {
@@ -84,7 +83,7 @@ fn skipped(
             Op::Select { condition, then, otherwise } => {
                 kernel.select_flag(condition, of(then), of(otherwise))
             }
-            Op::Result => restaged.carry(kernel, value, restaged.sent(value).and_then(of)),
+            Op::Result => copied.received(kernel, value, copied.sent(value).and_then(of)),
             ref op => op.operands().into_iter().fold(None, |flag, operand| kernel.either(flag, of(operand))),
         };
         skipped.extend(flag.map(|flag| (value, flag)));

@@ -2,8 +2,8 @@
 
 use fastrand::Rng;
 
+use super::copied::Copied;
 use super::ranges::{Interval, analyse};
-use super::restaged::Restaged;
 use super::subscripts::spell_out;
 use crate::arena::Id;
 use crate::dtype::Dtype;
@@ -121,7 +121,7 @@ fn a_subscript_is_in_range_exactly_when_its_true_value_is() {
         let wrapped = case.held(value).int();
         assert!(
             Interval::point(wrapped)
-                .is_within(analyse(&case.kernel, &[], &Restaged::new(&[]))[value.index()].held),
+                .is_within(analyse(&case.kernel, &[], &Copied::new(&[]))[value.index()].held),
             "seed {seed}"
         );
 

@@ -3,7 +3,7 @@
 //! Races are not looked for. A derived store may rest on what the planner knows of its data, such as sorted keys.
 
 use super::form::{self, Author};
-use super::{layouts, nesting, typing};
+use super::{nesting, schedules, typing};
 use crate::arena::{Arena, Id};
 use crate::call::{Bytes, COORDINATES, Call, reach};
 use crate::dtype::Dtype;
@@ -24,7 +24,7 @@ pub(crate) fn verify(call: &Call, buffers: &[Bytes]) -> Result<(), String> {
         let kernel = normalised(&call.kernel, part);
         let formed = form::structure(&kernel, Author::Planner).and_then(|_| typing::check(&kernel));
         let mut errors = formed.and_then(|()| nesting::check(&kernel)).map_err(|error| error.to_string())?;
-        layouts::schedule(&kernel, &mut errors);
+        schedules::fit_together(&kernel, &mut errors);
         errors.first().map_or(Ok(()), |error| Err(error.to_string()))?;
     }
     call.tensors_in_use().into_iter().try_for_each(|param| view(call, param, buffers))

@@ -55,10 +55,10 @@ pub enum Problem {
     )]
     Conflict { tensor: String, line: u32 },
     #[error(
-        "`#[restage]` gives this element of `{tensor}` to another thread than the one that has it on line {line}; \
-         read and write `{tensor}` on one side of the restage, or use a separate tensor"
+        "another layout gives this element of `{tensor}` to another thread than the one that has it on line {line}; \
+         read and write `{tensor}` on one side of the `#[stage]` or `#[restage]`, or use a separate tensor"
     )]
-    ConflictAcrossRestage { tensor: String, line: u32 },
+    ConflictAcrossSchedules { tensor: String, line: u32 },
     #[error(
         "an earlier loop has written `{tensor}`, and a kernel cannot read that back; \
          compute the value again, or read it in a second kernel"
@@ -81,21 +81,31 @@ pub enum Problem {
     LastOutsideMerge,
     #[error("the closure of a `reduce` or `scan` cannot write; move this into a `for` loop")]
     WriteInSequence,
-    #[error("`#[restage]` must be directly inside a `for` loop over `grid(..)` or a segment")]
-    RestageOutsideFor,
-    #[error("only assignments and merges may follow `#[restage]` in its block; move this before it")]
-    LoopAfterRestage,
     #[error(
-        "this uses the result of a reduction or scan from before `#[restage]`; \
-         restage that result too, as in `let (x, total) = (.., total);`"
+        "this uses the result of the reduction or scan on line {line}, whose layout gives `{axis}` to other threads; \
+         stage or restage that result too, as in `let (x, total) = (.., total);`"
     )]
-    ResultAcrossRestage,
-    #[error("`#[restage]` needs the layout that it starts from; write `#[kernel(tile(..), threads = ..)]`")]
-    RestageNeedsSchedule,
+    ResultElsewhere { axis: String, line: u32 },
     #[error(
-        "`to` has {to} threads, but the kernel's `threads` has {threads}; a restage keeps the number of threads"
+        "`#[stage]` and `#[restage]` need a layout for the rest of the kernel; give its schedule `tile(..)` and `threads = ..`"
     )]
-    RestageChangesThreads { threads: u64, to: u64 },
+    CopyNeedsSchedule,
+    #[error(
+        "this layout has {own} threads, but the kernel's `threads` has {threads}; every layout of a kernel has as many"
+    )]
+    ThreadsDiffer { own: u32, threads: u32 },
+    #[error(
+        "this tile has `{axis} = {extent}`, but another of the kernel's has `{axis} = {other}`; give them one extent"
+    )]
+    TilesDiffer { axis: String, extent: u32, other: u32 },
+    #[error(
+        "this value varies with `{axis}`, which its tile leaves out; add `{axis} = {extent}` to that `tile(..)`"
+    )]
+    OutsideItsTile { axis: String, extent: u32 },
+    #[error(
+        "under this layout, line {line} has {count} {what}, and the limit is {limit}; use more threads or a smaller tile"
+    )]
+    TooMuchForAThread { what: &'static str, count: u64, limit: u64, line: u32 },
     #[error("`via` has {size} elements, but the tile has {tile}")]
     StagingSize { size: i64, tile: u64 },
     #[error("`via` has the offset {offset}, but offsets into shared memory are in 0..{limit}")]

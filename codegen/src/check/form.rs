@@ -52,9 +52,7 @@ pub(super) fn structure(kernel: &Kernel, author: Author) -> Result<usize, CheckE
         let tuples = [&monoid.identity, &monoid.left, &monoid.right, &monoid.combined];
         require(has(&kernel.values, tuples.into_iter().flatten().copied()), whole, DANGLING)?;
     }
-    if let Some(Schedule { tile, location, .. }) = &kernel.schedule {
-        require(has(&kernel.dims, tile.iter().map(|(dim, _)| *dim)), *location, DANGLING)?;
-    }
+    kernel.schedule.iter().try_for_each(|own| schedule(kernel, own))?;
     let mut walk =
         Walk { kernel, is_derived: author == Author::Planner, entered: LoopSet::default(), statements: 0 };
     walk.block(&kernel.body)?;
@@ -76,6 +74,12 @@ fn has_type(kernel: &Kernel, ty: Type) -> bool {
             has(&kernel.generics, [generic])
         }
     }
+}
+
+fn schedule(kernel: &Kernel, Schedule { tile, location, .. }: &Schedule) -> Checked {
+    require(has(&kernel.dims, tile.iter().map(|(dim, _)| *dim)), *location, DANGLING)?;
+    let is_new = |position: usize| tile[..position].iter().all(|earlier| earlier.0 != tile[position].0);
+    require((0..tile.len()).all(is_new), *location, "a tile has one dim twice")
 }
 
 fn parameter(kernel: &Kernel, param: &Param) -> Checked {
@@ -154,6 +158,7 @@ impl Walk<'_> {
         let values = statement.operands().into_iter().chain(statement.results().iter().copied());
         require(has(&kernel.values, values), whole, DANGLING)?;
         statement.written().iter().try_for_each(|written| access(kernel, written, whole))?;
+        statement.schedule().map_or(Ok(()), |own| schedule(kernel, own))?;
         let (monoid, span) = match statement {
             Statement::For { span, .. } => (None, Some(span)),
             Statement::Reduce { monoid, parts, .. } => {
@@ -169,7 +174,26 @@ impl Walk<'_> {
                 (Some(scan.monoid), Some(&scan.sequence.span))
             }
             Statement::Merge(merge) => (Some(merge.monoid), None),
-            Statement::Store { .. } | Statement::Restage(_) => (None, None),
+            Statement::Store { .. } | Statement::Copy(_) => (None, None),
+            Statement::Tally(tally) => {
+                self.primitive(statement)?;
+                let is_alone = nest(&kernel.body).1.len() == 1;
+                let suits = matches!(tally.totals, Totals::Table(_)) == tally.span.range.bounds().is_some();
+                require(
+                    is_alone && suits && tally.rows.range == Range::Whole,
+                    whole,
+                    "a tally is ill-formed",
+                )?;
+                self.enter(&tally.rows)?;
+                (Some(tally.monoid), Some(&tally.span))
+            }
+            Statement::Radix(pass) => {
+                self.primitive(statement)?;
+                let exists = has(&kernel.params, pass.tensors().iter().map(|own| own.0))
+                    && has(&kernel.axes, [pass.items, pass.targets, pass.shift]);
+                require(exists && nest(&kernel.body).0.len() == 1, whole, "a pass of a sort is ill-formed")?;
+                (None, None)
+            }
             Statement::Group => return require(false, whole, "a grouping is part of another kernel"),
         };
         require(has(&kernel.monoids, monoid), whole, DANGLING)?;
@@ -179,6 +203,15 @@ impl Walk<'_> {
             require(may_reverse || !kernel.loops[span.over].reversed, whole, "only a scan may be reversed")?;
         }
         statement.blocks().into_iter().try_for_each(|(_, block)| self.block(block))
+    }
+
+    fn primitive(&self, statement: &Statement) -> Checked {
+        let is_last = self.kernel.primitive().is_some_and(|own| std::ptr::eq(own, statement));
+        require(
+            self.is_derived && is_last,
+            Location::default(),
+            "a statement of the planner's is out of place",
+        )
     }
 
     /// Each loop runs in one place, which also bounds the depth of this walk.

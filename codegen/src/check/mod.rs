@@ -8,6 +8,7 @@ mod form;
 mod layouts;
 mod nesting;
 mod races;
+mod schedules;
 #[cfg(test)]
 mod tests;
 mod typing;
@@ -38,6 +39,7 @@ pub fn check(kernel: &Kernel) -> Result<(), Vec<CheckError>> {
     let mut errors = nesting::check(kernel).map_err(|error| vec![error])?;
     races::check(kernel, &mut errors);
     layouts::check(kernel, &mut errors);
+    schedules::check(kernel, &mut errors);
     if errors.is_empty() { Ok(()) } else { Err(errors) }
 }
 

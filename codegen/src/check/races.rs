@@ -19,10 +19,9 @@ struct Races<'a> {
 }
 
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
-    let (mut stores_before, mut count, mut has_restage) = (vec![0; kernel.loops.len()], 0, false);
+    let (mut stores_before, mut count) = (vec![0; kernel.loops.len()], 0);
     walk(&kernel.body, &mut |statement, _| {
         count += usize::from(matches!(statement, Statement::Store { .. }));
-        has_restage |= matches!(statement, Statement::Restage(_));
         statement.blocks().iter().for_each(|(span, _)| stores_before[span.over.index()] = count);
     });
     let places = &Places::new(kernel);
@@ -50,7 +49,7 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
             errors.push(problem.at(location));
         }
     });
-    let uses = if has_restage { kernel.uses() } else { Vec::new() };
+    let uses = if kernel.has_own_schedules() { kernel.uses() } else { Vec::new() };
     let used = kernel.used_by(&kernel.body);
     let loads = used.iter().filter_map(|&value| match &kernel.values[value] {
         Value { op: Op::Load(access), location, .. } => Some((access.param, *location)),
@@ -68,7 +67,7 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
         } else if let (Role::Out, Some(location)) = (param.role, load) {
             errors.push(Problem::ReadsOutput { tensor: tensor() }.at(location));
         } else {
-            errors.extend(races.conflict(id).or_else(|| races.across_restages(&uses, id)));
+            errors.extend(races.conflict(id).or_else(|| races.across_schedules(&uses, id)));
         }
     }
 }
@@ -159,21 +158,21 @@ impl Races<'_> {
         })
     }
 
-    /// Equal subscripts name one thread only while one layout is in force.
-    fn across_restages(&self, uses: &[Use<'_>], param: Id<Param>) -> Option<CheckError> {
+    /// Equal subscripts name one thread only under one schedule.
+    fn across_schedules(&self, uses: &[Use<'_>], param: Id<Param>) -> Option<CheckError> {
         let uses: Vec<_> = uses.iter().filter(|usage| usage.access.param == param).collect();
         let element =
             |usage: &&Use<'_>| self.places.all().iter().find(|own| own.access == *usage.access)?.same_as;
         let elements: Vec<_> = uses.iter().map(element).collect();
         let meet = |a: usize, b: usize| {
-            uses[a].restaged != uses[b].restaged
+            uses[a].schedule != uses[b].schedule
                 && [a, b].iter().any(|&at| matches!(uses[at].kind, UseKind::Store))
                 && elements[a] == elements[b]
         };
         uses.iter().enumerate().find_map(|(position, later)| {
             let line = uses[(0..position).find(|&earlier| meet(earlier, position))?].location.line;
             let tensor = self.kernel.params[param].name.clone();
-            Some(Problem::ConflictAcrossRestage { tensor, line }.at(later.location))
+            Some(Problem::ConflictAcrossSchedules { tensor, line }.at(later.location))
         })
     }
 }

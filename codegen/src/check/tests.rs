@@ -29,8 +29,13 @@ impl Rows {
         let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::F32.into());
         let parts = vec![Sequence { span: Span::whole(inner), body: Vec::new(), items: vec![item] }];
         let body = vec![
-            Statement::Reduce { monoid, parts, results: vec![total] },
-            Statement::Store { access: Access::quiet(y, [r]), value: total, location: Location::default() },
+            Statement::Reduce { monoid, parts, results: vec![total], schedule: None },
+            Statement::Store {
+                access: Access::quiet(y, [r]),
+                value: total,
+                location: Location::default(),
+                schedule: None,
+            },
         ];
         kernel.body = vec![Statement::For { span: Span::whole(outer), body }];
         Self { kernel, inner, item, total }
@@ -101,7 +106,12 @@ fn a_tensor_is_read_before_the_loop_that_writes_it_and_not_after() {
     let copies = [(x, y), (z, x)].map(|(from, to)| {
         let over = kernel.new_loop(axis, dim);
         let [from, access] = [from, to].map(|param| Access::quiet(param, [kernel.loops[over].coordinate]));
-        let store = Statement::Store { access, value: kernel.load(from), location: Location::default() };
+        let store = Statement::Store {
+            access,
+            value: kernel.load(from),
+            location: Location::default(),
+            schedule: None,
+        };
         Statement::For { span: Span::whole(over), body: vec![store] }
     });
     kernel.body = copies.into();

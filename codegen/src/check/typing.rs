@@ -161,7 +161,7 @@ impl Types<'_> {
         let fields =
             |monoid: Id<Monoid>, tuple: &[Id<Value>]| self.alike(&self.0.monoids[monoid].identity, tuple);
         let typed = match statement {
-            Statement::Reduce { monoid, parts, results } => {
+            Statement::Reduce { monoid, parts, results, .. } => {
                 fields(*monoid, &parts[0].items) && fields(*monoid, results)
             }
             Statement::Scan(scan) => [&scan.sequence.items, &scan.start, &scan.results]
@@ -171,7 +171,17 @@ impl Types<'_> {
             Statement::Merge(merge) => {
                 fields(merge.monoid, &merge.items) && merge.targets.len() == merge.items.len()
             }
-            Statement::Restage(restage) => self.alike(&restage.values, &restage.results),
+            Statement::Copy(copy) => !copy.values.is_empty() && self.alike(&copy.values, &copy.results),
+            Statement::Tally(tally) => {
+                fields(tally.monoid, &tally.items)
+                    && fields(tally.monoid, &tally.results)
+                    && self.of(tally.key) == U32
+                    && self.0.monoids[tally.monoid].commutative
+            }
+            Statement::Radix(pass) => {
+                pass.made.is_none_or(|key| self.of(key) == U32)
+                    && pass.tensors().iter().all(|&(param, ..)| self.0.params[param].ty == U32)
+            }
             Statement::For { .. } | Statement::Group => true,
         };
         typed

@@ -51,6 +51,9 @@ struct State {
     /// For each register, the depth and number of its block.
     homes: Vec<(usize, u32)>,
     known: FxHashMap<(Expr, Dtype), Id<Register>>,
+    /// For each array, how many blocks were open at its declaration.
+    array_depths: Vec<usize>,
+    is_in_phase: bool,
     line: u32,
     exact_floats: bool,
 }
@@ -65,11 +68,20 @@ impl State {
         self.block_number(depth) == Some(number)
     }
 
+    fn block_at(&mut self, depth: usize) -> &mut Vec<Instruction> {
+        depth.checked_sub(1).map_or(&mut self.program.body, |below| &mut self.open[below].1)
+    }
+
     fn emit(&mut self, depth: usize, instruction: Instruction) {
-        depth
-            .checked_sub(1)
-            .map_or(&mut self.program.body, |below| &mut self.open[below].1)
-            .push(instruction);
+        self.block_at(depth).push(instruction);
+    }
+
+    fn check_write(&self, array: Id<Array>) {
+        let Array { name, space, .. } = &self.program.arrays[array];
+        assert!(
+            self.is_in_phase || !matches!(space, Space::Shared { .. }),
+            "`{name}` is written outside a phase"
+        );
     }
 
     fn define(&mut self, depth: usize, expr: Expr, dtype: Dtype) -> Id<Register> {
@@ -163,9 +175,10 @@ impl Builder {
         results.map(|result| self.get(result))
     }
 
-    /// The program, without what no write depends on.
+    /// The program, without what no write depends on, and with its shared memory laid out.
     pub fn finish(self, threads: u32) -> Program {
-        prune::prune(Program { threads, ..self.0.into_inner().program })
+        let State { program, array_depths, .. } = self.0.into_inner();
+        shared::allocate(prune::prune(Program { threads, ..program }), &array_depths)
     }
 
     pub(super) fn register(&self, id: Id<Register>) -> (Expr, Dtype) {
@@ -255,14 +268,9 @@ impl Builder {
     }
 
     pub fn array(&self, name: &str, space: Space, element: Element) -> Id<Array> {
-        self.0.borrow_mut().program.arrays.push(Array { name: name.into(), space, element })
-    }
-
-    /// Makes a shared array at least `needed` long.
-    pub fn grow(&self, array: Id<Array>, needed: u32) {
-        if let Space::Shared { length } = &mut self.0.borrow_mut().program.arrays[array].space {
-            *length = needed.max(*length);
-        }
+        let state = &mut *self.0.borrow_mut();
+        state.array_depths.push(state.open.len());
+        state.program.arrays.push(Array { name: name.into(), space, element })
     }
 
     pub fn variable(&self, name: &str, initial: Reg<'_>) -> Id<Variable> {
@@ -305,21 +313,18 @@ impl Builder {
         }
     }
 
-    /// An element of one lane, as it is now.
-    pub fn load(&self, array: Id<Array>, index: Reg<'_>) -> Reg<'_> {
-        self.load_lanes(array, index, self.constant(true), Moment::Now)[0]
-    }
-
     pub fn uniform_load(&self, array: Id<Array>) -> Reg<'_> {
         self.pinned(Expr::UniformLoad(array), self.element(array).dtype)
     }
 
     pub fn store<'r>(&self, array: Id<Array>, at: impl Into<At<'r>>, values: &[Reg<'_>]) {
+        self.0.borrow().check_write(array);
         let (values, line) = (values.iter().map(|value| value.id()).collect(), self.0.borrow().line);
         self.emit(Instruction::Store { cell: at.into().cell(array), values, line });
     }
 
     pub fn atomic<'r>(&self, op: Atomic, array: Id<Array>, at: impl Into<At<'r>>, value: Reg<'_>) -> Reg<'_> {
+        self.0.borrow().check_write(array);
         self.pinned(Expr::Atomic { op, cell: at.into().cell(array), value: value.id() }, value.dtype())
     }
 
@@ -335,8 +340,19 @@ impl Builder {
         self.pinned(Expr::Ballot(condition.id()), Dtype::U32)
     }
 
-    pub fn barrier(&self) {
-        self.emit(Instruction::Barrier { storage: false });
+    /// Makes `build`'s code an [`Instruction::Phase`].
+    pub fn phase<T>(&self, build: impl FnOnce() -> T) -> T {
+        let (depth, start) = {
+            let state = &mut *self.0.borrow_mut();
+            assert!(!replace(&mut state.is_in_phase, true), "one phase holds another");
+            (state.open.len(), state.block_at(state.open.len()).len())
+        };
+        let result = build();
+        let state = &mut *self.0.borrow_mut();
+        let inside = state.block_at(depth).split_off(start);
+        state.emit(depth, Instruction::Phase(inside));
+        state.is_in_phase = false;
+        result
     }
 
     pub fn storage_barrier(&self) {

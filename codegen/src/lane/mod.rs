@@ -10,6 +10,7 @@ mod guard;
 mod print;
 mod prune;
 mod reg;
+mod shared;
 mod simplify;
 mod uniform;
 
@@ -20,6 +21,7 @@ use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use builder::{At, Builder, Moment};
 pub use reg::Reg;
+pub use shared::{Demand, Slots};
 pub use uniform::{Half, Uniform};
 
 /// A compute shader.
@@ -84,10 +86,6 @@ pub struct Element {
 }
 
 impl Element {
-    pub const fn plain(dtype: Dtype) -> Self {
-        Self { dtype, lanes: 1, atomic: false }
-    }
-
     pub const fn atomic(dtype: Dtype) -> Self {
         Self { dtype, lanes: 1, atomic: true }
     }
@@ -210,6 +208,9 @@ pub enum Instruction {
         values: Vec<Id<Register>>,
         line: u32,
     },
+    /// Every thread comes here, and no two of them race in shared memory inside. It is no scope, and holds no other.
+    /// All writes to shared memory are in one until [`shared`] has placed the barriers. Then there is none.
+    Phase(Vec<Instruction>),
     /// Orders the workgroup's accesses to shared memory, or to storage.
     Barrier {
         storage: bool,
@@ -278,14 +279,21 @@ impl Instruction {
             | Self::BreakIf(a) => {
                 smallvec![*a]
             }
-            Self::Barrier { .. } => SmallVec::new(),
+            Self::Phase(_) | Self::Barrier { .. } => SmallVec::new(),
         }
     }
 
     pub fn body(&self) -> &[Instruction] {
         match self {
-            Self::If { body, .. } | Self::Loop { body, .. } => body,
+            Self::If { body, .. } | Self::Loop { body, .. } | Self::Phase(body) => body,
             _ => &[],
+        }
+    }
+
+    fn body_mut(&mut self) -> Option<&mut Vec<Instruction>> {
+        match self {
+            Self::If { body, .. } | Self::Loop { body, .. } | Self::Phase(body) => Some(body),
+            _ => None,
         }
     }
 }
@@ -318,12 +326,10 @@ impl Program {
             || self.defines(|register| register.dtype == Dtype::F64)
     }
 
-    /// The workgroup memory that it takes. WebGPU rounds each array up to 16 bytes.
+    /// The workgroup memory that it takes.
     pub fn shared_bytes(&self) -> u64 {
-        let bytes = self.arrays.iter().map(|(_, array)| match array.space {
-            Space::Shared { length } => {
-                (u64::from(length) * u64::from(array.element.bytes())).next_multiple_of(16)
-            }
+        let bytes = self.arrays.iter().map(|(_, &Array { space, element, .. })| match space {
+            Space::Shared { length } => Demand { element, length, lifetime: 0..1 }.bytes(),
             _ => 0,
         });
         bytes.sum()

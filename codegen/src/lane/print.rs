@@ -97,6 +97,7 @@ impl Program {
                 Instruction::Barrier { storage } => {
                     format!("barrier {}", if *storage { "storage" } else { "shared" })
                 }
+                Instruction::Phase(_) => "phase {".into(),
                 Instruction::If { .. } => format!("if {operands} {{"),
                 Instruction::Loop { counter, .. } => {
                     format!("for {} in 0..{operands} {{", self.register(*counter))

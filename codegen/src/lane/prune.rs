@@ -66,7 +66,7 @@ impl Live {
         body.retain_mut(|instruction| match instruction {
             Instruction::Define(register) => self.registers[register.index()],
             Instruction::Set(variable, _) => self.variables[variable.index()],
-            Instruction::If { body, .. } | Instruction::Loop { body, .. } => {
+            Instruction::If { body, .. } | Instruction::Loop { body, .. } | Instruction::Phase(body) => {
                 self.retain(body);
                 !body.is_empty()
             }

@@ -10,26 +10,33 @@ mod primitives;
 mod values;
 mod walk;
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
 use crate::arena::Id;
 use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform};
-use crate::pass::{Method, Spec};
+use crate::pass::Spec;
 use crate::schedule::Distribution;
 use crate::target::Target;
-use crate::tile::{
-    Axis, Dependencies, Kernel, Loop, LoopSet, Polynomial, Range, Statement, Value, nest, walk,
-};
+use crate::tile::*;
 use arithmetic::Number;
 use collective::Workgroup;
-pub use memory::restage::{staging_for, staging_pattern};
+use memory::shared::SharedTensor;
 
-/// The number of one of a thread's values: a slot on each dim of the tile, the first dim fastest.
+/// One of a thread's values: a slot on each dim, numbered like the elements of the tile.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Point(u32);
 
 /// The fields of a monoid's value.
 type Tuple<'a> = Vec<Number<'a>>;
+
+/// Where the results of a statement lie in shared memory.
+enum Source<'a> {
+    Copy(&'a SharedCopy, SharedTensor<'a>),
+    Bins(&'a Tally, Bins, SharedTensor<'a>),
+    Table(primitives::table::Rows<'a>),
+}
 
 struct Lowering<'a> {
     builder: &'a Builder,
@@ -37,27 +44,32 @@ struct Lowering<'a> {
     kernel: &'a Kernel,
     page_bytes: u64,
     dependencies: Dependencies,
-    /// The layout in force, which a restage changes.
-    distribution: Distribution,
+    schedules: Schedules<'a>,
+    /// By schedule.
+    distributions: &'a [Distribution],
+    /// That of the statement which is being lowered.
+    schedule: usize,
     workgroup: Workgroup<'a>,
+    /// The workgroup's number.
+    number: Reg<'a>,
     /// By binding.
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
-    computed: FxHashMap<(Id<Value>, Point), Number<'a>>,
+    /// The last key is the first schedule that puts the value in the same threads.
+    computed: FxHashMap<(Id<Value>, Point, usize), Number<'a>>,
+    in_shared: FxHashMap<Id<Value>, Rc<Source<'a>>>,
     /// The positions that subscripts name.
     polynomials: FxHashMap<Id<Value>, Polynomial>,
     report: memory::report::Report<'a>,
     /// The loads that a stream has made ahead, while its step is visited.
     arrived: Vec<walk::stream::Request<'a, Reg<'a>>>,
-    /// For [`Method::Table`], once it is full.
-    table: Option<primitives::table::Cells<'a>>,
 }
 
-/// The program for `spec`, whose schedule gives `distribution`.
-pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Program {
+/// The program for `spec`, whose schedules give `distributions`.
+pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Program {
     let (builder, kernel, threads) =
-        (Builder::new(target.exact_floats), &spec.kernel, distribution.threads());
+        (Builder::new(target.exact_floats), &spec.kernel, distributions[0].threads());
     let arrays = spec.bindings.iter().map(|binding| {
         builder.array(
             &binding.name,
@@ -65,12 +77,15 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
             binding.element,
         )
     });
-    let cooperates =
-        matches!(spec.method, Method::CountDigits(_) | Method::MoveByDigit(..) | Method::Table(_))
-            || folds_across_threads(kernel, &distribution, &kernel.body)
-            || (target.subgroup_size().is_some() && stores_narrow(spec));
-    // A table takes all but a register for each thread.
-    let spare_bytes = if matches!(spec.method, Method::Table(_)) { 0 } else { target.shared_bytes };
+    let schedules = Schedules::of(kernel);
+    let has_table =
+        matches!(kernel.primitive(), Some(Statement::Tally(Tally { totals: Totals::Table(_), .. })));
+    let cooperates = has_table
+        || matches!(kernel.primitive(), Some(Statement::Radix(_)))
+        || folds_across_threads(kernel, &schedules, distributions, &kernel.body)
+        || (target.subgroup_size().is_some() && stores_narrow(spec));
+    // Trees have workgroup memory to themselves, unless a table or a copy may have taken all but their least.
+    let spare_bytes = if has_table || kernel.has_own_schedules() { 0 } else { target.shared_bytes };
     let mut lowering = Lowering {
         builder: &builder,
         spec,
@@ -79,26 +94,21 @@ pub fn lower(spec: &Spec, distribution: Distribution, target: &Target) -> Progra
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),
-        distribution,
+        number: builder.input(Input::Workgroup).named("workgroup"),
+        schedules,
+        distributions,
+        schedule: 0,
         walks: vec![None; kernel.loops.len()],
         computed: FxHashMap::default(),
         polynomials: FxHashMap::default(),
         report: memory::report::Report::default(),
         arrived: Vec::new(),
-        table: None,
+        in_shared: FxHashMap::default(),
     };
 
-    let number = builder.input(Input::Workgroup).named("workgroup");
-    builder.return_if(number.ge(builder.uniform(Uniform::Workgroups, || "workgroups".into())));
-    let (parallel, body) = nest(&kernel.body, spec.parallel);
-    lowering.enter_parallel(&parallel, number);
-    match spec.method {
-        Method::Tiles => lowering.tiles(),
-        Method::Bins(bins) => lowering.through_bins(body, bins, number),
-        Method::Table(table) => lowering.through_table(body, table),
-        Method::CountDigits(pass) => lowering.count_digits(pass, body, number),
-        Method::MoveByDigit(pass, to) => lowering.move_by_digit(pass, to, number),
-    }
+    builder.return_if(lowering.number.ge(builder.uniform(Uniform::Workgroups, || "workgroups".into())));
+    lowering.enter_parallel(&nest(&kernel.body).0, lowering.number);
+    lowering.tiles();
     lowering.report.finish(&builder);
     builder.finish(threads)
 }
@@ -111,10 +121,16 @@ fn stores_narrow(spec: &Spec) -> bool {
     found
 }
 
-fn folds_across_threads(kernel: &Kernel, distribution: &Distribution, body: &[Statement]) -> bool {
+fn folds_across_threads(
+    kernel: &Kernel,
+    schedules: &Schedules<'_>,
+    distributions: &[Distribution],
+    body: &[Statement],
+) -> bool {
     let mut found = false;
     walk(body, &mut |statement, _| {
         let is_fold = matches!(statement, Statement::Reduce { .. } | Statement::Scan(_));
+        let distribution = &distributions[schedules.number(statement)];
         let has_threads = |over: Id<Loop>| distribution.spread(kernel.loops[over].dim).threads() > 1;
         found |= is_fold && statement.blocks().iter().any(|(span, _)| has_threads(span.over));
     });
@@ -125,7 +141,7 @@ impl<'a> Lowering<'a> {
     /// Runs the body on the workgroup's tile: its simpler version, if the tile is an interior one.
     fn tiles(&mut self) {
         let (builder, general) = (self.builder, self.spec);
-        let body = |spec: &'a Spec| nest(&spec.kernel.body, spec.parallel).1;
+        let body = |spec: &'a Spec| nest(&spec.kernel.body).1;
         let Some(interior) = &general.interior else { return self.block(body(general)) };
         let origins: Vec<_> = interior.bounds.iter().map(|(over, _)| self.origin(*over)).collect();
         let tests = interior
@@ -138,6 +154,7 @@ impl<'a> Lowering<'a> {
             (self.spec, self.kernel, self.dependencies) =
                 (spec, &spec.kernel, Dependencies::new(&spec.kernel));
             self.computed.clear();
+            self.in_shared.clear();
             self.polynomials.clear();
             builder.when(applies, || {
                 for ((over, _), &origin) in interior.bounds.iter().zip(&origins) {
@@ -149,42 +166,64 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    fn distribution(&self) -> &'a Distribution {
+        &self.distributions[self.schedule]
+    }
+
+    fn under<T>(&mut self, schedule: usize, body: impl FnOnce(&mut Self) -> T) -> T {
+        let outer = std::mem::replace(&mut self.schedule, schedule);
+        let result = body(self);
+        self.schedule = outer;
+        result
+    }
+
     fn block(&mut self, body: &'a [Statement]) {
         for (position, statement) in body.iter().enumerate() {
-            match statement {
-                Statement::For { span, body } => {
-                    let together = self.synchronises(body, LoopSet::of(span.over));
-                    self.run_loop(span, together, |lowering| lowering.block(body));
-                }
-                Statement::Reduce { monoid, parts, results } => self.reduce(*monoid, parts, results),
-                Statement::Scan(scan) => self.scan(scan),
-                Statement::Store { access, .. } => {
-                    // Stores to one tensor may share vectors, so the last of them makes them all.
-                    let is_alike = |other: &&Statement| matches!(other, Statement::Store { access: own, .. } if own.param == access.param);
-                    let mut later = body[position + 1..]
-                        .iter()
-                        .take_while(|other| !matches!(other, Statement::Restage(_)));
-                    if !later.any(|other| is_alike(&other)) {
-                        self.store(body[..=position].iter().filter(is_alike));
-                    }
-                }
-                Statement::Merge(merge) => self.merge(merge),
-                Statement::Restage(restage) => return self.restage(restage, &body[position + 1..]),
-                Statement::Group => unreachable!("the planner expands a grouping into passes"),
+            self.under(self.schedules.number(statement), |lowering| lowering.statement(body, position));
+        }
+    }
+
+    fn statement(&mut self, block: &'a [Statement], position: usize) {
+        match &block[position] {
+            Statement::For { span, body } => {
+                let together = self.synchronises(body, LoopSet::of(span.over));
+                self.run_loop(span, together, |lowering| lowering.block(body));
             }
+            Statement::Reduce { monoid, parts, results, .. } => self.reduce(*monoid, parts, results),
+            Statement::Scan(scan) => self.scan(scan),
+            Statement::Store { access, .. } => {
+                // Stores to one tensor may share vectors, so the last of them makes them all.
+                let is_alike = |other: &&Statement| {
+                    matches!(other, Statement::Store { access: own, .. } if own.param == access.param)
+                        && self.schedules.number(other) == self.schedule
+                };
+                if !block[position + 1..].iter().any(|later| is_alike(&later)) {
+                    let stores: Vec<_> = block[..=position].iter().filter(is_alike).collect();
+                    self.store(stores.into_iter());
+                }
+            }
+            Statement::Merge(merge) => self.merge(merge),
+            Statement::Copy(copy) => self.copy(copy),
+            Statement::Tally(tally) => self.tally(tally),
+            Statement::Radix(pass) => self.radix(*pass),
+            Statement::Group => unreachable!("the planner expands a grouping into passes"),
         }
     }
 
     /// Whether `body`, inside the running loops and `entering`, needs all threads to run it together.
     fn synchronises(&self, body: &[Statement], entering: LoopSet) -> bool {
-        let mut found = folds_across_threads(self.kernel, &self.distribution, body);
+        let mut found = folds_across_threads(self.kernel, &self.schedules, self.distributions, body);
         walk(body, &mut |statement, spans| {
             let enclosing = spans.iter().map(|span| span.over).collect::<LoopSet>().union(entering);
-            found |= match statement {
-                Statement::Restage(_) => true,
-                Statement::Store { access, .. } => self.store_waits(access, enclosing.union(self.running())),
-                _ => false,
-            };
+            // Under another schedule, a thread has other rows, whose ranges may be longer.
+            found |= self.schedules.number(statement) != self.schedule
+                || match statement {
+                    Statement::Copy(_) => true,
+                    Statement::Store { access, .. } => {
+                        self.store_waits(access, enclosing.union(self.running()))
+                    }
+                    _ => false,
+                };
         });
         found
     }

@@ -1,8 +1,10 @@
 //! Computing values and applying monoids.
 
+use std::rc::Rc;
+
 use rustc_hash::FxHashMap;
 
-use super::{Lowering, Number, Point, Tuple};
+use super::{Lowering, Number, Point, Source, Tuple};
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::lane::{Reg, Uniform};
@@ -26,7 +28,7 @@ impl<'a> Lowering<'a> {
 
     pub fn value(&mut self, id: Id<Value>, point: Point) -> Number<'a> {
         let point = self.project(point, self.dependencies.of(id));
-        if let Some(known) = self.computed.get(&(id, point))
+        if let Some(known) = self.computed.get(&(id, point, self.holders(id)))
             && known.registers().all(|register| register.is_visible())
         {
             return *known;
@@ -36,6 +38,9 @@ impl<'a> Lowering<'a> {
             value.op.operands().iter().map(|&operand| self.value(operand, point)).collect();
         self.builder.at_line(value.location.line);
         let number = match value.op {
+            Op::Result if let Some(source) = self.in_shared.get(&id).cloned() => {
+                return self.read_shared(id, &source, point);
+            }
             Op::Coordinate(over) => self.coordinate(over, point).into(),
             Op::Load(ref access) => self.load(access, point),
             Op::SegmentOf { offsets, .. } => self.segment_of(offsets, operands[0].reg()).into(),
@@ -56,7 +61,34 @@ impl<'a> Lowering<'a> {
     pub fn define(&mut self, id: Id<Value>, point: Point, number: Number<'a>) {
         let named =
             self.kernel.values[id].name.as_ref().map_or(number, |name| number.map(|reg| reg.named(name)));
-        self.computed.insert((id, point), named);
+        self.computed.insert((id, point, self.holders(id)), named);
+    }
+
+    pub fn define_tuple(&mut self, ids: &[Id<Value>], point: Point, tuple: Tuple<'a>) {
+        ids.iter().zip(tuple).for_each(|(&id, field)| self.define(id, point, field));
+    }
+
+    /// The first of the schedules under which the same threads hold `value` as under the one in force.
+    fn holders(&self, value: Id<Value>) -> usize {
+        let dims = || self.dependencies.of(value).iter().map(|over| self.kernel.loops[over].dim);
+        let mut earlier = self.distributions[..self.schedule].iter();
+        earlier.position(|other| other.agrees_with(self.distribution(), dims())).unwrap_or(self.schedule)
+    }
+
+    /// Has `results` read from `source` wherever they are used.
+    pub fn leave_in_shared(&mut self, results: &[Id<Value>], source: Source<'a>) {
+        let source = Rc::new(source);
+        self.in_shared.extend(results.iter().map(|&result| (result, source.clone())));
+    }
+
+    fn read_shared(&mut self, id: Id<Value>, source: &Source<'a>, point: Point) -> Number<'a> {
+        let (results, tuple) = match source {
+            Source::Copy(copy, tensor) => (&copy.results, self.read_copy(copy, tensor, point)),
+            Source::Bins(tally, bins, tensor) => (&tally.results, self.read_bin(tally, *bins, tensor, point)),
+            Source::Table(rows) => (&rows.tally.results, self.read_row(rows, point)),
+        };
+        self.define_tuple(results, point, tuple);
+        self.value(id, point)
     }
 
     /// A value that needs no point but through its operands.

@@ -5,7 +5,7 @@ use cosize_layout::Leaf;
 use super::Placement;
 use super::Scratch;
 use super::vectors::Accesses;
-use super::{Binding, Entries, LeafClass, Method, TensorClass};
+use super::{Binding, LeafClass, TensorClass};
 use crate::arena::Id;
 use crate::call::{Bytes, COORDINATES, Call, View, reach};
 use crate::dtype::Dtype;
@@ -14,7 +14,7 @@ use crate::lane::Element;
 use crate::schedule::unit_mode;
 use crate::schedule::{Distribution, VECTOR_BYTES};
 use crate::target::Target;
-use crate::tile::{Builtin, Kernel, Merge, Op, Param, Role, Use, UseKind};
+use crate::tile::{Builtin, Kernel, Merge, Op, Param, Role, Statement, Use, UseKind};
 
 /// Every access to a paged tensor branches on the page: more of them save passes, and slow each.
 const MOST_PAGES: u32 = 16;
@@ -72,18 +72,17 @@ struct Binder<'a> {
 /// Binds the versions of one call alike. The last is the one that most tiles run.
 pub fn bind(
     versions: &[&Call],
-    method: Method,
-    distribution: &Distribution,
+    distributions: &[Distribution],
     target: &Target,
     scratch: &mut Scratch,
 ) -> Result<Bound, PlanError> {
-    let accesses: Vec<_> = versions.iter().map(|call| Accesses::new(call, distribution)).collect();
-    Binder { target, scratch }.bind(versions[0], method, &accesses)
+    let accesses: Vec<_> = versions.iter().map(|call| Accesses::new(call, distributions)).collect();
+    Binder { target, scratch }.bind(versions[0], &accesses)
 }
 
 impl Binder<'_> {
-    fn bind(&mut self, call: &Call, method: Method, versions: &[Accesses<'_>]) -> Result<Bound, PlanError> {
-        let mut needs = self.needs(call, method, &versions[0].uses);
+    fn bind(&mut self, call: &Call, versions: &[Accesses<'_>]) -> Result<Bound, PlanError> {
+        let mut needs = self.needs(call, &versions[0].uses);
         for position in 0..needs.len() {
             let writers =
                 needs.iter().filter(|other| other.written && other.buffer == needs[position].buffer).count();
@@ -149,7 +148,7 @@ impl Binder<'_> {
         }
     }
 
-    fn needs(&mut self, call: &Call, method: Method, uses: &[Use<'_>]) -> Vec<Need> {
+    fn needs(&mut self, call: &Call, uses: &[Use<'_>]) -> Vec<Need> {
         let (kernel, mut needs) = (&call.kernel, Vec::<Need>::new());
         let mut add = |param: Id<Param>, written, atomic, width: u32| match needs
             .iter_mut()
@@ -176,9 +175,7 @@ impl Binder<'_> {
         for &Use { access, kind, .. } in uses {
             match kind {
                 UseKind::Merge(merge) => {
-                    let atomic =
-                        atomic_element(kernel, merge, self.target).filter(|_| method == Method::Tiles);
-                    add(access.param, true, atomic, 1)
+                    add(access.param, true, atomic_element(kernel, merge, self.target), 1)
                 }
                 _ => add(
                     access.param,
@@ -193,22 +190,9 @@ impl Binder<'_> {
                 Op::SegmentOf { offsets, .. } => Some(offsets),
                 _ => None,
             });
-        let sorted = match method {
-            Method::CountDigits(pass) => vec![(pass.from, false), (Entries::Keys(pass.starts), true)],
-            Method::MoveByDigit(pass, to) => {
-                vec![(pass.from, false), (Entries::Keys(pass.starts), false), (to, true)]
-            }
-            Method::Tiles | Method::Bins(_) | Method::Table(_) => Vec::new(),
-        };
         searched.for_each(|offsets| add(offsets, false, None, 1));
-        for (entries, written) in sorted {
-            match entries {
-                Entries::Keys(words) => add(words, written, None, 1),
-                Entries::Paired(pairs) => add(pairs, written, None, 2),
-                Entries::Apart { keys, order } => {
-                    [keys, order].into_iter().for_each(|words| add(words, written, None, 1))
-                }
-            }
+        if let Some(Statement::Radix(pass)) = kernel.primitive() {
+            pass.tensors().into_iter().for_each(|(param, written, width)| add(param, written, None, width));
         }
 
         needs.sort_by_key(|need| need.param);

@@ -10,9 +10,9 @@ use num_integer::Integer;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::{PlanError, within};
-use crate::schedule::{Distribution, Interior};
+use crate::schedule::{Distribution, Excess, Interior, excess};
 use crate::target::Target;
-use crate::tile::{Loop, Range, Statement, nest, walk};
+use crate::tile::{Loop, Range, nest};
 pub use bindings::{BufferRange, atomic_element};
 pub use scratch::{Scratch, ScratchTuple, SharedBuffer};
 pub use spec::*;
@@ -24,84 +24,60 @@ pub fn grid_side(target: &Target) -> u64 {
     target.workgroups_per_axis.min(65_535).into()
 }
 
-/// How a call is to be dispatched.
-#[derive(Clone, Copy)]
-pub struct Manner {
-    pub method: Method,
-    /// The most loops that are spread over workgroups.
-    pub parallel: usize,
-}
-
-impl Manner {
-    pub const TILES: Self = Self::by(Method::Tiles);
-
-    pub const fn by(method: Method) -> Self {
-        Self { method, parallel: usize::MAX }
-    }
-}
-
 impl Pass {
     /// Binds a call that has a schedule. One with no steps needs no pass.
     pub fn new(
         mut call: Call,
         job: &'static str,
-        Manner { method, parallel }: Manner,
         target: &Target,
         scratch: &mut Scratch,
     ) -> Result<Option<Self>, PlanError> {
-        let distribution = call.distribution();
-        let (loops, body) = nest(&call.kernel.body, parallel);
-        let workgroups = call.workgroups(&loops, &distribution);
+        let distributions = call.distributions();
+        let (distribution, (loops, body)) = (&distributions[0], nest(&call.kernel.body));
+        let workgroups = call.workgroups(&loops, distribution);
         if workgroups == 0 {
             return Ok(None);
         }
         within("threads in a workgroup", distribution.threads().into(), target.threads.into())?;
-        within("turns of one thread's loops", call.turns(body, &distribution), TURN_LIMIT)?;
+        if let Some(Excess { what, count, limit, .. }) = excess(&call.kernel, &distributions) {
+            within(what, count, limit)?;
+        }
+        within("turns of one thread's loops", call.turns(body, distribution), TURN_LIMIT)?;
         within("workgroups", workgroups, grid_side(target).pow(2))?;
 
         // An extent of one is a class of its own: it folds away divisions and tests.
         for axis in call.kernel.axes.ids().filter(|axis| call.extents[axis.index()] == 1) {
             call.kernel.axes[axis].fixed = Some(1);
         }
-        let mut interior = (method == Method::Tiles).then(|| Interior::of(&call, loops.len())).flatten();
+        let mut interior = call.kernel.primitive().is_none().then(|| Interior::of(&call)).flatten();
         let mut in_range = Vec::new();
         if let Some(whole) = interior.take_if(|interior| interior.bounds.is_empty()) {
             (call, in_range) = (whole.call, whole.in_range);
         }
         let interior = interior.and_then(|mut interior| {
-            let bounds = interior_tiles(&mut call, &interior, &loops, &distribution)?;
+            let bounds = interior_tiles(&mut call, &interior, &loops, distribution)?;
             (interior.call.kernel.axes, interior.call.extents) =
                 (call.kernel.axes.clone(), call.extents.clone());
             Some((interior, bounds))
         });
         let versions: Vec<_> =
             [&call].into_iter().chain(interior.iter().map(|(interior, _)| &interior.call)).collect();
-        let bound = bindings::bind(&versions, method, &distribution, target, scratch)?;
+        let bound = bindings::bind(&versions, &distributions, target, scratch)?;
         let spec_of = |version: usize, in_range| {
             let (call, kernel) = (versions[version], versions[version].kernel.clone());
             let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
-            let edges = edges(call, &distribution);
-            Spec {
-                kernel,
-                job,
-                method,
-                parallel: loops.len(),
-                edges,
-                tensors,
-                bindings,
-                in_range,
-                interior: None,
-            }
+            let edges = edges(call, &distributions);
+            Spec { kernel, job, edges, tensors, bindings, in_range, interior: None }
         };
         let mut spec = spec_of(0, in_range);
         spec.interior = interior.as_ref().map(|(interior, bounds)| {
             let mut spec = spec_of(1, interior.in_range.clone());
             for &(over, _) in bounds {
-                spec.edges[over.index()].multiple = call.tile(over, &distribution) as u32;
+                spec.edges[over.index()].multiple = call.tile(over, distribution) as u32;
             }
             Box::new(InteriorTiles { spec, bounds: bounds.clone() })
         });
-        Ok(Some(Self { call, spec, distribution, ranges: bound.ranges, workgroups }))
+        Ok(Some(Self { call, spec, distributions, ranges: bound.ranges, workgroups }))
     }
 }
 
@@ -109,7 +85,8 @@ impl Pass {
 pub struct Pass {
     pub call: Call,
     pub spec: Spec,
-    pub distribution: Distribution,
+    /// Of each of its [`Schedules`](crate::tile::Schedules).
+    pub distributions: Vec<Distribution>,
     pub ranges: Vec<BufferRange>,
     pub workgroups: u64,
 }
@@ -142,17 +119,12 @@ fn interior_tiles(
     (share >= 0.5).then(|| bounds.into_iter().map(add).collect())
 }
 
-fn edges(call: &Call, distribution: &Distribution) -> Vec<Edge> {
-    let mut layouts = vec![distribution.clone()];
-    walk(&call.kernel.body, &mut |statement, _| {
-        if let Statement::Restage(restage) = statement {
-            layouts.push(call.distribute(&restage.to));
-        }
-    });
+fn edges(call: &Call, distributions: &[Distribution]) -> Vec<Edge> {
     let mut edges = vec![Edge::default(); call.kernel.loops.len()];
     for span in call.all_spans().into_iter().filter(|span| span.range.bounds().is_none()) {
-        let (extent, tile) = (call.loop_extent(span.over) as u32, call.tile(span.over, distribution) as u32);
-        let runs = layouts
+        let (extent, tile) =
+            (call.loop_extent(span.over) as u32, call.tile(span.over, &distributions[0]) as u32);
+        let runs = distributions
             .iter()
             .fold(1, |runs, layout| layout.spread(call.kernel.loops[span.over].dim).run().lcm(&runs));
         edges[span.over.index()] = Edge {

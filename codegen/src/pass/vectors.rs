@@ -3,7 +3,6 @@
 //! A thread's address is a part that differs between threads, plus a constant for each of its accesses and slots. Where
 //! the first part has one phase, the constants decide which accesses share a vector.
 
-use cosize_layout::Layout;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -21,28 +20,28 @@ pub struct Accesses<'a> {
     call: &'a Call,
     pub uses: Vec<Use<'a>>,
     dependencies: Dependencies,
-    distribution: &'a Distribution,
+    distributions: &'a [Distribution],
 }
 
 /// What accesses must have in common to share a vector.
 #[derive(PartialEq)]
-struct Family<'a> {
+struct Family {
     is_store: bool,
-    restaged: Option<&'a Layout>,
+    schedule: usize,
     /// By mode, all but the constant.
     terms: Vec<Vec<Term>>,
 }
 
 /// The lanes in use of each vector that a thread touches.
 #[derive(Default)]
-struct Coverage<'a> {
-    families: Vec<Family<'a>>,
+struct Coverage {
+    families: Vec<Family>,
     lanes: FxHashMap<(usize, SmallVec<[i64; 4]>), u32>,
 }
 
 impl<'a> Accesses<'a> {
-    pub fn new(call: &'a Call, distribution: &'a Distribution) -> Self {
-        Self { call, uses: call.kernel.uses(), dependencies: Dependencies::new(&call.kernel), distribution }
+    pub fn new(call: &'a Call, distributions: &'a [Distribution]) -> Self {
+        Self { call, uses: call.kernel.uses(), dependencies: Dependencies::new(&call.kernel), distributions }
     }
 
     /// The accesses to `param` that do not run along a vector by a loop's own coordinate, and whether vectors of `width`
@@ -53,8 +52,7 @@ impl<'a> Accesses<'a> {
         let (mut placements, mut coverage) = (Vec::<Placement>::new(), Coverage::default());
         let (mut has_plain, mut pays) = (false, true);
         for usage in uses() {
-            let restaged = usage.restaged.map(|layout| call.distribute(layout));
-            let distribution = restaged.as_ref().unwrap_or(self.distribution);
+            let distribution = &self.distributions[usage.schedule];
             let spread = |over: Id<Loop>| distribution.spread(call.kernel.loops[over].dim);
             let plain = call.plain_vector(usage, &self.dependencies);
             if plain.is_some_and(|(over, widest)| width <= widest && spread(over).run().is_multiple_of(width))
@@ -68,9 +66,9 @@ impl<'a> Accesses<'a> {
                 own => own.run(),
             };
             let phase = call.phase(usage.access, width, granule);
-            // One list of placements serves both sides of a restage.
+            // One list of placements serves every schedule.
             if (is_written && (phase.is_none() || self.ends_inside_vector(usage, width)))
-                || uses().any(|other| other.restaged != usage.restaged)
+                || uses().any(|other| other.schedule != usage.schedule)
             {
                 return None;
             }
@@ -105,13 +103,13 @@ impl<'a> Accesses<'a> {
         distribution: &Distribution,
         width: u32,
         phase: u32,
-        coverage: &mut Coverage<'a>,
+        coverage: &mut Coverage,
     ) {
         let (call, kernel, access) = (self.call, &self.call.kernel, usage.access);
         let positions: Vec<_> = access.subscripts.iter().map(|&own| kernel.position(own)).collect();
         let terms = positions.iter().map(|position| position.varying().to_vec()).collect();
         let family =
-            Family { is_store: matches!(usage.kind, UseKind::Store), restaged: usage.restaged, terms };
+            Family { is_store: matches!(usage.kind, UseKind::Store), schedule: usage.schedule, terms };
         let family = coverage.families.iter().position(|own| *own == family).unwrap_or_else(|| {
             coverage.families.push(family);
             coverage.families.len() - 1

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Planner, Shader, explain};
 use crate::error::{PlanError, within};
 use crate::lane::Space;
-use crate::pass::{Method, Pass, Spec};
+use crate::pass::{Pass, Spec};
 use crate::threads::side_by_side;
 use crate::{lower, wgsl};
 
@@ -21,8 +21,8 @@ impl Planner {
         let mut seen = FxHashSet::default();
         let is_new = |&pass: &&Pass| !self.shaders().contains_key(&pass.spec);
         let mut new: Vec<_> = passes.iter().filter(is_new).filter(|pass| seen.insert(&pass.spec)).collect();
-        // Tiles make the shortest shaders.
-        new.sort_by_key(|pass| pass.spec.method == Method::Tiles);
+        // The longest shaders start first.
+        new.sort_by_key(|pass| pass.spec.kernel.primitive().is_none());
         // A failure comes again below, where it is reported.
         side_by_side(new, |pass| _ = self.shader(pass));
         passes.iter().map(|pass| self.shader(pass)).collect()
@@ -32,13 +32,13 @@ impl Planner {
         self.shaders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn shader(&self, Pass { spec, distribution, .. }: &Pass) -> Result<Arc<Shader>, PlanError> {
+    fn shader(&self, Pass { spec, distributions, .. }: &Pass) -> Result<Arc<Shader>, PlanError> {
         static GENERATED: AtomicU64 = AtomicU64::new(0);
         if let Some(shader) = self.shaders().get(spec) {
             return Ok(shader.clone());
         }
 
-        let program = lower::lower(spec, distribution.clone(), self.target());
+        let program = lower::lower(spec, distributions, self.target());
         let reports = program.arrays.iter().any(|(_, array)| array.space == Space::Status);
         let uniform_bytes: u32 = program.uniforms.iter().map(|(uniform, _)| uniform.dtype().size()).sum();
         within("bytes of workgroup memory", program.shared_bytes(), self.target().shared_bytes.into())?;

@@ -7,9 +7,6 @@ use crate::call::Call;
 pub struct Derivation {
     /// The launch itself, or a call that a strategy made.
     pub call: Call,
-    /// Whether its tile IR is all that it does, so that [`reference`](crate::execute::reference) can run it. That is not
-    /// so for the passes that count and move digits, or that fill bins or buckets in shared memory.
-    pub is_tile_ir: bool,
     /// How many buffers there were before it was rewritten. Later ones are private to its parts.
     pub buffers: usize,
     /// What became of it.

@@ -3,10 +3,12 @@
 use std::sync::Arc;
 
 use super::{BufferRange, Dispatch, Shader, Word};
+use crate::arena::Id;
 use crate::call::Bytes;
 use crate::lane::Uniform;
 use crate::pass::{Pass, grid_side};
 use crate::target::Target;
+use crate::tile::Param;
 
 impl Pass {
     pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
@@ -36,13 +38,20 @@ impl Pass {
     fn words(&self, uniform: Uniform) -> Vec<Word> {
         let call = &self.call;
         let window = |param| call.operand(param).window.expect("the class says that it has a window");
+        // In elements of the tensor.
+        let bound = |param: Id<Param>| {
+            let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
+            let bytes =
+                binding.map_or([0; 2], |binding| [self.ranges[binding].start.0, self.ranges[binding].size.0]);
+            bytes.map(|bytes| bytes / u64::from(call.kernel.stored(param).size()))
+        };
         let number = match uniform {
             Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
             Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
             Uniform::Status => return vec![Word::Status],
             Uniform::Zero => 0,
             Uniform::Extent(axis) => call.extent(axis).into(),
-            Uniform::Tiles(over) => call.workgroups(&[over], &self.distribution) as i64,
+            Uniform::Tiles(over) => call.workgroups(&[over], &self.distributions[0]) as i64,
             Uniform::Workgroups => self.workgroups as i64,
             Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
             Uniform::LeafStride { param, mode, leaf, half } => {
@@ -50,17 +59,9 @@ impl Pass {
             }
             Uniform::WindowOrigin(param, half) => (window(param).origin >> (32 * half)) as i64,
             Uniform::WindowTotal(param, half) => (window(param).total >> (32 * half)) as i64,
-            Uniform::Length(param) => {
-                let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
-                let bytes = binding.map_or(0, |binding| self.ranges[binding].size.0);
-                (bytes / u64::from(call.kernel.stored(param).size())).min(u32::MAX.into()) as i64
-            }
+            Uniform::Length(param) => bound(param)[1].min(u32::MAX.into()) as i64,
             Uniform::Offset(param, half) => {
-                let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
-                let start = binding.map_or(0, |binding| self.ranges[binding].start.0);
-                (call.operand(param).view.offset
-                    - (start / u64::from(call.kernel.stored(param).size())) as i64)
-                    >> (32 * half)
+                (call.operand(param).view.offset - bound(param)[0] as i64) >> (32 * half)
             }
         };
         // Address arithmetic wraps, which is how a negative stride works.

@@ -5,16 +5,13 @@ use cosize_layout::{Access as Pattern, Leaf};
 use super::Shader;
 use crate::arena::Id;
 use crate::lane::Expr;
-use crate::lower::{staging_for, staging_pattern};
-use crate::pass::{Method, Pass, Spec, TensorClass};
-use crate::tile::{Kernel, OutOfRange, Param, Role, Statement, walk};
+use crate::pass::{Pass, Spec, TensorClass};
+use crate::schedule::Staging;
+use crate::tile::{Kernel, OutOfRange, Param, Role, Schedules, Statement, walk};
 
 /// The schedule as `#[kernel(..)]` takes it.
 pub fn schedule(kernel: &Kernel) -> String {
-    let schedule = kernel.schedule.as_ref().expect("a pass has a schedule");
-    let tile: Vec<_> =
-        schedule.tile.iter().map(|&(dim, extent)| format!("{} = {extent}", kernel.dims[dim].name)).collect();
-    format!("tile({}), threads = {}", tile.join(", "), schedule.threads)
+    kernel.describe(kernel.schedule.as_ref().expect("a pass has a schedule"))
 }
 
 /// A pass that `is_derived` is not what the user wrote, so its body is shown.
@@ -29,7 +26,7 @@ pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
             shader.program.shared_bytes()
         ),
     ];
-    if is_derived && pass.spec.method == Method::Tiles {
+    if is_derived {
         lines.push("  body:".into());
         lines.extend(pass.call.kernel.to_string().lines().map(|line| format!("    {line}")));
     }
@@ -43,7 +40,7 @@ pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
         tensors.filter(|(_, class)| class.binding.is_some()).map(|(param, class)| tensor(pass, param, class)),
     );
     lines.extend(collectives(pass, shader));
-    lines.push("  proved: the layout covers its tile once; views lie in their bindings".into());
+    lines.push("  proved: each layout covers its tile; views lie in their bindings".into());
     lines.push(format!("  checked in the kernel: {}", kernel_checks(pass, &pass.spec)));
     let interior = pass.spec.interior.iter().map(|interior| kernel_checks(pass, &interior.spec));
     lines.extend(interior.map(|checks| format!("  checked in tiles that are clear of the edges: {checks}")));
@@ -88,14 +85,15 @@ fn tensor(pass: &Pass, param: Id<Param>, class: &TensorClass) -> String {
 
 fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
     let kernel = &pass.spec.kernel;
-    let threads = &kernel.schedule.as_ref().expect("a pass has a schedule").threads;
+    let schedules = Schedules::of(kernel);
     let shuffles = shader.program.defines(|register| matches!(register.expr, Expr::Shuffle { .. }));
     let mut lines = Vec::new();
     walk(&kernel.body, &mut |statement, _| match statement {
         Statement::Reduce { monoid, .. } | Statement::Scan(crate::tile::Scan { monoid, .. }) => {
             let dim = kernel.loops[statement.blocks()[0].0.over].dim;
+            let distribution = &pass.distributions[schedules.number(statement)];
             let (spread, monoid, dim) =
-                (pass.distribution.spread(dim), &kernel.monoids[*monoid].name, &kernel.dims[dim].name);
+                (distribution.spread(dim), &kernel.monoids[*monoid].name, &kernel.dims[dim].name);
             let through =
                 if shuffles { "shuffles, and shared memory past a subgroup" } else { "shared memory" };
             let across = if spread.threads() > 1 {
@@ -105,19 +103,25 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
             };
             lines.push(format!("  {monoid} along {dim}: {} values in registers{across}", spread.values()));
         }
-        Statement::Restage(restage) => {
-            let staging = staging_for(restage, threads);
-            let [writing, reading] = [threads, &restage.to].map(|layout| {
-                let conflicts = staging_pattern(&staging, layout)
-                    .and_then(|pattern| Pattern::new(4).bank_conflicts(pattern).ok());
+        Statement::Copy(copy) => {
+            let Staging { layout: via, readers, patterns } = Staging::of(kernel, copy, &pass.distributions);
+            let ways = |pattern| {
+                let conflicts =
+                    via.after(pattern).and_then(|cells| Pattern::new(4).bank_conflicts(cells).ok());
                 conflicts.map_or("unknown".into(), |conflicts| format!("{}-way", conflicts.ways))
-            });
-            let (bits, base, shift) = staging.swizzle;
+            };
+            let (bits, base, shift) = via.swizzle;
             lines.push(format!(
-                "  restage: to = {}, via = swizzle({bits}, {base}, {shift}, {})",
-                restage.to, staging.layout
+                "  through shared memory: via = swizzle({bits}, {base}, {shift}, {})",
+                via.layout
             ));
-            lines.push(format!("  bank conflicts: {writing} writing, {reading} reading (1-way is none)"));
+            let users = readers.iter().map(|&reader| ("read", schedules.all()[reader]));
+            for ((verb, schedule), pattern) in
+                [("written", &copy.schedule)].into_iter().chain(users).zip(&patterns)
+            {
+                lines.push(format!("    {verb} under {}", kernel.describe(schedule)));
+                lines.push(format!("      bank conflicts: {} (1-way is none)", ways(pattern)));
+            }
         }
         _ => {}
     });
@@ -129,7 +133,8 @@ fn kernel_checks(pass: &Pass, spec: &Spec) -> String {
     let kernel = &spec.kernel;
     let mut checks = Vec::new();
     for span in pass.call.all_spans() {
-        if u64::from(spec.edges[span.over.index()].multiple) != pass.call.tile(span.over, &pass.distribution)
+        if u64::from(spec.edges[span.over.index()].multiple)
+            != pass.call.tile(span.over, &pass.distributions[0])
         {
             checks.push(format!("the edge of {}", kernel.dims[kernel.loops[span.over].dim].name));
         }

@@ -83,13 +83,14 @@ impl Planner {
         format!("#[kernel{}] // {}", schedule.unwrap_or_default(), kernel.name)
     }
 
-    /// `call` under the schedule on trial, if an attribute could give it one. A restage is tied to the schedule that it has.
+    /// `call` under the schedule on trial, if an attribute could give it one. A statement's own schedule is tied
+    /// to the kernel's.
     fn on_trial(&self, call: &Call) -> Option<Call> {
         let (tuning, kernel) = (self.trial.as_ref()?, &call.kernel);
         let is_ordinary = kernel.body != [Statement::Group]
-            && call.steps(&nest(&kernel.body, usize::MAX).0) > 0
+            && call.steps(&nest(&kernel.body).0) > 0
             && call.extents.iter().all(|&extent| extent <= u32::MAX.into());
-        (is_ordinary && !kernel.has_restage()).then(|| {
+        (is_ordinary && !kernel.has_own_schedules()).then(|| {
             let (mut chosen, mut call) = (call.clone(), call.clone());
             auto::choose(&mut chosen, self.target(), tuning);
             call.kernel.schedule = chosen.kernel.schedule;

@@ -2,7 +2,7 @@
 
 use super::driver::Passes;
 use super::{Derivation, Outcome};
-use crate::pass::{Method, Pass};
+use crate::pass::Pass;
 use crate::tile::Statement;
 
 pub fn summary(planned: &Passes) -> String {
@@ -60,16 +60,17 @@ fn steps(planned: &Passes, derivation: &Derivation, depth: usize, lines: &mut Ve
 /// How and why `pass` does not follow the kernel's written schedule, if it does not.
 fn departure(planned: &Passes, pass: &Pass) -> Option<String> {
     let (written, own) = (&planned.derivation.call.kernel, &pass.call.kernel);
-    if written.schedule.as_ref()? == own.schedule.as_ref()? && pass.spec.method == Method::Tiles {
-        let loses_restage =
-            written.has_restage() && !planned.passes.iter().any(|pass| pass.call.kernel.has_restage());
-        return loses_restage.then(|| "without the restage, because the kernel was taken apart".into());
+    if written.schedule.as_ref()? == own.schedule.as_ref()? && own.primitive().is_none() {
+        let loses_copies = written.has_own_schedules()
+            && !planned.passes.iter().any(|pass| pass.call.kernel.has_own_schedules());
+        return loses_copies
+            .then(|| "without `#[stage]` and `#[restage]`, because the kernel was taken apart".into());
     }
     let dims = pass.call.all_spans().into_iter().map(|span| own.loops[span.over].dim);
     let added = dims.into_iter().find(|dim| dim.index() >= written.dims.len() || own.name != written.name);
-    let why = match (pass.spec.method, added) {
-        (Method::CountDigits(_) | Method::MoveByDigit(..), _) => "a sort has a tile of its own".into(),
-        (Method::Bins(_) | Method::Table(_), _) => "its table in shared memory decides the tile".into(),
+    let why = match (own.primitive(), added) {
+        (Some(Statement::Radix(_)), _) => "a sort has a tile of its own".into(),
+        (Some(_), _) => "its table in shared memory decides the tile".into(),
         (_, Some(dim)) => format!("it loops over `{}`, which the kernel does not have", own.dims[dim].name),
         _ if planned.setback.is_some() => "the plan that followed it was refused".into(),
         _ => "it only prepares data for a later pass".into(),

@@ -30,8 +30,8 @@ struct Region<'a> {
 }
 
 impl Interior {
-    /// `None` unless it spares a computed subscript its check. The first `parallel` loops are the grid.
-    pub fn of(call: &Call, parallel: usize) -> Option<Self> {
+    /// `None` unless it spares a computed subscript its check.
+    pub fn of(call: &Call) -> Option<Self> {
         let (kernel, uses) = (&call.kernel, call.kernel.uses());
         let mut checked: Vec<_> = uses
             .iter()
@@ -43,7 +43,7 @@ impl Interior {
         {
             return None;
         }
-        let grid = nest(&kernel.body, parallel).0;
+        let grid = nest(&kernel.body).0;
         let steps = kernel.loops.ids().map(|over| 0..call.loop_extent(over).into()).collect();
         let (mut region, mut simpler) = (Region { call, grid: &grid, steps }, call.clone());
         for value in kernel.used_by(&kernel.body) {

@@ -1,21 +1,24 @@
 //! What a pass does, in numbers: its loops' lengths, its workgroups and a thread's turns.
 
-use cosize_layout::Layout;
-
 use super::Distribution;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Loop, Range, Role, Span, Statement};
+use crate::tile::{Loop, Range, Role, Schedule, Schedules, Span, Statement};
 
 impl Call {
-    /// How `layout` distributes the tile of a call that has a schedule.
-    pub(crate) fn distribute(&self, layout: &Layout) -> Distribution {
-        let schedule = self.kernel.schedule.as_ref().expect("the call has a schedule");
-        Distribution::new(&schedule.tile, layout).expect("checked and chosen layouts cover their tiles")
+    fn distribute(&self, schedule: &Schedule) -> Distribution {
+        let tile = &self.kernel.schedule.as_ref().expect("the call has a schedule").tile;
+        Distribution::within(tile, schedule).expect("checked and chosen layouts cover their tiles")
     }
 
+    /// That of the kernel's schedule.
     pub(crate) fn distribution(&self) -> Distribution {
-        self.distribute(&self.kernel.schedule.as_ref().expect("the call has a schedule").threads)
+        self.distribute(self.kernel.schedule.as_ref().expect("the call has a schedule"))
+    }
+
+    /// That of each of the kernel's [`Schedules`].
+    pub(crate) fn distributions(&self) -> Vec<Distribution> {
+        Schedules::of(&self.kernel).all().iter().map(|schedule| self.distribute(schedule)).collect()
     }
 
     /// Every span of the kernel, outer ones first.

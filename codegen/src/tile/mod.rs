@@ -4,12 +4,17 @@
 //! coordinate of the loops it depends on. Structs, arrays, helper functions, static loops and mutable
 //! variables are gone. So is control flow: an `if` became [`Op::Select`] and the guards of the accesses
 //! under it. Only loops and writes are [`Statement`]s. Every load reads what its tensor held before the launch.
+//!
+//! A statement runs under its own [`Schedule`], or else under the kernel's. Schedules and copies change no value.
 
 mod analysis;
 mod build;
 mod builder;
+mod primitives;
 mod print;
 mod rewrite;
+mod schedules;
+mod shared;
 mod text;
 mod visit;
 
@@ -21,7 +26,10 @@ use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use analysis::*;
 pub(crate) use builder::{Builder, Expr};
+pub use primitives::*;
 pub(crate) use rewrite::{innermost, nested, running_count, store};
+pub use schedules::Schedules;
+pub use shared::SharedLayout;
 pub use visit::{edit, nest, walk};
 
 /// What an index that is absent or out of range resolves to. No axis is long enough to contain it.
@@ -341,7 +349,7 @@ pub enum Range {
 #[allow(missing_docs)]
 pub struct Sequence {
     pub span: Span,
-    /// Nested reductions only.
+    /// Nested reductions and copies only.
     pub body: Vec<Statement>,
     pub items: Vec<Id<Value>>,
 }
@@ -361,6 +369,7 @@ pub enum Statement {
         monoid: Id<Monoid>,
         parts: Vec<Sequence>,
         results: Vec<Id<Value>>,
+        schedule: Option<Schedule>,
     },
     Scan(Scan),
     /// No two steps of the enclosing loops reach the same element, whatever the guard. Any other access to the tensor
@@ -370,9 +379,12 @@ pub enum Statement {
         access: Access,
         value: Id<Value>,
         location: Location,
+        schedule: Option<Schedule>,
     },
     Merge(Merge),
-    Restage(Restage),
+    Copy(SharedCopy),
+    Tally(Tally),
+    Radix(Radix),
     /// The whole body of [`Kernel::group_by`].
     Group,
 }
@@ -390,6 +402,7 @@ pub struct Scan {
     pub start: Vec<Id<Value>>,
     pub results: Vec<Id<Value>>,
     pub body: Vec<Statement>,
+    pub schedule: Option<Schedule>,
 }
 
 /// Combines `items` into elements that other steps may reach too, in row-major order of the enclosing loops.
@@ -405,33 +418,30 @@ pub struct Merge {
     /// Whether the order, and so the rounding, may change from run to run.
     pub unordered: bool,
     pub location: Location,
+    pub schedule: Option<Schedule>,
 }
 
-/// Hands `values` to other threads through shared memory: the rest of the block runs in the layout `to`.
+/// Puts `values` in a tensor in shared memory, from which a statement under any schedule can read them. The tensor
+/// has the tile of `schedule`, and lives for as long as the results are used.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
-pub struct Restage {
+pub struct SharedCopy {
+    /// They vary along no other dim of the kernel's tile.
     pub values: Vec<Id<Value>>,
     /// Equal to `values`.
     pub results: Vec<Id<Value>>,
-    #[serde(with = "text")]
-    pub to: Layout,
+    /// Which thread computes which element.
+    pub schedule: Schedule,
     /// Without one, the swizzles are searched.
-    pub via: Option<Staging>,
+    pub via: Option<SharedLayout>,
     pub location: Location,
 }
 
-/// Where each element of the tile lies in shared memory.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Staging {
-    /// From the column-major index in the tile to an offset.
-    #[serde(with = "text")]
-    pub layout: Layout,
-    /// The bits, base and shift of the swizzle that follows it. Zero bits leave offsets as they are.
-    pub swizzle: (u32, u32, i32),
-}
-
-/// Which thread holds which element.
+/// Which thread holds which element. Threads may share one (stride 0), and then the first of them writes it.
+///
+/// A statement's schedule has as many threads as the kernel's, and some dims of its tile. A thread holds the others
+/// whole. The result of a reduction or scan stays with the threads that made it, so it can be used under another
+/// schedule only if the two agree on the dims that it varies along.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Schedule {

@@ -42,6 +42,18 @@ impl fmt::Display for Kernel {
     }
 }
 
+impl Kernel {
+    /// `schedule` as an attribute takes it.
+    pub(crate) fn describe(&self, schedule: &Schedule) -> String {
+        let tile: Vec<_> = schedule
+            .tile
+            .iter()
+            .map(|&(dim, extent)| format!("{} = {extent}", self.dims[dim].name))
+            .collect();
+        format!("tile({}), threads = {}", tile.join(", "), schedule.threads)
+    }
+}
+
 fn unique(name: &str, is_taken: impl Fn(&str) -> bool) -> String {
     let numbered = (1_u32..).map(|number| format!("{name}_{number}"));
     [name.into()].into_iter().chain(numbered).find(|name| !is_taken(name)).expect("the numbers do not end")
@@ -195,6 +207,9 @@ impl Printer<'_> {
             if statement.blocks().is_empty() {
                 self.compute(statement.operands(), scope);
             }
+            if let Some(schedule) = statement.schedule() {
+                self.line(format_args!("#[{}]", self.kernel.describe(schedule)));
+            }
             self.statement(statement, scope);
         }
     }
@@ -207,7 +222,7 @@ impl Printer<'_> {
                 self.block(body, &mut inside);
                 self.close();
             }
-            Statement::Reduce { monoid, parts, results } => {
+            Statement::Reduce { monoid, parts, results, .. } => {
                 let names = self.names(results, "total", scope);
                 let mut lead = format!("let {names} = reduce({})", monoids[*monoid].name);
                 for part in parts {
@@ -250,9 +265,36 @@ impl Printer<'_> {
                     guard(&targets[0], scope)
                 ));
             }
-            Statement::Restage(Restage { values, results, to, .. }) => {
-                let (values, names) = (texts(values, scope), self.names(results, "restaged", scope));
-                self.line(format_args!("let {names} = restage({values}) to {to}"));
+            Statement::Copy(SharedCopy { values, results, .. }) => {
+                let (values, names) = (texts(values, scope), self.names(results, "staged", scope));
+                self.line(format_args!("let {names} = through_shared({values})"));
+            }
+            Statement::Tally(tally) => {
+                let kind = if let Totals::Bins(_) = tally.totals { "bins" } else { "table" };
+                let lead = format!("let {kind} = tally({})", monoids[tally.monoid].name);
+                let mut inside = self.open(&lead, &tally.span, scope);
+                self.compute(statement.operands(), &mut inside);
+                self.line(format_args!("{} => {}", inside[&tally.key].0, texts(&tally.items, &inside)));
+                self.close();
+                let mut inside = self.open("for", &tally.rows, scope);
+                let names = self.names(&tally.results, "total", &mut inside);
+                let row = &inside[&self.kernel.loops[tally.rows.over].coordinate].0;
+                self.line(format_args!("let {names} = {kind}[{row}]"));
+                self.block(&tally.body, &mut inside);
+                self.close();
+            }
+            Statement::Radix(pass) => {
+                let names = |written: bool| {
+                    let tensors = pass.tensors().into_iter().filter(|own| own.1 == written);
+                    tuple(tensors.map(|(param, ..)| self.params[param.index()].clone()))
+                };
+                let verb = if pass.to.is_some() { "move by" } else { "count" };
+                self.line(format!(
+                    "{} = {verb} digit of {} in {}",
+                    names(true),
+                    pass.tile.radix,
+                    names(false)
+                ));
             }
             Statement::Group => self.line("group"),
         }

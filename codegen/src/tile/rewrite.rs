@@ -1,6 +1,5 @@
 //! The small edits that passes are derived with. Values float, so giving one a new op changes it for all its users.
 
-use cosize_layout::{Layout, Leaf};
 use rustc_hash::FxHashMap;
 
 use super::*;
@@ -20,7 +19,7 @@ pub fn innermost(body: &mut Vec<Statement>) -> &mut Vec<Statement> {
 }
 
 pub fn store(access: Access, value: Id<Value>) -> Statement {
-    Statement::Store { access, value, location: Location::default() }
+    Statement::Store { access, value, location: Location::default(), schedule: None }
 }
 
 /// An inclusive sum of the u32 `count` along `over`.
@@ -41,16 +40,8 @@ pub fn running_count(
         start,
         results: vec![sum],
         body: body(kernel, sum),
+        schedule: None,
     })
-}
-
-impl Schedule {
-    /// This many threads along `dim`, side by side, with a step in each of `rounds`.
-    pub(crate) fn in_rounds(dim: Id<Dim>, threads: u32, rounds: u32) -> Self {
-        let leaves = [Leaf::new(threads.into(), 1), Leaf::new(rounds.into(), threads.into())];
-        let layout = Layout::from_leaves(leaves).expect("a tile is small");
-        Self { tile: vec![(dim, threads * rounds)], threads: layout, location: Location::default() }
-    }
 }
 
 impl Kernel {
@@ -112,7 +103,10 @@ impl Kernel {
         sequence: Sequence,
     ) -> (Statement, Vec<Id<Value>>) {
         let results = self.results_like(&sequence.items);
-        (Statement::Reduce { monoid, parts: vec![sequence], results: results.clone() }, results)
+        (
+            Statement::Reduce { monoid, parts: vec![sequence], results: results.clone(), schedule: None },
+            results,
+        )
     }
 
     /// The monoid's operation on two tuples, as ordinary values. It reports no index unless `happens`.
@@ -167,20 +161,5 @@ impl Kernel {
             }
             _ => {}
         });
-    }
-
-    /// Drops the schedule, and with it the restages that spoke of it.
-    pub(crate) fn unschedule(&mut self) {
-        let mut body = std::mem::take(&mut self.body);
-        edit(&mut body, &mut |statement| {
-            if let Statement::For { body, .. } = statement {
-                for restage in body.extract_if(.., |statement| matches!(statement, Statement::Restage(_))) {
-                    for (result, value) in restage.results().iter().zip(restage.operands()) {
-                        self.values[*result].op = Op::Cast(value);
-                    }
-                }
-            }
-        });
-        (self.body, self.schedule) = (body, None);
     }
 }

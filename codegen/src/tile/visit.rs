@@ -79,6 +79,17 @@ impl Statement {
             Self::Scan(Scan { sequence, body, .. }) => {
                 smallvec![(&sequence.span, &sequence.body[..]), (&sequence.span, &body[..])]
             }
+            Self::Tally(Tally { span, rows, body, .. }) => smallvec![(span, &[][..]), (rows, &body[..])],
+            _ => SmallVec::new(),
+        }
+    }
+
+    /// The blocks that hold statements, to change them.
+    pub fn blocks_mut(&mut self) -> SmallVec<[&mut Vec<Statement>; 2]> {
+        match self {
+            Self::For { body, .. } | Self::Tally(Tally { body, .. }) => smallvec![body],
+            Self::Reduce { parts, .. } => parts.iter_mut().map(|part| &mut part.body).collect(),
+            Self::Scan(Scan { sequence, body, .. }) => smallvec![&mut sequence.body, body],
             _ => SmallVec::new(),
         }
     }
@@ -94,9 +105,11 @@ impl Statement {
             }
             Self::Scan(scan) => values.extend(scan.start.iter().chain(&scan.sequence.items).copied()),
             Self::Store { value, .. } => values.push(*value),
-            Self::Merge(Merge { items, .. }) | Self::Restage(Restage { values: items, .. }) => {
+            Self::Merge(Merge { items, .. }) | Self::Copy(SharedCopy { values: items, .. }) => {
                 values.extend_from_slice(items)
             }
+            Self::Tally(tally) => values.extend([tally.key].into_iter().chain(tally.items.iter().copied())),
+            Self::Radix(pass) => values.extend(pass.made),
             Self::For { .. } | Self::Group => {}
         }
         values
@@ -122,9 +135,14 @@ impl Statement {
                 targets.iter_mut().for_each(|target| target.edit_operands(visit));
                 items.iter_mut().for_each(visit);
             }
-            Self::Restage(Restage { values, results, .. }) => {
+            Self::Copy(SharedCopy { values, results, .. }) => {
                 values.iter_mut().chain(results).for_each(visit)
             }
+            Self::Tally(Tally { span, key, items, results, .. }) => {
+                span.range.edit_bounds(visit);
+                [key].into_iter().chain(items).chain(results).for_each(visit);
+            }
+            Self::Radix(pass) => pass.made.iter_mut().for_each(visit),
             Self::Group => {}
         }
     }
@@ -134,7 +152,8 @@ impl Statement {
         match self {
             Self::Reduce { results, .. }
             | Self::Scan(Scan { results, .. })
-            | Self::Restage(Restage { results, .. }) => results,
+            | Self::Tally(Tally { results, .. })
+            | Self::Copy(SharedCopy { results, .. }) => results,
             _ => &[],
         }
     }
@@ -172,14 +191,7 @@ pub fn walk<'a>(body: &'a [Statement], visit: &mut impl FnMut(&'a Statement, &[&
 pub fn edit(body: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
     for statement in body {
         visit(statement);
-        match statement {
-            Statement::For { body, .. } => edit(body, visit),
-            Statement::Reduce { parts, .. } => parts.iter_mut().for_each(|part| edit(&mut part.body, visit)),
-            Statement::Scan(scan) => {
-                [&mut scan.sequence.body, &mut scan.body].into_iter().for_each(|body| edit(body, visit))
-            }
-            _ => {}
-        }
+        statement.blocks_mut().into_iter().for_each(|block| edit(block, visit));
     }
 }
 
@@ -204,10 +216,16 @@ impl Kernel {
         order
     }
 
-    pub(crate) fn has_restage(&self) -> bool {
-        let mut found = false;
-        walk(&self.body, &mut |statement, _| found |= matches!(statement, Statement::Restage(_)));
-        found
+    /// Where `statement` is in the source.
+    pub(crate) fn location(&self, statement: &Statement) -> Location {
+        match statement {
+            Statement::Store { location, .. }
+            | Statement::Merge(Merge { location, .. })
+            | Statement::Copy(SharedCopy { location, .. }) => *location,
+            _ => {
+                statement.blocks().first().map(|(span, _)| self.loops[span.over].location).unwrap_or_default()
+            }
+        }
     }
 
     /// Whether applying `monoid` can be an index error, so that it must be given nothing but its own values.
@@ -249,11 +267,10 @@ impl Kernel {
 }
 
 /// The leading `For`s that have nothing beside them and whose range does not come from data, and what they enclose.
-pub fn nest(mut body: &[Statement], most: usize) -> (Vec<Id<Loop>>, &[Statement]) {
+pub fn nest(mut body: &[Statement]) -> (Vec<Id<Loop>>, &[Statement]) {
     let mut loops = Vec::new();
     while let [Statement::For { span, body: inner }] = body
         && *span == Span::whole(span.over)
-        && loops.len() < most
     {
         loops.push(span.over);
         body = inner;

@@ -137,14 +137,14 @@ impl Fission<'_, '_> {
         while let Some(statement) = rest.next() {
             match statement {
                 Statement::For { span, body } => _ = self.block(body, &within(&span))?,
-                Statement::Reduce { monoid, mut parts, results } => {
+                Statement::Reduce { monoid, mut parts, results, schedule } => {
                     for part in &mut parts {
                         part.body = self.block(std::mem::take(&mut part.body), &within(&part.span))?;
                     }
                     if !self.is_worth_saving(&results, spans)
                         && !self.is_scattered(&results, spans, rest.as_slice())
                     {
-                        let reduction = Statement::Reduce { monoid, parts, results };
+                        let reduction = Statement::Reduce { monoid, parts, results, schedule };
                         self.unsaved.push((spans.iter().map(|span| span.over).collect(), reduction.clone()));
                         unsaved.push(reduction);
                         continue;
@@ -152,7 +152,7 @@ impl Fission<'_, '_> {
                     let (Piece { spans, body: stores }, results) = self.save(&results, spans)?;
                     self.pieces.push(Piece {
                         spans,
-                        body: [vec![Statement::Reduce { monoid, parts, results }], stores].concat(),
+                        body: [vec![Statement::Reduce { monoid, parts, results, schedule }], stores].concat(),
                     });
                 }
                 Statement::Scan(mut scan) => {

@@ -5,10 +5,10 @@ use super::{Part, Stage, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
-use crate::pass::{Manner, ScratchTuple, SharedBuffer};
+use crate::pass::{ScratchTuple, SharedBuffer};
 use crate::schedule::Distribution;
 use crate::tile::{
-    Dependencies, Loop, Monoid, Range, Scan, Sequence, Span, Statement, Value, innermost, nest, nested, walk,
+    Dependencies, Loop, Range, Scan, Sequence, Span, Statement, Value, innermost, nest, nested, walk,
 };
 
 /// The most turns in the loops nested in a reduction or scan that is split.
@@ -24,7 +24,7 @@ pub const LONG_LOOP: Strategy = Strategy {
     applies: |rewriter, part @ Part { call, stage, .. }| {
         let is_splittable = rewriter.only_loop(part).is_some_and(|(_, statement)| match statement {
             Statement::Reduce { parts, .. } => parts[0].span.range == Range::Whole,
-            Statement::Scan(_) => nest(&call.kernel.body, usize::MAX).1.len() == 1,
+            Statement::Scan(_) => nest(&call.kernel.body).1.len() == 1,
             _ => false,
         });
         let is_last_resort = matches!(stage, Stage::Piece);
@@ -42,7 +42,7 @@ pub const LONG_LOOP: Strategy = Strategy {
 };
 
 /// The first pass of a split, and what it leaves.
-struct Totals {
+struct ChunkTotals {
     saved: ScratchTuple,
     /// The parallel loops that the totals vary with.
     kept: Vec<Id<Loop>>,
@@ -89,7 +89,7 @@ impl Call {
 impl Rewriter<'_> {
     /// The one loop inside the nest, and its position there, unless fission should first take out what is nested in it.
     pub(super) fn only_loop<'p>(&self, Part { call, stage, .. }: &'p Part) -> Option<(usize, &'p Statement)> {
-        let (body, distribution) = (nest(&call.kernel.body, usize::MAX).1, call.distribution());
+        let (body, distribution) = (nest(&call.kernel.body).1, call.distribution());
         let most = match stage {
             Stage::Piece => u64::MAX,
             // A nested loop may be over an axis of the grid, whose extent must not decide how this one is split.
@@ -108,7 +108,7 @@ impl Rewriter<'_> {
     ///
     /// Under a written schedule the grid is not asked, so that a row gets the same bits in any batch.
     pub(super) fn is_long(&self, call: &Call, times: u64, sparseness: u64) -> bool {
-        let ((loops, body), distribution) = (nest(&call.kernel.body, usize::MAX), call.distribution());
+        let ((loops, body), distribution) = (nest(&call.kernel.body), call.distribution());
         let (turns, workgroups) = (call.turns(body, &distribution), call.workgroups(&loops, &distribution));
         if self.written(call).is_some() {
             return turns > MAX_TURNS || call.longest_fold() > MAX_WRITTEN_TURNS;
@@ -117,19 +117,19 @@ impl Rewriter<'_> {
         turns > MAX_TURNS || (turns >= times * self.tuning.split_turns && is_idle)
     }
 
-    /// Runs the reduction of each chunk of `sequence`, under the schedule that `call` has.
+    /// Runs the reduction of each chunk of `sequence`, which is at `position` in the nest, under the schedule that `call` has.
     fn chunk_totals(
         &mut self,
         call: &mut Call,
-        monoid: Id<Monoid>,
+        position: usize,
         sequence: &Sequence,
         result: Id<Value>,
         distribution: &Distribution,
-    ) -> Result<Totals, PlanError> {
+    ) -> Result<ChunkTotals, PlanError> {
         let (tuning, over) = (self.tuning, sequence.span.over);
         let loops = Dependencies::new(&call.kernel).of(result);
         let kept: Vec<_> =
-            nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
+            nest(&call.kernel.body).0.into_iter().filter(|&over| loops.contains(over)).collect();
         let (tile, is_written) = (call.tile(over, distribution), self.written(call).is_some());
         let (wanted, least) = if !is_written {
             let across = call.workgroups(&kept, distribution);
@@ -159,12 +159,13 @@ impl Rewriter<'_> {
         )?;
         let mut pass = call.clone();
         let kernel = &mut pass.kernel;
-        let (reduction, results) =
-            kernel.reduction(monoid, Sequence { span: Span { over, range }, ..sequence.clone() });
-        let stores = saved.store(kernel, &kernel.coordinates(&parallel), &results);
-        kernel.body = nested(&parallel, [vec![reduction], stores].concat());
-        self.dispatch(pass, "totals of chunks", Manner::TILES);
-        Ok(Totals { saved, kept, chunk, joining, range })
+        let (block, positions) = (&nest(&call.kernel.body).1[..=position], kernel.coordinates(&parallel));
+        let chunked = Sequence { span: Span { over, range }, ..sequence.clone() };
+        let body =
+            kernel.reduction_alone(block, chunked, |kernel, totals| saved.store(kernel, &positions, totals));
+        kernel.body = nested(&parallel, body);
+        self.dispatch(pass, "totals of chunks");
+        Ok(ChunkTotals { saved, kept, chunk, joining, range })
     }
 
     /// `call`'s nest holds one loop, at `position`: a reduction over a whole axis.
@@ -174,13 +175,14 @@ impl Rewriter<'_> {
         position: usize,
         distribution: &Distribution,
     ) -> Result<(), PlanError> {
-        let Statement::Reduce { monoid, parts, results } = innermost(&mut call.kernel.body)[position].clone()
+        let Statement::Reduce { monoid, parts, results, schedule } =
+            innermost(&mut call.kernel.body)[position].clone()
         else {
             unreachable!("the caller found a reduction")
         };
-        let totals = self.chunk_totals(&mut call, monoid, &parts[0], results[0], distribution)?;
+        let totals = self.chunk_totals(&mut call, position, &parts[0], results[0], distribution)?;
         let parts = vec![totals.sequence(&mut call)];
-        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results };
+        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results, schedule };
         if self.written(&call).is_none() {
             call.kernel.unschedule();
         }
@@ -195,8 +197,7 @@ impl Rewriter<'_> {
         mut scan: Scan,
         distribution: &Distribution,
     ) -> Result<(), PlanError> {
-        let totals =
-            self.chunk_totals(&mut call, scan.monoid, &scan.sequence, scan.results[0], distribution)?;
+        let totals = self.chunk_totals(&mut call, 0, &scan.sequence, scan.results[0], distribution)?;
 
         // The totals are scanned in place, into what each chunk starts from.
         let sequence = totals.sequence(&mut call);
@@ -211,14 +212,14 @@ impl Rewriter<'_> {
         let positions = totals.positions(&call, totals.chunk);
         scan.start = totals.saved.load(&mut call.kernel, &positions);
         scan.sequence.span.range = totals.range;
-        let parallel = [vec![totals.chunk], nest(&call.kernel.body, usize::MAX).0].concat();
+        let parallel = [vec![totals.chunk], nest(&call.kernel.body).0].concat();
         call.kernel.body = nested(&parallel, vec![Statement::Scan(scan)]);
-        self.dispatch(call, "scans of chunks", Manner::TILES);
+        self.dispatch(call, "scans of chunks");
         Ok(())
     }
 }
 
-impl Totals {
+impl ChunkTotals {
     fn positions(&self, call: &Call, chunk: Id<Loop>) -> Vec<Id<Value>> {
         call.kernel.coordinates(&[&[chunk], &self.kept[..]].concat())
     }

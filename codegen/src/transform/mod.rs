@@ -12,7 +12,7 @@ mod sort;
 
 use crate::call::Call;
 use crate::error::PlanError;
-use crate::pass::{Manner, Scratch};
+use crate::pass::Scratch;
 use crate::schedule::{Tuning, auto};
 use crate::target::Target;
 use crate::tile::{Schedule, nest};
@@ -69,7 +69,7 @@ pub enum Stage {
     /// It is what fission has left, and cannot be taken further apart.
     Piece,
     /// Nothing: it has its schedule, and is one dispatch.
-    Ready(Manner),
+    Ready,
 }
 
 /// What a plan keeps to, unless the call would then be refused.
@@ -123,11 +123,11 @@ impl Rewriter<'_> {
     }
 
     /// Adds a call that is dispatched as it stands.
-    fn dispatch(&mut self, mut call: Call, job: &'static str, manner: Manner) {
+    fn dispatch(&mut self, mut call: Call, job: &'static str) {
         if call.kernel.schedule.is_none() {
             auto::choose(&mut call, self.target, self.tuning);
         }
-        self.parts.push(Part { call, job, stage: Stage::Ready(manner) });
+        self.parts.push(Part { call, job, stage: Stage::Ready });
     }
 }
 
@@ -135,7 +135,7 @@ const NO_STEPS: Strategy = Strategy {
     name: "no steps",
     because: None,
     applies: |_, part| {
-        let (loops, body) = nest(&part.call.kernel.body, usize::MAX);
+        let (loops, body) = nest(&part.call.kernel.body);
         body.is_empty() || part.call.steps(&loops) == 0
     },
     rewrite: |_, _| Ok(()),

@@ -10,7 +10,7 @@ use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
 use crate::error::PlanError;
-use crate::pass::{Manner, SharedBuffer};
+use crate::pass::SharedBuffer;
 use crate::schedule::{Tuning, auto};
 use crate::tile::*;
 
@@ -76,14 +76,13 @@ impl Rewriter<'_> {
             self.tuning.threads
         };
         call.kernel.schedule = Some(Schedule::in_rounds(call.kernel.loops[over].dim, threads, 1));
-        self.dispatch(call, job, Manner::TILES);
+        self.dispatch(call, job);
     }
 
     /// `call`'s nest holds one loop, at `position`: a reduction over the segment that a loop of the nest is at.
     fn split_segments(&mut self, mut call: Call, position: usize) -> Result<(), PlanError> {
-        let Statement::Reduce { monoid, mut parts, results } =
-            innermost(&mut call.kernel.body)[position].clone()
-        else {
+        let block = innermost(&mut call.kernel.body)[..=position].to_vec();
+        let Statement::Reduce { monoid, mut parts, results, schedule } = block[position].clone() else {
             unreachable!("the caller found a reduction")
         };
         let whole = parts[0].span.clone();
@@ -93,7 +92,7 @@ impl Rewriter<'_> {
         let (piece, dim) = (self.tuning.segment_piece, call.kernel.loops[whole.over].dim);
         let loops = Dependencies::new(&call.kernel).of(results[0]);
         let parallel: Vec<_> =
-            nest(&call.kernel.body, usize::MAX).0.into_iter().filter(|&over| loops.contains(over)).collect();
+            nest(&call.kernel.body).0.into_iter().filter(|&over| loops.contains(over)).collect();
 
         let (mut longest, mut covered, mut shared) =
             (call.greatest_length(&whole), 1, SharedBuffer::default());
@@ -126,17 +125,17 @@ impl Rewriter<'_> {
             });
             let owner = kernel.loops[segment].coordinate;
             kernel.values[owner].op = Op::Load(Access::quiet(owners, [first_piece]));
-            let (reduction, totals) =
-                kernel.reduction(monoid, with_range(parts.last().expect("there is a level"), range));
-            let mut body =
-                [vec![reduction], saved.store(kernel, &kernel.coordinates(&replacing(across)), &totals)]
-                    .concat();
+            let (level, positions) =
+                (parts.last().expect("there is a level"), kernel.coordinates(&replacing(across)));
+            let stores = |kernel: &mut Kernel, totals: &[_]| saved.store(kernel, &positions, totals);
+            let mut body = kernel.reduction_alone(&block, with_range(level, range), stores);
             kernel.restrict(&mut body, is_inside);
             kernel.body = nested(&replacing(across), body);
+            kernel.unschedule();
             // Most launches have no long segment, and then every thread of this pass is overhead.
             let sparing = Tuning { busy_threads: self.tuning.busy_threads / 8, ..self.tuning.clone() };
             auto::choose(&mut pass, self.target, &sparing);
-            self.dispatch(pass, "pieces of long segments", Manner::TILES);
+            self.dispatch(pass, "pieces of long segments");
 
             let positions = call.kernel.coordinates(&replacing(along));
             parts.push(Sequence {
@@ -148,8 +147,8 @@ impl Rewriter<'_> {
 
         let typical = call.typical_length(&whole).next_power_of_two().min(piece.into()) as u32;
         let parts = heads_and_tails(&mut call.kernel, &parts, [start, end], piece, typical);
-        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results };
-        self.dispatch(call, "segments", Manner::TILES);
+        innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results, schedule };
+        self.dispatch(call, "segments");
         Ok(())
     }
 }

@@ -158,6 +158,7 @@ impl Printer<'_> {
                 let statement = self.access(Verb::Store, *cell, None, &value);
                 self.line(format_args!("{statement};"));
             }
+            Instruction::Phase(_) => unreachable!("barriers have replaced the phases"),
             Instruction::Barrier { storage: false } => self.line(format_args!("workgroupBarrier();")),
             Instruction::Barrier { storage: true } => self.line(format_args!("storageBarrier();")),
             Instruction::If { condition, body } => {

@@ -52,6 +52,8 @@ fn kernels() -> [Seed; 5] {
             quote! {
                 fn relayout<T: Element>(#[layout((2, 1) : (1, 0))] x: In<T, (M, N)>, y: Out<T, (N, M)>) {
                     for (m, n) in grid(M, N) {
+                        #[stage(tile(n = 6), threads = ((6, 2), 1) : ((1, 0), 0))]
+                        let column = n;
                         #[restage(to = (12, 2) : (1, 12), via = swizzle(1, 0, 2, (4, 6) : (6, 1)))]
                         let v = x[(m, n)];
                         y[(n, m)] = v;

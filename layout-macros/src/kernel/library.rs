@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
 
-use cosize_codegen::tile::Staging;
+use cosize_codegen::tile::SharedLayout;
 use cosize_layout::SwizzledLayout;
 use cosize_layout::expr::Value;
 use proc_macro2::TokenStream;
@@ -95,13 +95,13 @@ impl<'a> Library<'a> {
         expr.evaluate(self.imports).map_err(|error| report.add(error))?.ok_or(Reported)
     }
 
-    pub fn staging(&mut self, expr: &LayoutExpr, report: &mut Report) -> Outcome<Staging> {
+    pub fn staging(&mut self, expr: &LayoutExpr, report: &mut Report) -> Outcome<SharedLayout> {
         let SwizzledLayout { swizzle, offset, layout } = self.layout(expr, report)?;
         if offset != 0 {
             return Err(
                 report.error(expr, format!("`via` starts at offset {offset}; shared memory starts at 0"))
             );
         }
-        Ok(Staging { layout, swizzle: (swizzle.bits(), swizzle.base(), swizzle.shift()) })
+        Ok(SharedLayout { layout, swizzle: (swizzle.bits(), swizzle.base(), swizzle.shift()) })
     }
 }

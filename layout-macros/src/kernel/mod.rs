@@ -125,7 +125,9 @@ fn build<'a>(
         evaluator.adopt_dry_types(|dry| drop(dry.kernel(function)));
     }
     let scheduled = match &options {
-        Ok(KernelOptions { schedule: Some(schedule), .. }) => evaluator.schedule(schedule, evaluated.is_ok()),
+        Ok(KernelOptions { schedule: Some(schedule), .. }) => evaluator
+            .schedule(schedule, evaluated.is_ok())
+            .map(|schedule| evaluator.graph.kernel.schedule = Some(schedule)),
         other => other.as_ref().map(drop).map_err(|reported| *reported),
     };
     let is_complete = evaluator.is_complete && evaluated.is_ok();
@@ -138,11 +140,7 @@ fn build<'a>(
         is_whole
             || !matches!(
                 *error.problem,
-                Malformed(_)
-                    | ReadsOutput { .. }
-                    | UnboundAxis { .. }
-                    | RestageNeedsSchedule
-                    | TooMany { .. }
+                Malformed(_) | ReadsOutput { .. } | UnboundAxis { .. } | CopyNeedsSchedule | TooMany { .. }
             )
     };
     for error in check::check(&kernel).err().into_iter().flatten().filter(stands_alone) {
@@ -185,8 +183,8 @@ impl Evaluator<'_> {
         (inputs, self.unit_block(&function.block))
     }
 
-    /// `has_loops` says that the body was evaluated, so that every loop variable is known.
-    fn schedule(&mut self, options: &ScheduleOptions, has_loops: bool) -> Outcome<()> {
+    /// `has_loops` says that every loop variable that it may name is known.
+    fn schedule(&mut self, options: &ScheduleOptions, has_loops: bool) -> Outcome<Schedule> {
         let threads = self.library.layout(&options.threads, &mut self.report);
         let tile = all(options.tile.iter().map(|(name, expr)| {
             let extent: i64 = self.library.layout(expr, &mut self.report)?;
@@ -204,7 +202,6 @@ impl Evaluator<'_> {
             }
         }));
         let location = self.at(&options.threads);
-        self.graph.kernel.schedule = Some(Schedule { tile: tile?, threads: threads?, location });
-        Ok(())
+        Ok(Schedule { tile: tile?, threads: threads?, location })
     }
 }

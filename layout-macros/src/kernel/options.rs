@@ -1,4 +1,4 @@
-//! The arguments of `#[kernel]`, `#[schedule]`, `#[monoid]` and `#[restage]`.
+//! The arguments of `#[kernel]`, `#[schedule]`, `#[monoid]`, `#[stage]` and `#[restage]`.
 
 use proc_macro2::{Ident, TokenStream};
 use syn::ext::IdentExt;
@@ -28,6 +28,12 @@ pub struct NamedOptions {
 pub struct MonoidOptions {
     pub commutative: bool,
     pub identity: Expr,
+}
+
+pub struct StageOptions {
+    pub schedule: ScheduleOptions,
+    /// Without one, it is `auto`.
+    pub via: Option<LayoutExpr>,
 }
 
 pub struct RestageOptions {
@@ -65,6 +71,24 @@ fn value<T: Parse>(input: ParseStream) -> Result<T> {
     input.parse()
 }
 
+/// What follows `tile`.
+fn extents(input: ParseStream) -> Result<Vec<(Ident, LayoutExpr)>> {
+    let content;
+    parenthesized!(content in input);
+    let mut extents = Vec::new();
+    each_option(&content, "`tile(r = 8, c = 128)`, with the names of loop variables", |dim| {
+        extents.push((dim.clone(), value(&content)?));
+        Ok(true)
+    })?;
+    Ok(extents)
+}
+
+/// What follows `via`: `None` for `auto`.
+fn shared_layout(input: ParseStream) -> Result<Option<LayoutExpr>> {
+    syn::custom_keyword!(auto);
+    if input.peek2(auto) { value::<auto>(input).map(|_| None) } else { value(input).map(Some) }
+}
+
 impl Parse for KernelOptions {
     fn parse(input: ParseStream) -> Result<Self> {
         Self::read(
@@ -81,20 +105,7 @@ impl KernelOptions {
             match &*name.to_string() {
                 "portable" => portable = true,
                 "threads" => threads = Some((name.span(), value(input)?)),
-                "tile" => {
-                    let content;
-                    parenthesized!(content in input);
-                    let mut extents = Vec::new();
-                    each_option(
-                        &content,
-                        "`tile(r = 8, c = 128)`, with the names of loop variables",
-                        |dim| {
-                            extents.push((dim.clone(), value(&content)?));
-                            Ok(true)
-                        },
-                    )?;
-                    tile = Some((name.span(), extents));
-                }
+                "tile" => tile = Some((name.span(), extents(input)?)),
                 _ => return Ok(false),
             }
             Ok(true)
@@ -153,16 +164,35 @@ impl Parse for MonoidOptions {
     }
 }
 
+impl Parse for StageOptions {
+    fn parse(input: ParseStream) -> Result<Self> {
+        const USAGE: &str =
+            "`#[stage(tile(m = 64, k = 16), threads = LAYOUT)]`, and `via = LAYOUT` if you choose one";
+        let (mut tile, mut threads, mut via) = (None, None, None);
+        each_option(input, USAGE, |name| {
+            match &*name.to_string() {
+                "tile" => tile = Some(extents(input)?),
+                "threads" => threads = Some(value(input)?),
+                "via" => via = shared_layout(input)?,
+                _ => return Ok(false),
+            }
+            Ok(true)
+        })?;
+        let (tile, threads) = tile.zip(threads).ok_or_else(|| {
+            Error::new(input.span(), format!("a stage has a tile and a layout for it; write {USAGE}"))
+        })?;
+        Ok(Self { schedule: ScheduleOptions { tile, threads }, via })
+    }
+}
+
 impl Parse for RestageOptions {
     fn parse(input: ParseStream) -> Result<Self> {
         const USAGE: &str = "`#[restage(to = LAYOUT, via = LAYOUT)]`, or `via = auto`";
-        syn::custom_keyword!(auto);
         let (mut to, mut via) = (None, None);
         each_option(input, USAGE, |name| {
             match &*name.to_string() {
                 "to" => to = Some(value(input)?),
-                "via" if input.peek2(auto) => drop(value::<auto>(input)?),
-                "via" => via = Some(value(input)?),
+                "via" => via = shared_layout(input)?,
                 _ => return Ok(false),
             }
             Ok(true)

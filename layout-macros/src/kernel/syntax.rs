@@ -224,9 +224,11 @@ pub fn stray_attributes(tokens: TokenStream) -> Vec<syn::Error> {
         let attribute = group.stream().into_iter().next().map(|first| first.to_string()).unwrap_or_default();
         let next_word = tokens[position..].iter().find(|token| matches!(token, TokenTree::Ident(_)));
         if !is_inert(&attribute)
-            && (attribute != "restage" || next_word.is_none_or(|word| word.to_string() != "let"))
+            && (!matches!(&*attribute, "stage" | "restage")
+                || next_word.is_none_or(|word| word.to_string() != "let"))
         {
-            let message = "the one attribute of a kernel's body is `#[restage(..)]`, on a `let`";
+            let message =
+                "the attributes of a kernel's body are `#[stage(..)]` and `#[restage(..)]`, on a `let`";
             errors.push(syn::Error::new(group.span(), message));
         }
     }

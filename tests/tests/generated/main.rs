@@ -92,6 +92,16 @@ fn random_stencils_on_the_simulator() {
 }
 
 #[test]
+fn random_staged_kernels_on_the_simulator() {
+    search(0..56, &[Kind::Staged], |seed, case| agrees_on(&simulator(seed), case));
+}
+
+#[test]
+fn random_staged_kernels_on_the_adapter() {
+    search(100..116, &[Kind::Staged], |_, case| agrees_on(&adapter(), case));
+}
+
+#[test]
 fn random_kernels_on_the_adapter() {
     search(0..48, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
         agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)
@@ -120,8 +130,8 @@ fn random_kernels_in_pages() {
 
 #[test]
 fn random_kernels_mean_the_same_after_each_strategy() {
-    let kinds = [Kind::Plain, Kind::Revisiting, Kind::Divisible];
-    search(300..360, &kinds, |seed, case| {
+    let kinds = [Kind::Plain, Kind::Revisiting, Kind::Divisible, Kind::Staged];
+    search(300..380, &kinds, |seed, case| {
         let is_divisible = kinds[seed as usize % kinds.len()] == Kind::Divisible;
         strategies::keep_the_meaning(if is_divisible { SHORT_AXES } else { Target::discrete(32) }, case)
     });

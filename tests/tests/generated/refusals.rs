@@ -11,11 +11,11 @@ const SPARE_BINDINGS: usize = 3;
 pub fn is_expected(case: &Case, error: &PlanError) -> bool {
     let kernel = &case.kernel;
     let tensors = kernel.params.iter().filter(|(_, param)| !matches!(param.role, Role::Extent(_))).count();
-    let (mut merges_by_segment, mut restages) = (false, false);
+    let (mut merges_by_segment, mut copies) = (false, false);
     walk(&kernel.body, &mut |statement, spans| {
         let is_ragged = spans.iter().any(|span| span.range != Range::Whole);
         merges_by_segment |= is_ragged && matches!(statement, Statement::Merge(_));
-        restages |= matches!(statement, Statement::Restage(_));
+        copies |= matches!(statement, Statement::Copy(_));
     });
     match *error {
         PlanError::Limit { resource, limit, .. } if resource.contains("bindings") => {
@@ -24,7 +24,7 @@ pub fn is_expected(case: &Case, error: &PlanError) -> bool {
         PlanError::Limit { resource: "threads in a workgroup", needed, .. } => {
             kernel.schedule.as_ref().is_some_and(|own| own.threads.mode(0).unwrap().size() as u64 == needed)
         }
-        PlanError::Limit { resource: "bytes of workgroup memory", .. } => restages,
+        PlanError::Limit { resource: "bytes of workgroup memory", .. } => copies,
         PlanError::Arrangement(_) => merges_by_segment,
         _ => false,
     }

@@ -133,6 +133,7 @@ fn agrees(gpu: &Gpu, dtype: Dtype) -> Vec<String> {
                 access: at(&mut kernel, "out", Role::Out, dtype),
                 value,
                 location: Location::default(),
+                schedule: None,
             }
         });
         kernel.body = vec![Statement::For { span: Span::whole(over), body: body.collect() }];

@@ -18,8 +18,14 @@ pub fn tile(rng: &mut Rng, dims: usize) -> Vec<Vec<u32>> {
     factors
 }
 
-/// A thread-value layout of `tile` whose threads take these factors, and whose values take the others.
-pub fn thread_value_layout(rng: &mut Rng, tile: &[Vec<u32>], thread_factors: &[u32]) -> Layout {
+/// A thread-value layout of `tile` whose threads take these factors, and whose values take the others. Where threads
+/// `may_share`, a factor that the tile lacks has stride 0, as do some others.
+pub fn thread_value_layout(
+    rng: &mut Rng,
+    tile: &[Vec<u32>],
+    thread_factors: &[u32],
+    may_share: bool,
+) -> Layout {
     let mut leaves = Vec::new();
     let mut stride = 1;
     for factors in tile {
@@ -32,7 +38,9 @@ pub fn thread_value_layout(rng: &mut Rng, tile: &[Vec<u32>], thread_factors: &[u
     }
     rng.shuffle(&mut leaves);
     let take = |&factor: &u32| {
-        leaves.remove(leaves.iter().position(|leaf| leaf.extent == i64::from(factor)).unwrap())
+        let position = leaves.iter().position(|leaf| leaf.extent == i64::from(factor));
+        let position = position.filter(|_| !may_share || rng.u8(..6) > 0);
+        position.map_or(Leaf::new(factor.into(), 0), |position| leaves.remove(position))
     };
     let threads: Vec<_> = thread_factors.iter().map(take).collect();
     Layout::from_modes([threads, leaves].map(|leaves| Layout::from_leaves(leaves).unwrap())).unwrap()

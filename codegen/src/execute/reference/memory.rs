@@ -66,13 +66,19 @@ impl<'a, 'b> Memory<'a, 'b> {
             .copy_from_slice(&value.bits().to_le_bytes()[..size]);
     }
 
-    /// An element of a u32 vector.
-    pub fn word(&self, param: Id<Param>, position: u32) -> u32 {
-        self.read(param, self.origin(param) + self.step(param, 0, position.into())).bits() as u32
+    fn element(&self, param: Id<Param>, positions: &[u32]) -> i64 {
+        let steps =
+            positions.iter().enumerate().map(|(axis, &position)| self.step(param, axis, position.into()));
+        self.origin(param) + steps.sum::<i64>()
     }
 
-    /// Replaces an element of a u32 vector.
-    pub fn set_word(&mut self, param: Id<Param>, position: u32, word: u32) {
-        self.write(param, self.origin(param) + self.step(param, 0, position.into()), word.into());
+    /// An element of a u32 tensor.
+    pub fn word(&self, param: Id<Param>, positions: &[u32]) -> u32 {
+        self.read(param, self.element(param, positions)).bits() as u32
+    }
+
+    /// Replaces an element of a u32 tensor.
+    pub fn set_word(&mut self, param: Id<Param>, positions: &[u32], word: u32) {
+        self.write(param, self.element(param, positions), word.into());
     }
 }

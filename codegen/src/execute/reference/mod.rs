@@ -1,11 +1,12 @@
 //! The meaning of a kernel: runs its body on host memory, and ignores its schedule.
 //!
-//! It also runs the calls that the planner derives, but for those that are not [tile IR](crate::plan::Derivation::is_tile_ir).
+//! It also runs every call that the planner derives.
 
 mod fold;
 mod group;
 mod memory;
 mod program;
+mod radix;
 
 use std::collections::HashMap;
 
@@ -18,7 +19,7 @@ use crate::error::PlanError;
 use crate::scalar::Scalar;
 use crate::tile::{
     Access, IndexPolicy, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Range, Role, Span,
-    Statement, Value,
+    Statement, Tally, Value,
 };
 use fold::{Fold, Tuple};
 use memory::Memory;
@@ -51,7 +52,11 @@ pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Result<Op
         bad_index: None,
     };
     machine.block(&program.body);
-    Ok(machine.finish())
+    machine.finish();
+    if let Some(Statement::Radix(pass)) = call.kernel.primitive() {
+        radix::run(call, pass, &mut machine.memory);
+    }
+    Ok(machine.bad_index)
 }
 
 /// What a merge has combined so far for each element that it reached, in each of its targets.
@@ -112,11 +117,32 @@ impl Machine<'_, '_> {
                         machine.block(body);
                     });
                 }
+                Step::Tally { tally, items, body } => self.tally(tally, items, body),
                 Step::Store { access, value } => self.store(access, self.get(*value)),
                 Step::Merge(position) => self.merge(*position),
                 Step::Copy { from, to } => self.set(to, &self.tuple(from)),
             }
         }
+    }
+
+    fn tally(&mut self, tally: &Tally, items: &[Id<Value>], body: &[Step]) {
+        let mut folds = HashMap::new();
+        self.each(&tally.span, |machine| {
+            machine.evaluate(items);
+            let fold = folds.entry(machine.get(tally.key).bits()).or_insert_with(|| Fold::new(tally.monoid));
+            fold.push(machine.tuple(&tally.items), machine);
+        });
+        if folds.is_empty() {
+            return;
+        }
+        let (kernel, none) = (&self.call.kernel, Fold::new(tally.monoid));
+        let identity = self.tuple(&kernel.monoids[tally.monoid].identity);
+        self.each(&tally.rows, |machine| {
+            let row = machine.get(kernel.loops[tally.rows.over].coordinate).bits();
+            let total = folds.get(&row).unwrap_or(&none).after(&identity, machine);
+            machine.set(&tally.results, &total);
+            machine.block(body);
+        });
     }
 
     fn each(&mut self, span: &Span, mut body: impl FnMut(&mut Self)) {
@@ -233,7 +259,7 @@ impl Machine<'_, '_> {
         let (mut low, mut high) = (0, bounds);
         while low < high {
             let middle = low.midpoint(high);
-            if u64::from(self.memory.word(offsets, middle)) <= item {
+            if u64::from(self.memory.word(offsets, &[middle])) <= item {
                 low = middle + 1
             } else {
                 high = middle
@@ -278,14 +304,13 @@ impl Machine<'_, '_> {
         }
     }
 
-    fn finish(mut self) -> Option<BadIndex> {
+    fn finish(&mut self) {
         for (param, element, value) in std::mem::take(&mut self.deferred) {
             self.memory.write(param, element, value);
         }
         for (merge, updates) in self.program.merges.iter().zip(std::mem::take(&mut self.updates)) {
             self.apply(merge, updates);
         }
-        self.bad_index
     }
 }
 

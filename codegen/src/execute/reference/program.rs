@@ -3,7 +3,7 @@
 use crate::arena::Id;
 use crate::call::Call;
 use crate::scalar::Scalar;
-use crate::tile::{Access, Kernel, Merge, Monoid, Op, Scan, Sequence, Span, Statement, Value};
+use crate::tile::{Access, Kernel, Merge, Monoid, Op, Scan, Sequence, Span, Statement, Tally, Value};
 
 pub(super) enum Step<'a> {
     Evaluate(Vec<Id<Value>>),
@@ -19,6 +19,12 @@ pub(super) enum Step<'a> {
     Scan {
         scan: &'a Scan,
         items: Vec<Step<'a>>,
+        body: Vec<Step<'a>>,
+    },
+    Tally {
+        tally: &'a Tally,
+        /// What its key and items need at each step.
+        items: Vec<Id<Value>>,
         body: Vec<Step<'a>>,
     },
     Store {
@@ -98,7 +104,7 @@ impl<'a> Program<'a> {
     fn prerequisites(&self, statement: &Statement) -> Vec<Id<Value>> {
         let bounds = statement.blocks().into_iter().filter_map(|(span, _)| span.range.bounds()).flatten();
         match statement {
-            Statement::Reduce { monoid, .. } => {
+            Statement::Reduce { monoid, .. } | Statement::Tally(Tally { monoid, .. }) => {
                 bounds.chain(self.kernel.monoids[*monoid].identity.clone()).collect()
             }
             Statement::Scan(scan) => bounds.chain(scan.start.clone()).collect(),
@@ -114,7 +120,7 @@ impl<'a> Program<'a> {
                 Statement::For { span, body } => {
                     Step::For { span, body: self.block(body, &mut known.clone()) }
                 }
-                Statement::Reduce { monoid, parts, results } => {
+                Statement::Reduce { monoid, parts, results, .. } => {
                     let parts =
                         parts.iter().map(|part| (part, self.items(part, &mut known.clone()))).collect();
                     Step::Reduce { monoid: *monoid, parts, results }
@@ -132,7 +138,14 @@ impl<'a> Program<'a> {
                     self.merges.push(merge);
                     Step::Merge(self.merges.len() - 1)
                 }
-                Statement::Restage(restage) => Step::Copy { from: &restage.values, to: &restage.results },
+                Statement::Copy(copy) => Step::Copy { from: &copy.values, to: &copy.results },
+                Statement::Tally(tally) => Step::Tally {
+                    tally,
+                    items: self.missing(statement.operands(), &mut known.clone()),
+                    body: self.block(&tally.body, &mut known.clone()),
+                },
+                // It runs once, when all else has.
+                Statement::Radix(_) => continue,
                 Statement::Group => unreachable!("grouping is a whole body"),
             });
         }

@@ -38,6 +38,7 @@ fn plan(scatters: bool) -> Plan {
             targets: vec![Access::quiet(out, [item])],
             items: vec![kernel.literal(1)],
             unordered: false,
+            schedule: None,
             location,
         };
         vec![Statement::For { span: Span::whole(over), body: vec![Statement::Merge(merge)] }]
@@ -47,8 +48,13 @@ fn plan(scatters: bool) -> Plan {
             kernel.value(crate::tile::Op::Result, Dtype::U32),
         );
         vec![
-            Statement::Reduce { monoid, parts, results: vec![value] },
-            Statement::Store { access: Access::quiet(out, [kernel.literal(0)]), value, location },
+            Statement::Reduce { monoid, parts, results: vec![value], schedule: None },
+            Statement::Store {
+                access: Access::quiet(out, [kernel.literal(0)]),
+                value,
+                location,
+                schedule: None,
+            },
         ]
     };
     let operand = |buffer, length: u32| {
@@ -96,10 +102,9 @@ fn the_unchanged_programs_are_clean() {
 
 #[test]
 fn a_removed_barrier_is_a_race() {
-    // The first barrier follows no access to shared memory.
     let count = barriers(&plan(false).dispatches[0].shader.program).len();
-    assert!(count >= 4);
-    for removed in 1..count {
+    assert!(count >= 3);
+    for removed in 0..count {
         let hazard =
             run_changed(false, |program| drop(program.body.remove(barriers(program)[removed]))).unwrap_err();
         assert!(matches!(hazard.kind, HazardKind::Race { .. }), "{hazard}");

@@ -147,6 +147,7 @@ impl Workgroup<'_> {
                         }
                     }
                 }
+                Instruction::Phase(_) => unreachable!("barriers have replaced the phases"),
                 Instruction::Barrier { storage } => {
                     self.all_together(active)?;
                     self.phases[usize::from(*storage)] += 1;

@@ -66,14 +66,12 @@ impl<'a> Lowering<'a> {
     }
 
     fn define_all(&mut self, results: &[Id<Value>], points: &[Point], tuples: Vec<Tuple<'a>>) {
-        for (&point, tuple) in points.iter().zip(tuples) {
-            results.iter().zip(tuple).for_each(|(&result, field)| self.define(result, point, field));
-        }
+        points.iter().zip(tuples).for_each(|(&point, tuple)| self.define_tuple(results, point, tuple));
     }
 
     pub fn reduce(&mut self, monoid: Id<Monoid>, parts: &'a [Sequence], results: &[Id<Value>]) {
         let Monoid { name, commutative, builtin, .. } = &self.kernel.monoids[monoid];
-        let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over).clone());
+        let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over));
         let rows = self.points(self.dependencies.of(results[0]));
         // Where order matters, each tile is combined across threads before the next. Otherwise that is done once.
         let by_tile = !commutative && spread.threads() > 1;
@@ -87,7 +85,7 @@ impl<'a> Lowering<'a> {
                 let items = lowering.items(monoid, part, &rows, masked, &identity);
                 let combine = lowering.combiner(monoid);
                 totals = match by_tile {
-                    true => lowering.workgroup.reduce(&spread, items, true, &combine),
+                    true => lowering.workgroup.reduce(spread, items, true, &combine),
                     false => items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect(),
                 };
                 running
@@ -107,7 +105,7 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn scan(&mut self, scan: &'a Scan) {
-        let Scan { monoid, sequence, exclusive, start, results, body } = scan;
+        let Scan { monoid, sequence, exclusive, start, results, body, .. } = scan;
         let (over, identity) = (sequence.span.over, self.identity(*monoid));
         let rows = self.points(self.dependencies.of(results[0]).without(LoopSet::of(over)));
         let masked = self.masked_rows(*monoid, results[0]).without(LoopSet::of(over));

@@ -5,13 +5,12 @@
 
 pub mod fold;
 
-use std::cell::Cell;
-
+use super::memory::layout::known_offset;
+use super::memory::shared::SharedTensor;
 use super::{Number, Tuple};
-use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Array, Builder, Element, Input, Reg, Space};
-use crate::schedule::{Digit, Spread};
+use crate::lane::{Builder, Input, Reg};
+use crate::schedule::{Digit, Shared, Spread, thread_leaves};
 use crate::target::Target;
 
 /// How many threads meet in one round through shared memory: more reads for each thread, against more barriers.
@@ -29,8 +28,6 @@ pub struct Workgroup<'a> {
     shuffle_reach: u32,
     /// How many words, or f64s, one round through shared memory may hold.
     capacity: u32,
-    /// For words and for f64s, once they are needed.
-    buffers: [Cell<Option<Id<Array>>>; 2],
 }
 
 /// One level of a tree.
@@ -60,13 +57,17 @@ impl<'a> Workgroup<'a> {
             subgroup: subgroups.and(target.subgroup_size()),
             shuffle_reach: subgroups.map_or(1, |(smallest, _)| smallest),
             capacity: (spare_bytes / 16).max(threads),
-            buffers: Default::default(),
         }
+    }
+
+    /// What the thread's number adds to a coordinate that has these `digits`.
+    pub fn coordinate(&self, digits: &[Digit]) -> Reg<'a> {
+        known_offset(self.builder.constant(0), self.thread, &thread_leaves(digits, self.threads))
     }
 
     /// One digit of the thread's number.
     pub fn digit(&self, stride: u32, extent: u32) -> Reg<'a> {
-        if stride * extent == self.threads { self.thread / stride } else { self.thread / stride % extent }
+        self.coordinate(&[Digit { extent, step: 1, thread_stride: Some(stride) }])
     }
 
     /// Runs `body` on each number below `end`, in one of the threads.
@@ -80,26 +81,15 @@ impl<'a> Workgroup<'a> {
         });
     }
 
-    /// Sets the first `length` elements of a shared `array`. They are ready after a barrier.
-    pub fn fill(&self, array: Id<Array>, length: u32, lanes: &[Reg<'a>]) {
-        self.share_out("cell", length, |cell| self.builder.store(array, cell, lanes));
-    }
-
     /// A dim that has every thread, in order.
     pub fn whole(&self) -> Spread {
         Spread { digits: vec![Digit { extent: self.threads, step: 1, thread_stride: Some(1) }] }
     }
 
-    /// The shared array that registers like `sample` pass through, at least `length` long.
-    pub fn buffer(&self, sample: Reg<'a>, length: u32) -> Id<Array> {
-        let dtype = to_shared(sample).dtype();
-        let buffer = &self.buffers[usize::from(dtype == Dtype::F64)];
-        let array = buffer.get().unwrap_or_else(|| {
-            self.builder.array("exchange", Space::Shared { length }, Element::plain(dtype))
-        });
-        buffer.set(Some(array));
-        self.builder.grow(array, length);
-        array
+    /// A tensor of this `shape`, for tuples like `registers`.
+    fn exchange(&self, shape: &[u32], registers: &[Reg<'a>]) -> SharedTensor<'a> {
+        let fields: Vec<_> = registers.iter().map(|register| register.dtype()).collect();
+        SharedTensor::new(self.builder, Shared::packed("exchange", shape, &fields))
     }
 
     fn levels(&self, spread: &Spread) -> Vec<Level> {
@@ -163,23 +153,10 @@ impl<'a> Workgroup<'a> {
         let first_peer = self.thread - self.digit(stride, extent) * stride;
         let mut copies = Vec::new();
         for round in registers.chunks((self.capacity / self.threads) as usize) {
-            let rows = || round.iter().zip((0..).step_by(self.threads as usize));
-            // The readers of the last round must be done.
-            self.builder.barrier();
-            for (&register, row) in rows() {
-                self.builder.store(
-                    self.buffer(register, row + self.threads),
-                    self.thread + row,
-                    &[to_shared(register)],
-                );
-            }
-            self.builder.barrier();
-            copies.extend(rows().map(|(&register, row)| {
-                let load = |peer: u32| {
-                    self.builder.load(self.buffer(register, 0), first_peer + (row + peer * stride))
-                };
-                (0..extent).map(|peer| from_shared(load(peer), register)).collect()
-            }));
+            let exchange = self.exchange(&[self.threads], round);
+            self.builder.phase(|| exchange.set(self.thread, &round.iter().map(|&own| own.into()).collect()));
+            let peers: Vec<_> = (0..extent).map(|peer| exchange.get(first_peer + peer * stride)).collect();
+            copies.extend((0..round.len()).map(|own| peers.iter().map(|peer| peer[own].reg()).collect()));
         }
         copies
     }
@@ -201,7 +178,8 @@ impl<'a> Workgroup<'a> {
     }
 
     /// Combines `tuples` across the last digit of the thread's number, which has this `extent`, in any order. Only the
-    /// threads for which that digit is 0 run `finish` on the results, so the rest need not read what they pass on.
+    /// threads for which that digit is 0 run `finish` on the results, in a phase, so the rest need not read what they
+    /// pass on.
     pub fn reduce_into_first(
         &self,
         extent: u32,
@@ -227,34 +205,22 @@ impl<'a> Workgroup<'a> {
         }
 
         let (peers, own, column) = (extent / joined, registers(&tuples), self.thread % across);
-        let cell = |register: usize, peer: Reg<'a>| (peer + register as u32 * peers) * across + column;
+        let exchange = self.exchange(&[peers, across], &own);
         if peers > 1 {
-            builder.barrier();
-            builder.when(self.digit(across, joined).equals(0), || {
-                for (number, &register) in own.iter().enumerate() {
-                    let buffer = self.buffer(register, (number as u32 + 1) * peers * across);
-                    builder.store(
-                        buffer,
-                        cell(number, self.thread / (across * joined)),
-                        &[to_shared(register)],
-                    );
-                }
-            });
-            builder.barrier();
+            let cell = exchange.cell(&[self.thread / (across * joined), column]);
+            let send = || exchange.set(cell, &own.iter().map(|&own| own.into()).collect());
+            builder.phase(|| builder.when(self.digit(across, joined).equals(0), send));
         }
-        builder.when(self.thread.lt(across), || {
+        let receive = || {
             let mut groups: Vec<_> = tuples.iter().map(|own| vec![own.clone()]).collect();
             for peer in 1..peers {
-                let mut passed = own.iter().enumerate().map(|(number, &like)| {
-                    from_shared(
-                        builder.load(self.buffer(like, 0), cell(number, builder.constant(peer))),
-                        like,
-                    )
-                });
+                let passed = exchange.get(exchange.cell(&[builder.constant(peer), column]));
+                let mut passed = passed.into_iter().map(Number::reg);
                 groups.iter_mut().for_each(|group| group.push(rebuild(&group[0], &mut passed)));
             }
             finish(groups.iter().map(|group| tree(group, combine)).collect());
-        });
+        };
+        builder.phase(|| builder.when(self.thread.lt(across), receive));
     }
 
     /// For each tuple, what comes before it along `spread`, beginning with its row's `start`; and each row's total.
@@ -302,10 +268,9 @@ impl<'a> Workgroup<'a> {
 
     /// A `value` that the threads agree on, in a form that shader compilers know to be uniform.
     pub fn uniform(&self, value: Reg<'a>) -> Reg<'a> {
-        let buffer = self.buffer(value, 1);
-        self.builder.barrier();
-        self.builder.when(self.thread.equals(0), || self.builder.store(buffer, value.like(0), &[value]));
-        self.builder.uniform_load(buffer)
+        let (builder, exchange) = (self.builder, self.exchange(&[1], &[value]));
+        builder.phase(|| builder.when(self.thread.equals(0), || exchange.set_word(value.like(0), value)));
+        exchange.uniform_word()
     }
 }
 

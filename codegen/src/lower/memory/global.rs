@@ -146,9 +146,6 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn load(&mut self, access: &Access, point: Point) -> Number<'a> {
-        if let Some(field) = self.load_from_table(access, point) {
-            return field;
-        }
         let (element, in_range) = self.fetch(access, point);
         match self.kernel.params[access.param].role {
             Role::Index { into, policy, .. } => {
@@ -161,7 +158,7 @@ impl<'a> Lowering<'a> {
 
     /// Whether other threads may still have to read what a store inside `enclosing` overwrites.
     pub fn store_waits(&self, access: &Access, enclosing: LoopSet) -> bool {
-        self.replicated(enclosing).next().is_some() && self.is_loaded(access.param)
+        self.sharing(enclosing).next().is_some() && self.is_loaded(access.param)
     }
 
     fn is_loaded(&self, param: Id<Param>) -> bool {
@@ -173,7 +170,7 @@ impl<'a> Lowering<'a> {
     /// Carries out `stores`, which are to one tensor. Of two to one element, the later wins.
     pub fn store(&mut self, stores: impl Iterator<Item = &'a Statement>) {
         let stores = stores.filter_map(|statement| match statement {
-            Statement::Store { access, value, location } => Some((access, *value, location.line)),
+            Statement::Store { access, value, location, .. } => Some((access, *value, location.line)),
             _ => None,
         });
         let stores: Vec<_> = stores.collect();
@@ -219,7 +216,7 @@ impl<'a> Lowering<'a> {
 
     /// Whether this thread carries out a write at `point`.
     pub fn writes(&mut self, access: &Access, point: Point) -> Reg<'a> {
-        self.elected()
+        self.elected(self.running())
             & self.mask(self.running(), point)
             & self.guard(access, point)
             & self.place_of(access, point).in_range

@@ -1,5 +1,7 @@
 //! A layout, evaluated in a shader.
 
+use cosize_layout::{Layout, Leaf};
+
 use crate::lane::Reg;
 use crate::lower::Number;
 use crate::scalar::Binary;
@@ -19,4 +21,34 @@ pub fn offset<'a>(
         }
         sum.binary(Binary::Add, Number::from(digit).cast(sum.dtype).binary(Binary::Mul, stride))
     })
+}
+
+/// The same for leaves that are known, which together have every `index` that matters.
+pub fn known_offset<'a>(start: Reg<'a>, index: Reg<'a>, leaves: &[Leaf]) -> Reg<'a> {
+    let leaves = leaves.iter().enumerate().map(|(position, leaf)| {
+        let extent = (position + 1 < leaves.len()).then(|| index.like(leaf.extent as u32));
+        (extent, index.like(leaf.stride as u32).into())
+    });
+    offset(start.into(), index, leaves).reg()
+}
+
+/// The offset of a coordinate for each mode, or of one index for all.
+pub fn at<'a>(layout: &Layout, coordinates: &[Reg<'a>]) -> Reg<'a> {
+    let zero = coordinates[0].like(0);
+    match *coordinates {
+        [index] => known_offset(zero, index, layout.coalesce().leaves()),
+        _ => layout
+            .modes()
+            .zip(coordinates)
+            .fold(zero, |sum, (mode, &own)| known_offset(sum, own, mode.leaves())),
+    }
+}
+
+pub fn swizzled((bits, base, shift): (u32, u32, i32), offset: Reg<'_>) -> Reg<'_> {
+    let field = (((1_u64 << bits) - 1) << base) as u32;
+    match shift.unsigned_abs() {
+        32.. => offset,
+        distance if shift >= 0 => offset ^ ((offset >> distance) & field),
+        distance => offset ^ ((offset & field) << distance),
+    }
 }

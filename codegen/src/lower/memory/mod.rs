@@ -2,8 +2,9 @@
 
 pub mod address;
 mod atomic;
+mod copy;
 pub mod global;
-mod layout;
+pub mod layout;
 mod narrow;
 pub mod report;
-pub mod restage;
+pub mod shared;

@@ -7,14 +7,12 @@
 //! which sorts after every real key and is never written, so nothing else needs a mask.
 
 use crate::arena::Id;
-use crate::dtype::Dtype;
-use crate::lane::{Array, Atomic, Element, Reg, Space};
+use crate::lane::{Atomic, Reg};
+use crate::lower::memory::shared::SharedTensor;
 use crate::lower::{Lowering, Tuple};
-use crate::pass::{Entries, SortPass, SortTile};
 use crate::scalar::Unary;
-use crate::schedule::Digit;
-use crate::target::Target;
-use crate::tile::{Param, Statement};
+use crate::schedule::{Digit, Shared};
+use crate::tile::{Entries, Param, Radix, SortTile};
 
 const TEAM: u32 = SortTile::TEAM;
 /// Two teams keep their counts in the halves of one word: shared memory bounds the workgroups that run at once.
@@ -42,36 +40,21 @@ impl SortTile {
     fn own_digits(self) -> u32 {
         self.radix.div_ceil(self.threads)
     }
-
-    fn pairs_of_teams(self) -> u32 {
-        self.threads / TEAM / 2
-    }
-
-    /// For each digit, each pair of teams' counts; and without ballots, after those, each team's mask of its threads.
-    fn counters(self, by_ballot: bool) -> u32 {
-        self.pairs_of_teams() * self.radix * if by_ballot { 1 } else { 3 }
-    }
-
-    /// The shared memory that moving it takes: the counters and then the sorted tile, and the shifts.
-    pub fn shared_bytes(self, target: &Target) -> u32 {
-        let counters = self.counters(target.subgroup_size() == Some(TEAM));
-        4 * (counters.max(self.keys()) + self.radix)
-    }
 }
 
 impl<'a> Lowering<'a> {
-    fn digit_of(&self, pass: SortPass, key: Reg<'a>) -> Reg<'a> {
+    fn digit_of(&self, pass: Radix, key: Reg<'a>) -> Reg<'a> {
         ((key.min(self.extent(pass.targets)) >> self.extent(pass.shift)) & (pass.tile.radix - 1))
             .named("digit")
     }
 
     /// Whether the workgroup's tile has a key at `local`.
-    fn has_key(&self, pass: SortPass, workgroup: Reg<'a>, local: Reg<'a>) -> Reg<'a> {
+    fn has_key(&self, pass: Radix, workgroup: Reg<'a>, local: Reg<'a>) -> Reg<'a> {
         local.lt(self.extent(pass.items) - workgroup * pass.tile.keys())
     }
 
     /// The thread's keys. Each team has a run of the tile, and goes through it in rounds.
-    fn read_keys(&self, pass: SortPass, workgroup: Reg<'a>) -> Vec<Item<'a>> {
+    fn read_keys(&self, pass: Radix, workgroup: Reg<'a>) -> Vec<Item<'a>> {
         let thread = self.workgroup.thread;
         let first = thread / TEAM * (TEAM * pass.tile.rounds) + thread % TEAM;
         let item = |round: u32| {
@@ -93,41 +76,47 @@ impl<'a> Lowering<'a> {
         (0..pass.tile.rounds).map(item).collect()
     }
 
-    /// Shared counters, of which the first `zeroed` are zero once this returns.
-    fn cells(&self, length: u32, zeroed: u32) -> Id<Array> {
-        let cells = self.builder.array("cells", Space::Shared { length }, Element::atomic(Dtype::U32));
-        self.workgroup.fill(cells, zeroed, &[self.builder.constant(0)]);
-        self.builder.barrier();
-        cells
+    /// Shared counters, at zero.
+    fn counters(&self, shared: Shared) -> SharedTensor<'a> {
+        let counters = SharedTensor::new(self.builder, shared);
+        counters.clear(&self.workgroup);
+        counters
     }
 
-    /// The digits of the thread's keys, which `body` makes unless it is empty.
-    fn digits_to_count(&mut self, pass: SortPass, body: &'a [Statement], workgroup: Reg<'a>) -> Vec<Reg<'a>> {
-        let [Statement::Store { value: key, .. }] = body else {
+    pub fn radix(&mut self, pass: Radix) {
+        match pass.to {
+            Some(to) => self.move_by_digit(pass, to, self.number),
+            None => self.count_digits(pass, self.number),
+        }
+    }
+
+    /// The digits of the thread's keys.
+    fn digits_to_count(&mut self, pass: Radix, workgroup: Reg<'a>) -> Vec<Reg<'a>> {
+        let Some(key) = pass.made else {
             return self.read_keys(pass, workgroup).iter().map(|item| item.digit).collect();
         };
-        self.block(body);
         let (loops, points) = (self.running(), self.points(self.running()));
         let digit = |point| {
-            let (key, exists) = (self.value(*key, point).reg(), self.mask(loops, point));
+            let (key, exists) = (self.value(key, point).reg(), self.mask(loops, point));
             self.digit_of(pass, key).or_else(exists, pass.tile.radix - 1)
         };
         points.into_iter().map(digit).collect()
     }
 
-    pub fn count_digits(&mut self, pass: SortPass, body: &'a [Statement], workgroup: Reg<'a>) {
-        let (builder, digits) = (self.builder, self.digits_to_count(pass, body, workgroup));
+    fn count_digits(&mut self, pass: Radix, workgroup: Reg<'a>) {
+        let (builder, digits) = (self.builder, self.digits_to_count(pass, workgroup));
         let length = pass.tile.own_digits() * pass.tile.threads;
-        let counts = self.cells(length, length);
-        digits.into_iter().for_each(|digit| _ = builder.atomic(Atomic::Add, counts, digit, digit.like(1)));
-        builder.barrier();
+        let counts = self.counters(Shared::counters("counts", &[length]));
+        builder.phase(|| {
+            digits.into_iter().for_each(|digit| _ = counts.update(Atomic::Add, digit, digit.like(1)))
+        });
 
         let own =
             || (0..pass.tile.own_digits()).map(|row| self.workgroup.thread * pass.tile.own_digits() + row);
         let mut spread = self.workgroup.whole();
         spread.digits.insert(0, Digit { extent: pass.tile.own_digits(), step: 1, thread_stride: None });
         let add = |a: &Tuple<'a>, b: &Tuple<'a>| vec![(a[0].reg() + b[0].reg()).into()];
-        let own_counts = own().map(|digit| vec![builder.load(counts, digit).into()]).collect();
+        let own_counts = own().map(|digit| counts.get(digit)).collect();
         let [starts, _] =
             self.workgroup.scan(&spread, own_counts, vec![vec![builder.constant(0).into()]], &add);
         for (digit, start) in own().zip(starts) {
@@ -135,33 +124,33 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    pub fn move_by_digit(&self, pass: SortPass, to: Entries<Id<Param>>, workgroup: Reg<'a>) {
+    fn move_by_digit(&self, pass: Radix, to: Entries<Id<Param>>, workgroup: Reg<'a>) {
         let (builder, thread, tile) = (self.builder, self.workgroup.thread, pass.tile);
         let (items, by_ballot) = (self.read_keys(pass, workgroup), self.workgroup.subgroup == Some(TEAM));
         let runs = self.read_starts(pass, workgroup);
-        let cells = self.cells(tile.counters(by_ballot).max(tile.keys()), tile.counters(by_ballot));
+        let [counters, sorted, shifts] = tile.tensors(by_ballot);
+        let (counters, shifts) = (self.counters(counters), SharedTensor::new(builder, shifts));
         let ranks = match by_ballot {
-            true => self.rank_by_ballot(tile, cells, &items),
-            false => items.iter().map(|item| self.rank_by_mask(tile, cells, item)).collect(),
+            true => builder.phase(|| self.rank_by_ballot(tile, &counters, &items)),
+            false => items.iter().map(|item| self.rank_by_mask(tile, &counters, item)).collect(),
         };
-        builder.barrier();
 
-        let shifts = self.start_teams(tile, runs, cells);
+        builder.phase(|| self.start_teams(tile, runs, &counters, &shifts));
         let place = |(item, rank)| {
-            ((builder.load(cells, self.count_of(tile, item)) + rank) >> self.own_half()) % (1 << HALF)
+            ((counters.word(self.count_of(&counters, item)) + rank) >> self.own_half()) % (1 << HALF)
         };
         let places: Vec<_> = items.iter().zip(ranks).map(place).collect();
 
         // The tile is sorted in shared memory first, so that neighbouring threads write neighbouring words.
         let locals = || (0..tile.rounds).map(|round| thread + round * tile.threads);
         let sorted = |field: fn(&Item<'a>) -> Reg<'a>| {
-            builder.barrier();
-            items.iter().zip(&places).for_each(|(item, &place)| builder.store(cells, place, &[field(item)]));
-            builder.barrier();
-            locals().map(|local| builder.load(cells, local)).collect::<Vec<_>>()
+            let sorted = SharedTensor::new(builder, sorted.clone());
+            let placed = items.iter().zip(&places);
+            builder.phase(|| placed.for_each(|(item, &place)| sorted.set_word(place, field(item))));
+            locals().map(|local| sorted.word(local)).collect::<Vec<_>>()
         };
         let (keys, origins) = (sorted(|item| item.key), sorted(|item| item.origin));
-        let shifts: Vec<_> = keys.iter().map(|&key| builder.load(shifts, self.digit_of(pass, key))).collect();
+        let shifts: Vec<_> = keys.iter().map(|&key| shifts.word(self.digit_of(pass, key))).collect();
         for (((local, key), origin), shift) in locals().zip(keys).zip(origins).zip(shifts) {
             let place = (local + shift).named("destination");
             let happens = self.has_key(pass, workgroup, local) & place.lt(self.extent(pass.items));
@@ -180,8 +169,8 @@ impl<'a> Lowering<'a> {
     }
 
     /// The cell that has the team's count for the item's digit.
-    fn count_of(&self, tile: SortTile, item: &Item<'a>) -> Reg<'a> {
-        self.workgroup.thread / (2 * TEAM) * tile.radix + item.digit
+    fn count_of(&self, counters: &SharedTensor<'a>, item: &Item<'a>) -> Reg<'a> {
+        counters.cell(&[self.workgroup.thread / (2 * TEAM), item.digit])
     }
 
     /// Where the team's half of a word begins.
@@ -190,12 +179,17 @@ impl<'a> Lowering<'a> {
     }
 
     /// How many threads `mask` has, in the team's half of a word.
-    fn tally(&self, mask: Reg<'a>) -> Reg<'a> {
+    fn population(&self, mask: Reg<'a>) -> Reg<'a> {
         mask.unary(Unary::CountOnes) << self.own_half()
     }
 
     /// For each item, in the team's half of a word: how many of the team's keys with its digit come before it.
-    fn rank_by_ballot(&self, tile: SortTile, cells: Id<Array>, items: &[Item<'a>]) -> Vec<Reg<'a>> {
+    fn rank_by_ballot(
+        &self,
+        tile: SortTile,
+        counters: &SharedTensor<'a>,
+        items: &[Item<'a>],
+    ) -> Vec<Reg<'a>> {
         let (builder, lane) = (self.builder, self.workgroup.thread % TEAM);
         let add = |item: &Item<'a>| {
             let peers = (0..tile.radix.ilog2()).fold(lane.like(u32::MAX), |peers, bit| {
@@ -203,15 +197,13 @@ impl<'a> Lowering<'a> {
                 let set = builder.ballot(is_set);
                 peers & set.or_else(is_set, !set)
             });
-            let earlier = self.tally(peers & ((lane.like(1) << lane) - 1));
+            let earlier = self.population(peers & ((lane.like(1) << lane) - 1));
             let (last, own) =
-                (lane.like(TEAM - 1) - peers.unary(Unary::LeadingZeros), self.tally(lane.like(1)));
+                (lane.like(TEAM - 1) - peers.unary(Unary::LeadingZeros), self.population(lane.like(1)));
             let before = builder.variable("before", lane.like(0));
             builder.when(lane.equals(last), || {
-                builder.set(
-                    before,
-                    builder.atomic(Atomic::Add, cells, self.count_of(tile, item), earlier + own),
-                );
+                builder
+                    .set(before, counters.update(Atomic::Add, self.count_of(counters, item), earlier + own));
             });
             (before, last, earlier)
         };
@@ -224,25 +216,23 @@ impl<'a> Lowering<'a> {
     }
 
     /// The same for one item, with threads finding their peers through a mask, which is zero before and after.
-    fn rank_by_mask(&self, tile: SortTile, cells: Id<Array>, item: &Item<'a>) -> Reg<'a> {
-        let count = self.count_of(tile, item);
-        let mask = (self.workgroup.thread / TEAM + tile.pairs_of_teams()) * tile.radix + item.digit;
+    fn rank_by_mask(&self, tile: SortTile, counters: &SharedTensor<'a>, item: &Item<'a>) -> Reg<'a> {
+        let count = self.count_of(counters, item);
+        let mask = counters.cell(&[self.workgroup.thread / TEAM + tile.pairs_of_teams(), item.digit]);
         let (builder, own_bit) = (self.builder, count.like(1) << (self.workgroup.thread % TEAM));
-        builder.atomic(Atomic::Or, cells, mask, own_bit);
-        builder.barrier();
-        let (peers, earlier_rounds) = (builder.load(cells, mask), builder.load(cells, count));
+        builder.phase(|| counters.update(Atomic::Or, mask, own_bit));
+        let (peers, earlier_rounds) = (counters.word(mask), counters.word(count));
         let earlier_peers = peers & (own_bit - 1);
-        builder.barrier();
-        builder.when(earlier_peers.equals(0), || {
-            builder.store(cells, mask, &[count.like(0)]);
-            builder.atomic(Atomic::Add, cells, count, self.tally(peers));
-        });
-        builder.barrier();
-        earlier_rounds + self.tally(earlier_peers)
+        let settle = || {
+            counters.set_word(mask, count.like(0));
+            counters.update(Atomic::Add, count, self.population(peers));
+        };
+        builder.phase(|| builder.when(earlier_peers.equals(0), settle));
+        earlier_rounds + self.population(earlier_peers)
     }
 
     /// The digits that the thread looks after.
-    fn read_starts(&self, pass: SortPass, workgroup: Reg<'a>) -> Vec<Run<'a>> {
+    fn read_starts(&self, pass: Radix, workgroup: Reg<'a>) -> Vec<Run<'a>> {
         let (radix, last) = (pass.tile.radix, self.extent(self.kernel.params[pass.starts].shape[1]) - 1);
         let run = |row: u32| {
             let digit = self.workgroup.thread + row * pass.tile.threads;
@@ -260,25 +250,26 @@ impl<'a> Lowering<'a> {
     }
 
     /// Turns each team's count of each digit into the place in the sorted tile where those keys begin.
-    /// Gives each digit's shift.
-    fn start_teams(&self, tile: SortTile, runs: Vec<Run<'a>>, cells: Id<Array>) -> Id<Array> {
-        let builder = self.builder;
-        let shifts =
-            builder.array("shifts", Space::Shared { length: tile.radix }, Element::plain(Dtype::U32));
+    /// Notes each digit's shift.
+    fn start_teams(
+        &self,
+        tile: SortTile,
+        runs: Vec<Run<'a>>,
+        counters: &SharedTensor<'a>,
+        shifts: &SharedTensor<'a>,
+    ) {
         for Run { digit, mut start, shift } in runs {
-            builder.when(digit.lt(tile.radix), || {
-                let own = || (0..tile.pairs_of_teams()).map(|pair| digit + pair * tile.radix);
-                let counts: Vec<_> = own().map(|cell| builder.load(cells, cell)).collect();
+            self.builder.when(digit.lt(tile.radix), || {
+                let own = || (0..tile.pairs_of_teams()).map(|pair| counters.cell(&[digit.like(pair), digit]));
+                let counts: Vec<_> = own().map(|cell| counters.word(cell)).collect();
                 for (cell, counts) in own().zip(counts) {
                     let starts = start + ((start + counts) << HALF);
-                    builder.store(cells, cell, &[starts]);
+                    counters.set_word(cell, starts);
                     start = (starts >> HALF) + (counts >> HALF);
                 }
-                builder.store(shifts, digit, &[shift]);
+                shifts.set_word(digit, shift);
             });
         }
-        builder.barrier();
-        shifts
     }
 }
 

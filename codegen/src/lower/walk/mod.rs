@@ -21,8 +21,8 @@ pub enum Walk<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    pub fn spread(&self, over: Id<Loop>) -> &Spread {
-        self.distribution.spread(self.kernel.loops[over].dim)
+    pub fn spread(&self, over: Id<Loop>) -> &'a Spread {
+        self.distribution().spread(self.kernel.loops[over].dim)
     }
 
     pub fn running(&self) -> LoopSet {
@@ -39,12 +39,12 @@ impl<'a> Lowering<'a> {
 
     /// What one slot on `dim` adds to a point.
     pub fn place(&self, dim: Id<Dim>) -> u32 {
-        let before = self.distribution.spreads().iter().take_while(|(own, _)| *own != dim);
-        before.map(|(_, spread)| spread.values()).product()
+        let before = self.distribution().spreads().iter().take_while(|(own, _)| *own != dim);
+        before.map(|(_, spread)| spread.extent()).product()
     }
 
     pub fn slot(&self, point: Point, dim: Id<Dim>) -> u32 {
-        point.0 / self.place(dim) % self.distribution.spread(dim).values()
+        point.0 / self.place(dim) % self.distribution().spread(dim).extent()
     }
 
     /// `point`, moved to `slot` on the dim of `over`.
@@ -80,24 +80,19 @@ impl<'a> Lowering<'a> {
 
     /// What the thread's number adds to the coordinate on `dim`.
     pub fn thread_coordinate(&self, dim: Id<Dim>) -> Reg<'a> {
-        let terms =
-            self.distribution.spread(dim).digits.iter().filter_map(|digit| {
-                Some(self.workgroup.digit(digit.thread_stride?, digit.extent) * digit.step)
-            });
-        let sum = terms.fold(self.builder.constant(0), |sum, term| sum + term);
+        let sum = self.workgroup.coordinate(&self.distribution().spread(dim).digits);
         sum.named(&format!("{}_thread", self.kernel.dims[dim].name))
     }
 
-    /// The dims along which several threads are at the same step of `loops`.
-    pub fn replicated(&self, loops: LoopSet) -> impl Iterator<Item = Id<Dim>> {
-        let is_walked = move |dim| loops.iter().any(|over| self.kernel.loops[over].dim == dim);
-        let spreads = self.distribution.spreads().iter();
-        spreads.filter(move |(dim, spread)| spread.threads() > 1 && !is_walked(*dim)).map(|(dim, _)| *dim)
+    /// The ways in which threads differ that are at the same step of `loops`.
+    pub fn sharing(&self, loops: LoopSet) -> impl Iterator<Item = &'a Spread> {
+        let kernel = self.kernel;
+        self.distribution().sharing(move |dim| loops.iter().any(|over| kernel.loops[over].dim == dim))
     }
 
-    /// Whether this thread is the one of its replicas that writes.
-    pub fn elected(&self) -> Reg<'a> {
-        let firsts = self.replicated(self.running()).map(|dim| self.thread_coordinate(dim).equals(0));
+    /// Whether this thread is the one that writes, of those at its step of `loops`.
+    pub fn elected(&self, loops: LoopSet) -> Reg<'a> {
+        let firsts = self.sharing(loops).map(|spread| self.workgroup.coordinate(&spread.digits).equals(0));
         firsts.fold(self.builder.constant(true), |all, first| all & first).named("elected")
     }
 
@@ -164,7 +159,7 @@ impl<'a> Lowering<'a> {
         self.walks[over.index()] = Some(walk);
         let result = body(self);
         self.walks[over.index()] = None;
-        self.computed.retain(|(value, _), _| !self.dependencies.of(*value).contains(over));
+        self.computed.retain(|(value, ..), _| !self.dependencies.of(*value).contains(over));
         result
     }
 

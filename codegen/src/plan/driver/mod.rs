@@ -7,7 +7,7 @@ use super::{Derivation, Outcome};
 use crate::call::{Bytes, Call};
 use crate::check::verify;
 use crate::error::{PlanError, within};
-use crate::pass::{Manner, Method, Pass, Scratch};
+use crate::pass::{Pass, Scratch};
 use crate::schedule::Tuning;
 use crate::target::Target;
 use crate::transform::{Aims, FITS, Part, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
@@ -70,18 +70,17 @@ impl Driver<'_> {
         let buffers = self.scratch.buffers.len();
         let outcome = match part.stage {
             Stage::Whole => self.plan_whole(&part),
-            Stage::Ready(manner) => self.dispatch(&part, manner),
+            Stage::Ready => self.dispatch(&part),
             Stage::Fitting | Stage::Piece => match self.strategy_for(&part) {
                 Some(strategy) => self.apply(strategy, &part),
-                None => self.dispatch(&part, Manner::TILES),
+                None => self.dispatch(&part),
             },
         }?;
-        let is_tile_ir = !matches!(part.stage, Stage::Ready(manner) if manner.method != Method::Tiles);
-        Ok(Derivation { call: part.call, is_tile_ir, buffers, outcome })
+        Ok(Derivation { call: part.call, buffers, outcome })
     }
 
-    fn dispatch(&mut self, part: &Part, manner: Manner) -> Result<Outcome, PlanError> {
-        let pass = Pass::new(part.call.clone(), part.job, manner, &self.settings.target, &mut self.scratch)?;
+    fn dispatch(&mut self, part: &Part) -> Result<Outcome, PlanError> {
+        let pass = Pass::new(part.call.clone(), part.job, &self.settings.target, &mut self.scratch)?;
         let outcome = if pass.is_some() { Outcome::Dispatched(self.passes.len()) } else { Outcome::Empty };
         self.passes.extend(pass);
         Ok(outcome)

@@ -25,9 +25,9 @@ use window::window;
 /// An access that moves under this fraction of the heaviest one's bytes does not get a say in the vector width.
 const MINOR_SHARE: u64 = 8;
 
-/// Gives `call` a schedule. A transposing kernel also gets a restage.
+/// Gives `call` a schedule. A transposing kernel also gets a copy through shared memory.
 pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
-    let interior = Interior::of(call, usize::MAX).map(|interior| interior.call);
+    let interior = Interior::of(call).map(|interior| interior.call);
     let mut shares = shares(call);
     let traffic = traffic(interior.as_ref().unwrap_or(call), &shares);
     let kept = keep_short_dims(&mut shares, &traffic);

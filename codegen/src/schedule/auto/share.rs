@@ -52,7 +52,7 @@ impl Share {
 
 /// The dims of `call`, with nothing given to them yet.
 pub fn shares(call: &Call) -> Vec<Share> {
-    let (kernel, parallel) = (&call.kernel, nest(&call.kernel.body, usize::MAX).0);
+    let (kernel, parallel) = (&call.kernel, nest(&call.kernel.body).0);
     let mut shares: Vec<Share> = Vec::new();
     walk(&kernel.body, &mut |statement, _| {
         let is_ordered =

@@ -3,9 +3,9 @@
 use super::share::{Share, schedule};
 use super::traffic::{Traffic, vector_run};
 use crate::call::Call;
-use crate::schedule::Tuning;
+use crate::schedule::{Shared, Tuning};
 use crate::target::Target;
-use crate::tile::{Location, Op, Restage, Statement, innermost, nest};
+use crate::tile::{Location, Op, SharedCopy, Statement, innermost, nest};
 
 /// Gives each side a layout of its own, and says whether the kernel is of this kind.
 pub fn transpose(
@@ -16,7 +16,7 @@ pub fn transpose(
     target: &Target,
     tuning: &Tuning,
 ) -> bool {
-    let body = nest(&call.kernel.body, usize::MAX).1;
+    let body = nest(&call.kernel.body).1;
     let written = major.iter().filter(|own| own.is_store).find_map(|own| own.unit);
     let read =
         major.iter().filter(|own| own.movable.is_some() && own.unit != written).find_map(|own| own.unit);
@@ -44,10 +44,11 @@ pub fn transpose(
         call.kernel.schedule = Some(schedule(&tile, &tile));
         return true;
     }
-    // A word, or an f64, for each element; and both kinds may be needed.
-    let widest = moved.iter().map(|own| own.element_bytes).max().unwrap_or(4);
-    let room =
-        tuning.transpose_tile.min(1 << (target.shared_bytes / if widest == 8 { 12 } else { 4 }).ilog2());
+    // The registers pass one after another, so the tile needs room for one of each kind.
+    let fields: Vec<_> = moved.iter().filter_map(|own| Some(call.kernel.dtype(own.movable?))).collect();
+    let fits =
+        |&room: &u32| Shared::bytes([&Shared::least_exchange(room, &fields)]) <= target.shared_bytes.into();
+    let room = (0..=tuning.transpose_tile.ilog2()).map(|bits| 1 << bits).rfind(fits).unwrap_or(1);
     let mut left = room;
     for (position, most) in [(0, room.isqrt())]
         .into_iter()
@@ -83,14 +84,11 @@ pub fn transpose(
         kernel.values[result].op = Op::Result;
         kernel.values.push(load)
     });
-    let restage = Restage {
-        values: values.collect(),
-        results,
-        to: writing.threads,
-        via: None,
-        location: Location::default(),
-    };
-    innermost(&mut kernel.body).insert(0, Statement::Restage(restage));
+    let (values, location) = (values.collect(), Location::default());
+    let copy = SharedCopy { values, results, schedule: reading.clone(), via: None, location };
+    let body = innermost(&mut kernel.body);
+    body.iter_mut().for_each(|store| store.reschedule(Some(&writing)));
+    body.insert(0, Statement::Copy(copy));
     kernel.schedule = Some(reading);
     true
 }

@@ -1,6 +1,4 @@
-//! A kernel's loads and writes, each with the loops and the layout that it happens in.
-
-use cosize_layout::Layout;
+//! A kernel's loads and writes, each with the loops and the schedule that it happens in.
 
 use crate::arena::Id;
 use crate::tile::*;
@@ -15,8 +13,8 @@ pub struct Use<'k> {
     pub kind: UseKind<'k>,
     /// The loops that it is repeated over.
     pub loops: LoopSet,
-    /// The thread-value layout in force, if a restage has changed it.
-    pub restaged: Option<&'k Layout>,
+    /// Its number among the kernel's [`Schedules`].
+    pub schedule: usize,
 }
 
 /// What an access does.
@@ -31,27 +29,17 @@ pub enum UseKind<'k> {
 }
 
 impl Kernel {
-    /// Every access, in program order. A load comes once for each layout that needs it.
-    pub fn uses(&self) -> Vec<Use<'_>> {
-        let mut uses = Vec::new();
-        self.collect_uses(&self.body, &Dependencies::new(self), None, &mut uses);
-        uses
-    }
-
-    fn collect_uses<'k>(
-        &'k self,
-        body: &'k [Statement],
-        dependencies: &Dependencies,
-        mut restaged: Option<&'k Layout>,
-        uses: &mut Vec<Use<'k>>,
-    ) {
-        for statement in body {
+    /// Every access, in program order. A load comes once for each schedule that needs it.
+    pub fn uses<'k>(&'k self) -> Vec<Use<'k>> {
+        let (dependencies, schedules, mut uses) = (Dependencies::new(self), Schedules::of(self), Vec::new());
+        walk(&self.body, &mut |statement, _| {
+            let schedule = schedules.number(statement);
             let mut add = |access: &'k Access, kind, location| {
                 let is_known =
-                    |known: &Use<'_>| std::ptr::eq(known.access, access) && known.restaged == restaged;
+                    |known: &Use<'_>| std::ptr::eq(known.access, access) && known.schedule == schedule;
                 if !uses.iter().any(is_known) {
                     let loops = dependencies.of_all(access.operands());
-                    uses.push(Use { location, access, kind, loops, restaged });
+                    uses.push(Use { location, access, kind, loops, schedule });
                 }
             };
             for value in self.closure(statement.operands()) {
@@ -66,12 +54,7 @@ impl Kernel {
                 }
                 _ => {}
             }
-            for (_, block) in statement.blocks() {
-                self.collect_uses(block, dependencies, restaged, uses);
-            }
-            if let Statement::Restage(restage) = statement {
-                restaged = Some(&restage.to);
-            }
-        }
+        });
+        uses
     }
 }

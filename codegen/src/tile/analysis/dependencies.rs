@@ -118,6 +118,14 @@ impl Dependencies {
                     self.define(&scan.results, loops);
                     self.block(kernel, &scan.body);
                 }
+                Statement::Tally(tally) => {
+                    let steps = self.enter(kernel, &tally.span);
+                    let loops = self.derive(kernel, statement.operands()).union(steps);
+                    let loops =
+                        loops.without(LoopSet::of(tally.span.over)).union(self.enter(kernel, &tally.rows));
+                    self.define(&tally.results, loops);
+                    self.block(kernel, &tally.body);
+                }
                 _ => {
                     let loops = self.derive(kernel, statement.operands());
                     self.define(statement.results(), loops);

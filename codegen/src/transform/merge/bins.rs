@@ -2,8 +2,8 @@
 
 use super::scatter::{Scatter, fold_into_targets, key, mark_untouched};
 use crate::error::PlanError;
-use crate::pass::{Bins, Manner, Method, SharedBuffer};
-use crate::schedule::{Tuning, auto};
+use crate::pass::SharedBuffer;
+use crate::schedule::{Shared, Tuning, auto};
 use crate::tile::*;
 use crate::transform::{MAX_TURNS, Rewriter};
 
@@ -17,15 +17,15 @@ impl Rewriter<'_> {
     pub(super) fn bins_for(&self, scatter: &Scatter) -> Option<(u32, u32)> {
         let (kernel, target) = (&scatter.call.kernel, self.target);
         let monoid = &kernel.monoids[scatter.merge.monoid];
-        let bins = scatter.target_size().max(1).next_multiple_of(16);
-        let bytes = bins.checked_mul(
-            monoid.identity.iter().map(|&field| u64::from(kernel.dtype(field).size().max(4))).sum(),
-        )?;
-        let threads = (USUAL_BIN_BYTES.min(target.shared_bytes.into()) / bytes)
-            .clamp(LEAST_BIN_THREADS, self.tuning.threads.into());
-        let fits = bytes.saturating_mul(threads) <= target.shared_bytes.into()
-            && scatter.call.steps(&scatter.loops) <= u32::MAX.into();
-        (monoid.commutative && fits).then_some((bins as u32, 1 << threads.ilog2()))
+        let count = u32::try_from(scatter.target_size().max(1).next_multiple_of(16)).ok()?;
+        let fields: Vec<_> = monoid.identity.iter().map(|&field| kernel.dtype(field)).collect();
+        let bytes = |columns| Shared::bytes([&Bins { count, columns, batch: 1 }.tensor(&fields)]);
+        let room = u64::from(target.shared_bytes);
+        let columns =
+            (USUAL_BIN_BYTES.min(room) / bytes(1)).clamp(LEAST_BIN_THREADS, self.tuning.threads.into());
+        let columns = 1 << columns.ilog2();
+        let fits = bytes(columns) <= room && scatter.call.steps(&scatter.loops) <= u32::MAX.into();
+        (monoid.commutative && fits).then_some((count, columns))
     }
 
     pub(super) fn merge_through_bins(
@@ -60,22 +60,36 @@ impl Rewriter<'_> {
         let saved =
             self.scratch.tuple(&mut call, "totals", &merge.items, &shape, &mut SharedBuffer::default())?;
 
-        let mut filling = call.clone();
-        let bin = key(&mut filling, access, &(0..access.subscripts.len()).collect::<Vec<_>>())?;
-        let targets = saved.accesses(&[filling.kernel.loops[chunk].coordinate, bin]).collect();
-        let body = vec![Statement::Merge(Merge { targets, ..merge.clone() })];
-        filling.kernel.body = nested(&[chunk], vec![Statement::For { span: Span { over, range }, body }]);
-        self.dispatch(
-            filling,
-            "private bins",
-            Manner::by(Method::Bins(Bins {
-                count: bins,
-                columns: columns.min(distribution.threads()),
-                batch: tuning.bin_batch,
-            })),
-        );
-
         let bin = call.add_loop("bin", bin_axis);
+
+        let mut filling = call.clone();
+        let key = key(&mut filling, access, &(0..access.subscripts.len()).collect::<Vec<_>>())?;
+        let (kernel, threads) = (&mut filling.kernel, distribution.threads());
+        let results = kernel.results_like(&merge.items);
+        let mut body = saved.store(kernel, &kernel.coordinates(&[chunk, bin]), &results);
+        // The threads lie along the items while they fill the bins, and along the bins while they store them.
+        let dim = kernel.loops[bin].dim;
+        body.iter_mut().for_each(|store| store.reschedule(Some(&Schedule::in_rounds(dim, threads, 1))));
+        kernel.schedule =
+            kernel.schedule.as_ref().and_then(|along_items| along_items.with_whole(dim, threads));
+        let tally = Tally {
+            monoid: merge.monoid,
+            span: Span { over, range },
+            key,
+            items: merge.items.clone(),
+            rows: Span::whole(bin),
+            results,
+            body,
+            totals: Totals::Bins(Bins {
+                count: bins,
+                columns: columns.min(threads),
+                batch: tuning.bin_batch,
+            }),
+            location: merge.location,
+        };
+        kernel.body = nested(&[chunk], vec![Statement::Tally(tally)]);
+        self.dispatch(filling, "private bins");
+
         let kernel = &mut call.kernel;
         let positions = kernel.coordinates(&[chunk, bin]);
         let sequence =

@@ -7,12 +7,11 @@
 use super::heavy::Sorted;
 use super::scatter::{Scatter, fold_into_targets, is_not_identity, mark_untouched, update_targets};
 use crate::arena::Id;
-use crate::call::{COORDINATES, Call, View};
+use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
-use crate::pass::{Entries, Manner, Method, SharedBuffer, TURN_LIMIT, Table};
-use crate::scalar::Binary;
-use crate::schedule::auto;
+use crate::pass::{SharedBuffer, TURN_LIMIT};
+use crate::schedule::{Shared, auto};
 use crate::tile::*;
 use crate::transform::Rewriter;
 use crate::transform::sort::key_bits;
@@ -122,14 +121,15 @@ impl Rewriter<'_> {
         let width = call.steps(columns.as_slice()) as u32;
         let fields = &call.kernel.monoids[scatter.merge.monoid].identity;
         let dtypes: Vec<_> = fields.iter().map(|&field| call.kernel.dtype(field)).collect();
-        let cell: u32 = dtypes.iter().map(|dtype| dtype.size().max(4)).sum();
+        // With its bid.
+        let row_bytes = width * dtypes.iter().map(|dtype| dtype.size().max(4)).sum::<u32>() + 4;
         let bytes = (tuning.core_bytes / on_a_core).min(target.shared_bytes);
 
         let rows = auto::Rows {
             dim,
             columns: columns.map(|over| (call.kernel.loops[over].dim, width)),
             threads: target.threads.min(tuning.bucket_threads / on_a_core),
-            abreast: 1 << (bytes / (width * cell + 4) / tuning.rows_per_bid).max(LEAST_ROWS).ilog2(),
+            abreast: 1 << (bytes / row_bytes / tuning.rows_per_bid).max(LEAST_ROWS).ilog2(),
             in_flight,
             most_streams: Table::MOST_STREAMS,
         };
@@ -138,11 +138,14 @@ impl Rewriter<'_> {
         let run = columns.map_or(1, |over| distribution.spread(call.kernel.loops[over].dim).run());
         let width = width.next_multiple_of(run);
 
-        // A tree over the items takes a register for each thread, and each array is rounded up to 16 bytes.
-        let spare =
-            distribution.threads() * if dtypes.contains(&Dtype::F64) { 12 } else { 4 } + 4 * cell + 64;
-        let rows = bytes.checked_sub(spare)? / (width * cell + 4);
-        (rows >= LEAST_ROWS).then_some(Table { rows, columns, width, patience: tuning.bucket_patience })
+        let table = |rows| Table { rows, columns, width, patience: tuning.bucket_patience };
+        // A tree over the items adds up the hot row.
+        let exchange = Shared::least_exchange(distribution.threads(), &dtypes);
+        let fits =
+            |rows| Shared::bytes(table(rows).tensors(&dtypes, run).iter().chain([&exchange])) <= bytes.into();
+        let grow = |rows, bit: u32| if fits(rows | 1 << bit) { rows | 1 << bit } else { rows };
+        let rows = (0..=(bytes / row_bytes).max(1).ilog2()).rev().fold(0, grow);
+        (rows >= LEAST_ROWS).then(|| table(rows))
     }
 
     pub(crate) fn merge_in_buckets(&mut self, scatter: &Scatter, buckets: Buckets) -> Result<(), PlanError> {
@@ -173,35 +176,36 @@ impl Rewriter<'_> {
         let mut filling = call.clone();
         let part = filling.add_loop("part", parts);
         let [member, row] = [sorted.items, row_axis].map(|axis| filling.kernel.new_loop(axis, buckets.dim));
-        let table = filling.add_table(merge, row_axis, buckets.table.columns)?;
         let kernel = &mut filling.kernel;
         let [number, place, row_number] = [part, member, row].map(|over| kernel.loops[over].coordinate);
         let (bucket, is_own, range) = kernel.build(|build| sorted.part(build, number, mark_axis));
-        let in_table = |kernel: &Kernel, row, guard| -> Vec<_> {
-            let positions = [vec![row], kernel.coordinates(buckets.table.columns.as_slice())].concat();
-            table.iter().map(|&field| Access { guard, ..Access::quiet(field, positions.clone()) }).collect()
-        };
         let [key, item] = kernel.build(|build| sorted.entry(build, build.value(place)).map(|word| word.id));
         kernel.substitute_steps(&scatter.items, item);
-        let own_row = kernel.with(key, Binary::And, (1 << sorted.row_bits) - 1);
-        let has_target = sorted.offsets.is_none().then(|| kernel.with(key, Binary::Ne, NO_INDEX));
-        let merging =
-            Statement::Merge(Merge { targets: in_table(kernel, own_row, has_target), ..merge.clone() });
-        let fields = in_table(kernel, row_number, None).into_iter().zip(&merge.items);
-        let totals = fields.map(|(field, &like)| kernel.value(Op::Load(field), kernel.values[like].ty));
-        let totals: Vec<_> = totals.collect();
+        let key = kernel.build(|build| {
+            let (key, row) = (build.value(key), build.value(key) & ((1 << sorted.row_bits) - 1));
+            // A sort has left the items without a target outside every bucket.
+            if sorted.offsets.is_some() { row.id } else { key.differs(NO_INDEX).select(row, key).id }
+        });
+        let totals = kernel.results_like(&merge.items);
         let (subscripts, changes) =
             (target_at(kernel, bucket, row_number, is_own), is_not_identity(kernel, merge.monoid, &totals));
         let emptying = [
             update_targets(kernel, merge, &subscripts, &totals, changes),
             tables.store(kernel, &in_tables(number, row_number), &totals),
         ];
-        let body = vec![
-            Statement::For { span: Span { over: member, range }, body: vec![merging] },
-            Statement::For { span: Span::whole(row), body: emptying.concat() },
-        ];
-        kernel.body = nested(&[&[part], &scatter.slice[..]].concat(), body);
-        self.dispatch(filling, "buckets", Manner::by(Method::Table(buckets.table)));
+        let tally = Tally {
+            monoid: merge.monoid,
+            span: Span { over: member, range },
+            key,
+            items: merge.items.clone(),
+            rows: Span::whole(row),
+            results: totals,
+            body: emptying.concat(),
+            totals: Totals::Table(buckets.table),
+            location: merge.location,
+        };
+        kernel.body = nested(&[&[part], &scatter.slice[..]].concat(), vec![Statement::Tally(tally)]);
+        self.dispatch(filling, "buckets");
 
         let is_by_bucket = call.extent(candidates) == buckets.count;
         let [candidate, row, mark] = [("candidate", candidates), ("row", row_axis), ("mark", mark_axis)]
@@ -221,7 +225,7 @@ impl Rewriter<'_> {
         if call.steps(&loops) == 0 {
             return Ok(());
         }
-        self.dispatch(call.with_body(nested(&loops, body)), "totals of heavy buckets", Manner::TILES);
+        self.dispatch(call.with_body(nested(&loops, body)), "totals of heavy buckets");
         Ok(())
     }
 
@@ -260,22 +264,5 @@ impl Rewriter<'_> {
         let entries = View { offset: pairs.offset / 2, layout: call.row_major(&[items])?, ..pairs };
         let entries = call.add_tensor("entries", Role::In, Dtype::U64, vec![items], entries);
         Ok(Sorted { entries, offsets: Some(offsets), items, step, row_bits })
-    }
-}
-
-impl Call {
-    /// For each field of the merge, a tensor that is stored nowhere and stands for the table.
-    fn add_table(
-        &mut self,
-        merge: &Merge,
-        rows: Id<Axis>,
-        columns: Option<Id<Loop>>,
-    ) -> Result<Vec<Id<Param>>, PlanError> {
-        let shape = [vec![rows], self.kernel.axes_of(columns.as_slice())].concat();
-        let view = View { buffer: COORDINATES, offset: 0, layout: self.row_major(&shape)? };
-        let field = |&item| {
-            self.add_tensor("table", Role::InOut, self.kernel.dtype(item), shape.clone(), view.clone())
-        };
-        Ok(merge.items.iter().map(field).collect())
     }
 }

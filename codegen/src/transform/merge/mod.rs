@@ -10,7 +10,7 @@ use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
-use crate::pass::{Manner, atomic_element};
+use crate::pass::atomic_element;
 use crate::tile::*;
 use scatter::{Scatter, fold_into_targets, mark_untouched};
 
@@ -63,7 +63,7 @@ pub const BY_ATOMICS: Strategy = Strategy {
         })
     },
     rewrite: |rewriter, part| {
-        rewriter.dispatch(part.call, "atomics", Manner::TILES);
+        rewriter.dispatch(part.call, "atomics");
         Ok(())
     },
 };
@@ -102,7 +102,7 @@ struct Dense {
 
 impl Dense {
     fn of(Part { call, stage, .. }: &Part) -> Option<Self> {
-        let (loops, [before @ .., Statement::Merge(merge)]) = nest(&call.kernel.body, usize::MAX) else {
+        let (loops, [before @ .., Statement::Merge(merge)]) = nest(&call.kernel.body) else {
             return None;
         };
         let is_left =

@@ -44,7 +44,7 @@ impl Rewriter<'_> {
 
 impl Scatter {
     pub fn of(Part { call, .. }: &Part) -> Option<Self> {
-        let (loops, [Statement::Merge(merge)]) = nest(&call.kernel.body, usize::MAX) else { return None };
+        let (loops, [Statement::Merge(merge)]) = nest(&call.kernel.body) else { return None };
         let (kernel, access) = (&call.kernel, &merge.targets[0]);
         let modes = 0..access.subscripts.len();
         let from_data = modes.clone().filter(|&mode| kernel.subscript_loop(access, mode).is_none());
@@ -171,7 +171,12 @@ pub fn update_targets(
     let stores =
         merge.targets.iter().zip(kernel.combine(merge.monoid, &olds, totals, guard)).map(|(target, new)| {
             let value = kernel.convert(new, kernel.params[target.param].ty);
-            Statement::Store { access: at(target, Some(guard)), value, location: merge.location }
+            Statement::Store {
+                access: at(target, Some(guard)),
+                value,
+                location: merge.location,
+                schedule: None,
+            }
         });
     stores.collect()
 }

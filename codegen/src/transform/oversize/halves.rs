@@ -48,6 +48,9 @@ impl Call {
     /// The tensors that the kernel addresses.
     pub(crate) fn tensors_in_use(&self) -> Vec<Id<Param>> {
         let mut params: Vec<_> = self.kernel.uses().iter().map(|usage| usage.access.param).collect();
+        if let Some(Statement::Radix(pass)) = self.kernel.primitive() {
+            params.extend(pass.tensors().into_iter().map(|(param, ..)| param));
+        }
         params.sort();
         params.dedup();
         params

@@ -151,14 +151,13 @@ impl Rewriter<'_> {
 
     fn by_totals(&mut self, cut: &Cut, reductions: &[usize]) -> Result<(), PlanError> {
         let mut call = cut.call.clone();
-        let (loops, halves) = (nest(&call.kernel.body, usize::MAX).0, call.add_axis("halves", 2));
+        let (loops, halves) = (nest(&call.kernel.body).0, call.add_axis("halves", 2));
         let half = call.add_loop("half", halves);
         let named = [&[half], &loops[..]].concat();
         let mut shared = SharedBuffer::default();
         for &position in reductions {
-            let Statement::Reduce { monoid, parts, results } =
-                innermost(&mut call.kernel.body)[position].clone()
-            else {
+            let block = innermost(&mut call.kernel.body)[..=position].to_vec();
+            let Statement::Reduce { monoid, parts, results, schedule } = block[position].clone() else {
                 unreachable!("these are the positions of reductions")
             };
             let shape = call.kernel.axes_of(&named);
@@ -172,14 +171,15 @@ impl Rewriter<'_> {
             for is_second in [false, true] {
                 let mut part = call.clone();
                 let kernel = &mut part.kernel;
-                let (reduction, totals) = kernel.reduction(monoid, parts[0].clone());
                 positions[0] = kernel.literal(u32::from(is_second));
-                kernel.body =
-                    nested(&loops, [vec![reduction], saved.store(kernel, &positions, &totals)].concat());
+                let body = kernel.reduction_alone(&block, parts[0].clone(), |kernel, totals| {
+                    saved.store(kernel, &positions, totals)
+                });
+                kernel.body = nested(&loops, body);
                 self.whole(cut.half(part, is_second));
             }
             innermost(&mut call.kernel.body)[position] =
-                Statement::Reduce { monoid, parts: vec![totals], results };
+                Statement::Reduce { monoid, parts: vec![totals], results, schedule };
         }
         call.kernel.unschedule();
         self.whole(call);
@@ -234,7 +234,7 @@ impl Call {
 /// How halves of `axis` can be joined, if they can. An indexed axis makes the kernel skip what is in the other half.
 fn joining(call: &mut Call, axis: Id<Axis>) -> Option<Joining> {
     let kernel = &call.kernel;
-    let (loops, body) = nest(&kernel.body, usize::MAX);
+    let (loops, body) = nest(&kernel.body);
     let walking: Vec<_> =
         call.all_spans().into_iter().filter(|span| kernel.loops[span.over].axis == axis).collect();
     let is_index = |value: &Id<Value>| matches!(&kernel.values[*value].op, Op::Load(load) if matches!(kernel.params[load.param].role, Role::Index { into, .. } if into == axis));
@@ -321,7 +321,7 @@ fn window(call: &mut Call, axis: Id<Axis>, index: Id<Value>) -> Option<Joining> 
         return None;
     }
 
-    let (loops, body) = nest(&kernel.body, usize::MAX);
+    let (loops, body) = nest(&kernel.body);
     if Dependencies::new(kernel).of(index).without(loops.into_iter().collect()).is_empty() {
         merges_commute_along(kernel, axis).then_some(())?;
         let is_here = kernel.with(index, Binary::Ne, Window::ELSEWHERE);

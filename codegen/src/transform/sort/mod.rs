@@ -9,10 +9,9 @@ use crate::arena::Id;
 use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
-use crate::pass::{Entries, Manner, Method, SharedBuffer, SortPass, SortTile};
-use crate::tile::{
-    Access, Axis, Dim, NO_INDEX, Param, Role, Schedule, Statement, nested, running_count, store,
-};
+use crate::pass::SharedBuffer;
+use crate::schedule::Shared;
+use crate::tile::*;
 pub use runs::GROUP;
 
 /// The fewest threads in a workgroup that sorts. Every device has them.
@@ -43,6 +42,10 @@ pub fn key_bits(greatest: u32) -> u32 {
 }
 
 impl Rewriter<'_> {
+    fn sort_bytes(&self, tile: SortTile) -> u64 {
+        Shared::bytes(&tile.tensors(SortTile::ranks_by_ballot(self.target)))
+    }
+
     /// How `count` keys are sorted by a digit of this many bits.
     fn sort_tile(&self, count: u32, bits: u32) -> SortTile {
         let (target, tuning) = (self.target, self.tuning);
@@ -52,7 +55,7 @@ impl Rewriter<'_> {
         let tile = |threads: u32| SortTile { threads, rounds: (keys / threads).max(LEAST_ROUNDS), radix };
         // More threads hide more latency, unless their counts leave room for no second workgroup.
         let large = tile(radix.clamp(LEAST_THREADS, 1 << target.threads.max(LEAST_THREADS).ilog2()));
-        if 2 * large.shared_bytes(target) <= tuning.core_bytes { large } else { tile(LEAST_THREADS) }
+        if 2 * self.sort_bytes(large) <= tuning.core_bytes.into() { large } else { tile(LEAST_THREADS) }
     }
 
     /// Sorts `keys`, which are not empty, by all but their `low_bits`. Those past `targets` count as `targets`.
@@ -65,7 +68,7 @@ impl Rewriter<'_> {
         sorted: Entries<View>,
     ) -> Result<Option<View>, PlanError> {
         let (target, count, bits) = (self.target, keys.count(), key_bits(targets >> low_bits));
-        let fits = |&bits: &u32| self.sort_tile(count, bits).shared_bytes(target) <= target.shared_bytes;
+        let fits = |&bits: &u32| self.sort_bytes(self.sort_tile(count, bits)) <= target.shared_bytes.into();
         let passes = bits.div_ceil((1..=self.tuning.sort_bits).rfind(fits).unwrap_or(1));
         let digit_bits = bits.div_ceil(passes).max(LEAST_BITS);
         let tile = self.sort_tile(count, digit_bits);
@@ -93,24 +96,21 @@ impl Rewriter<'_> {
 
         let is_counted = keys.making.is_some();
         if let Some(mut making) = keys.making {
-            let [Statement::For { span, body }] = &making.kernel.body[..] else {
-                unreachable!("it is one loop")
+            let (loops, &[Statement::Store { ref access, value: key, .. }]) = nest(&making.kernel.body)
+            else {
+                unreachable!("it is one loop around one store")
             };
-            let (from, dim) = (Entries::Keys(body[0].written()[0].param), making.kernel.loops[span.over].dim);
+            let (from, dim) = (Entries::Keys(access.param), making.kernel.loops[loops[0]].dim);
             let [items, _, targets, shift, table @ ..] =
                 extents.map(|(name, extent)| making.add_axis(name, extent));
             let view = call.operand(starts).view.clone();
             let starts = making.add_tensor("starts", Role::InOut, Dtype::U32, table.into(), view);
             making.kernel.schedule = Some(Schedule::in_rounds(dim, tile.threads, tile.rounds));
-            let pass = SortPass { from, starts, items, targets, shift, tile };
-            self.dispatch(
-                making,
-                "make keys, count digits",
-                Manner { method: Method::CountDigits(pass), parallel: 1 },
-            );
+            let pass = Radix { from, made: Some(key), to: None, starts, items, targets, shift, tile };
+            innermost(&mut making.kernel.body).push(Statement::Radix(pass));
+            self.dispatch(making, "make keys, count digits");
         }
 
-        call.kernel.body = nested(&[workgroup], Vec::new());
         // The threads are along a dim that no loop walks.
         let threads = call.kernel.dims.push(Dim { name: "thread".into() });
         call.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
@@ -126,21 +126,15 @@ impl Rewriter<'_> {
             let mut call = call.clone();
             call.extents[shift.index()] = (low_bits + number * digit_bits).into();
             let from = call.add_entries(["keys", "origins"], from, [items, pair]);
-            let pass = SortPass { from, starts, items, targets, shift, tile };
+            let pass = Radix { from, made: None, to: None, starts, items, targets, shift, tile };
             if number > 0 || !is_counted {
-                self.dispatch(
-                    call.clone(),
-                    "count digits",
-                    Manner { method: Method::CountDigits(pass), parallel: 1 },
-                );
+                call.kernel.body = nested(&[workgroup], vec![Statement::Radix(pass)]);
+                self.dispatch(call.clone(), "count digits");
             }
             self.then(summing.clone(), "sum over the tiles");
-            let to = call.add_entries(["sorted_keys", "order"], to, [items, pair]);
-            self.dispatch(
-                call,
-                "move by digit",
-                Manner { method: Method::MoveByDigit(pass, to), parallel: 1 },
-            );
+            let to = Some(call.add_entries(["sorted_keys", "order"], to, [items, pair]));
+            call.kernel.body = nested(&[workgroup], vec![Statement::Radix(Radix { to, ..pass })]);
+            self.dispatch(call, "move by digit");
         }
         Ok((passes == 1).then(|| last_tile(&call.operand(starts).view)))
     }

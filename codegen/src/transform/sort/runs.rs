@@ -5,7 +5,7 @@ use crate::arena::Id;
 use crate::call::{Call, SavedGroups, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
-use crate::pass::{Entries, SharedBuffer};
+use crate::pass::SharedBuffer;
 use crate::scalar::Binary;
 use crate::schedule::{Tuning, auto};
 use crate::tile::*;

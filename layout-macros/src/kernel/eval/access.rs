@@ -159,7 +159,7 @@ impl Evaluator<'_> {
         if self.graph.kernel.params[access.param].role.is_writable() {
             self.stores.push(Stored { access: access.clone(), value, inside: self.loops.last().copied() });
         }
-        self.block.push(Statement::Store { access, value, location });
+        self.block.push(Statement::Store { access, value, location, schedule: None });
         Ok(())
     }
 

@@ -1,16 +1,14 @@
 //! Blocks, `let` and conditions.
 
 use cosize_codegen::scalar::{Binary, Unary};
-use cosize_codegen::tile::{Restage, Statement};
 use proc_macro2::Span;
 use syn::spanned::Spanned;
-use syn::{Attribute, BinOp, Block, Expr, ExprBinary, ExprIf, Local, Pat, Stmt};
+use syn::{BinOp, Block, Expr, ExprBinary, ExprIf, Local, Pat, Stmt};
 
 use super::expr::MACROS;
 use super::{Binding, Evaluator, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::Ty;
-use crate::kernel::options::RestageOptions;
 use crate::kernel::report::{Outcome, Reported, Site, all};
 use crate::kernel::tree::Tree;
 
@@ -76,26 +74,9 @@ impl Evaluator<'_> {
                 self.expr(&init.expr)
             }
         };
-        let restages = local.attrs.iter().filter(|attribute| attribute.path().is_ident("restage"));
-        let value = restages.fold(value, |value, attribute| self.restage(attribute, value));
+        let value =
+            local.attrs.iter().fold(value, |value, attribute| self.through_attribute(attribute, value));
         self.bind(&local.pat, value)
-    }
-
-    fn restage(&mut self, attribute: &Attribute, value: Outcome<Val>) -> Outcome<Val> {
-        let options: RestageOptions = self.parsed(attribute.parse_args())?;
-        let to = self.library.layout(&options.to, &mut self.report);
-        let via = options.via.map(|via| self.library.staging(&via, &mut self.report)).transpose();
-        let (value, to, via) = (value?, to?, via?);
-        if self.in_helper() || value.leaves().is_empty() {
-            return self
-                .fail(attribute, "`#[restage]` is for a `let` that has a value, in the kernel itself");
-        }
-        let location = self.at(attribute);
-        let staged = value.map(&mut |node| self.staged(node));
-        let [sent, received, after] = [0, 1, 2].map(|part| staged.map(&mut |nodes| nodes[part]));
-        let (values, results) = (sent.leaves(), received.leaves());
-        self.block.push(Statement::Restage(Restage { values, results, to, via, location }));
-        Ok(after)
     }
 
     pub(super) fn branch(&mut self, branch: &ExprIf) -> Outcome<Val> {

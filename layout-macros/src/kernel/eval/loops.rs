@@ -263,6 +263,7 @@ impl Evaluator<'_> {
                     monoid: fold.monoid,
                     parts,
                     results: fold.running.clone(),
+                    schedule: None,
                 });
             }
         }
@@ -307,6 +308,7 @@ impl Evaluator<'_> {
         let start = self.graph.kernel.monoids[fold.monoid].identity.clone();
         let sequence = Sequence { span, body: before, items };
         self.block.push(Statement::Scan(Scan {
+            schedule: None,
             monoid: fold.monoid,
             sequence,
             exclusive,

@@ -18,6 +18,7 @@ mod monoid;
 mod names;
 mod pattern;
 mod place;
+mod staging;
 mod totals;
 mod types;
 
@@ -125,6 +126,8 @@ pub struct Evaluator<'a> {
     loops: Vec<Id<Loop>>,
     /// For each enclosing `if`, the condition under which it and all outside it hold.
     guards: Vec<Node>,
+    /// The copies that change the layout of what follows.
+    restages: Vec<Location>,
     stores: Vec<Stored>,
     reads: Vec<Read>,
     obligations: Vec<Obligation>,
@@ -151,6 +154,7 @@ impl<'a> Evaluator<'a> {
             block: Vec::new(),
             loops: Vec::new(),
             guards: Vec::new(),
+            restages: Vec::new(),
             stores: Vec::new(),
             reads: Vec::new(),
             obligations: Vec::new(),
@@ -170,6 +174,7 @@ impl<'a> Evaluator<'a> {
         let untyped = self.settle_types(complete);
         let mut kernel = self.graph.into_kernel();
         kernel.body = self.block;
+        staging::settle(&mut kernel, &self.restages, &mut self.report);
         self.totals.settle(&mut kernel, &mut self.report);
         let constants = tidy::constants(&kernel, None);
         if complete {

@@ -251,8 +251,9 @@ impl Evaluator<'_> {
         }
         let location = self.at(Site(Site::of(&call.receiver).0, call.method.span()));
         let unordered = call.method == "merge_unordered";
-        let merge =
-            |monoid, targets, items| Statement::Merge(Merge { monoid, targets, items, unordered, location });
+        let merge = |monoid, targets, items| {
+            Statement::Merge(Merge { monoid, targets, items, unordered, location, schedule: None })
+        };
         match named {
             Named::User(definition, path) => {
                 let monoid = self.user_monoid(&definition, path, &item, source)?;

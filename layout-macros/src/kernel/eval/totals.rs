@@ -35,7 +35,7 @@ impl Evaluator<'_> {
         narrow
     }
 
-    /// What a restage sends for `value`, what it receives, and `value` after it. A total travels wide.
+    /// What a copy sends for `value`, what it receives, and `value` after it. A total travels wide.
     pub(super) fn staged(&mut self, value: Node) -> [Node; 3] {
         let total = self.totals.narrowed.get(&value).copied();
         let sent = total.map_or(value, |(_, wide)| wide);

@@ -1,6 +1,7 @@
 //! Random kernels. They compute in u32, so every executor must agree to the bit.
 
 mod affine;
+mod staging;
 mod tensors;
 
 use cosize::Dtype;
@@ -27,6 +28,8 @@ pub enum Kind {
     Stencil,
     /// It is one loop over the first axis, which can be cut anywhere, and is rich in merges.
     Divisible,
+    /// Its statements have schedules of their own, in which threads may share elements, and its operands are copied.
+    Staged,
 }
 
 /// No axis of a divisible kernel is longer than this, but the first.
@@ -69,8 +72,14 @@ pub fn case(seed: u64, kind: Kind) -> Case {
     let mut rng = Rng::with_seed(seed);
     loop {
         let Generator { kernel, arguments, revisits, .. } = generate(seed, rng.fork(), kind);
-        // Many revisits are races, so those kernels are tried until the checker accepts one.
-        if kind != Kind::Revisiting || (revisits > 0 && check(&kernel).is_ok()) {
+        // Many revisits are races, and many results are used where they are not held. So those kernels are tried until
+        // the checker accepts one.
+        let is_fit = match kind {
+            Kind::Revisiting => revisits > 0 && check(&kernel).is_ok(),
+            Kind::Staged => Schedules::of(&kernel).all().len() > 1 && check(&kernel).is_ok(),
+            _ => true,
+        };
+        if is_fit {
             return Case::new(&kernel, arguments);
         }
     }
@@ -142,10 +151,15 @@ impl Generator {
                 (Role::Segments { count: Id::new(0), items: Id::new(DIMS - 1) }, vec![self.axis(count + 1)]);
             self.segments = Some(self.param(role, Dtype::U32, shape, Argument::Segments(offsets)));
         }
-        if self.rng.bool() {
+        if self.kind == Kind::Staged || self.rng.bool() {
             let factors = self.tile_factors();
             let thread_factors = schedules::thread_factors(&mut self.rng, &factors);
-            let threads = schedules::thread_value_layout(&mut self.rng, &factors, &thread_factors);
+            let threads = schedules::thread_value_layout(
+                &mut self.rng,
+                &factors,
+                &thread_factors,
+                self.kind == Kind::Staged,
+            );
             let tile =
                 self.kernel.dims.ids().zip(factors.iter().map(|factors| factors.iter().product())).collect();
             self.kernel.schedule = Some(Schedule { tile, threads, location: Location::default() });
@@ -265,19 +279,28 @@ impl Generator {
     }
 
     fn sequence(&mut self, span: Span, scope: &mut Scope) -> (Id<Monoid>, Sequence, Vec<Id<Value>>) {
-        let body =
-            if self.rng.u8(..4) == 0 { self.reduction(scope).into_iter().collect() } else { Vec::new() };
+        let mut body = self.operands(scope);
+        if self.rng.u8(..4) == 0 {
+            body.extend(self.reduction(scope));
+        }
         let item = self.expression(scope);
         let (monoid, items) = self.monoid(item);
         let results = items.iter().map(|_| self.kernel.value(Op::Result, Dtype::U32)).collect();
         (monoid, Sequence { span, body, items }, results)
     }
 
-    fn reduction(&mut self, scope: &mut Scope) -> Option<Statement> {
-        let (span, mut inside) = self.enter(scope, true)?;
+    /// A reduction, if a dim is free. One with a schedule of its own often hands its results on.
+    fn reduction(&mut self, scope: &mut Scope) -> Vec<Statement> {
+        let Some((span, mut inside)) = self.enter(scope, true) else { return Vec::new() };
         let (monoid, sequence, results) = self.sequence(span, &mut inside);
         scope.results.extend(&results);
-        Some(Statement::Reduce { monoid, parts: vec![sequence], results })
+        let schedule = self.own_schedule(&inside);
+        let sending = schedule.clone().filter(|_| self.rng.u8(..4) > 0);
+        let copy = sending.map(|schedule| self.copy(results.clone(), schedule, scope));
+        [Statement::Reduce { monoid, parts: vec![sequence], results, schedule }]
+            .into_iter()
+            .chain(copy)
+            .collect()
     }
 
     fn scan(&mut self, scope: &Scope) -> Option<Statement> {
@@ -286,13 +309,16 @@ impl Generator {
         let (monoid, sequence, results) = self.sequence(span, &mut inside.clone());
         inside.results.extend(&results);
         let (start, exclusive) = (self.kernel.monoids[monoid].identity.clone(), self.rng.bool());
+        let (schedule, mut store) = (self.own_schedule(&inside), self.store(&inside));
+        store.reschedule(schedule.as_ref());
         Some(Statement::Scan(Scan {
             monoid,
             sequence,
             exclusive,
             start,
             results,
-            body: vec![self.store(&inside)],
+            body: vec![store],
+            schedule,
         }))
     }
 
@@ -307,7 +333,8 @@ impl Generator {
         }
         let access = Access { guard: self.guard(value), ..access };
         let value = self.with(value, Binary::Rem, 251);
-        Statement::Store { access, value: self.kernel.convert(value, dtype), location: Location::default() }
+        let (value, schedule) = (self.kernel.convert(value, dtype), self.own_schedule(scope));
+        Statement::Store { access, value, location: Location::default(), schedule }
     }
 
     fn merge(&mut self, scope: &Scope) -> Statement {
@@ -349,20 +376,12 @@ impl Generator {
             items,
             unordered: self.rng.bool() && self.kernel.monoids[monoid].commutative,
             location: Location::default(),
+            schedule: self.own_schedule(scope),
         })
     }
 
-    fn restage(&mut self, scope: &mut Scope) -> Option<Statement> {
-        let (factors, thread_factors) = self.tile.as_ref().filter(|_| !scope.loops.is_empty())?;
-        let to = schedules::thread_value_layout(&mut self.rng, factors, thread_factors);
-        let (values, results) =
-            (vec![self.expression(scope)], vec![self.kernel.value(Op::Result, Dtype::U32)]);
-        scope.results.clone_from(&results);
-        Some(Statement::Restage(Restage { values, results, to, via: None, location: Location::default() }))
-    }
-
     fn block(&mut self, mut scope: Scope) -> Vec<Statement> {
-        let mut body = Vec::new();
+        let mut body = if scope.loops.is_empty() { Vec::new() } else { self.operands(&mut scope) };
         loop {
             let has_loops = !scope.loops.is_empty();
             let statement = match self.rng.u8(..if has_loops { 14 } else { 8 }) {
@@ -370,18 +389,20 @@ impl Generator {
                     .enter(&scope, true)
                     .map(|(span, inside)| Statement::For { span, body: self.block(inside) }),
                 5 if self.statements_left > 0 => self.scan(&scope),
-                6 | 7 if self.statements_left > 0 => self.reduction(&mut scope),
+                6 | 7 if self.statements_left > 0 => {
+                    let mut statements = self.reduction(&mut scope);
+                    let last = statements.pop();
+                    body.extend(statements);
+                    last
+                }
                 8..11 => Some(self.merge(&scope)),
                 12 if self.kind == Kind::Divisible => Some(self.merge(&scope)),
-                11 => {
-                    body.extend(self.restage(&mut scope));
-                    body.push(self.store(&scope));
-                    return body;
-                }
+                11 => return [body, self.restaged_store(&mut scope)].concat(),
                 _ => Some(self.store(&scope)),
             };
-            let writes =
-                statement.as_ref().is_some_and(|statement| !matches!(statement, Statement::Reduce { .. }));
+            let writes = statement
+                .as_ref()
+                .is_some_and(|statement| !matches!(statement, Statement::Reduce { .. } | Statement::Copy(_)));
             self.statements_left = self.statements_left.saturating_sub(statement.is_some().into());
             body.extend(statement);
             let goes_on = self.rng.u8(..4) < if self.kind == Kind::Revisiting { 3 } else { 1 };

@@ -11,6 +11,7 @@ mod loops;
 mod maths;
 mod races;
 mod schedules;
+mod staging;
 mod subscripts;
 mod totals;
 

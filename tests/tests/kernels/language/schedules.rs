@@ -54,9 +54,8 @@ fn the_layout_of_shared_memory_decides_the_bank_conflicts() -> Result<()> {
     let explains = [plain::explain, swizzled::explain, padded::explain, searched::explain];
     for (explain, is_free) in explains.into_iter().zip([false, true, true, true]) {
         let account = explain(&gpu, &x, &y)?;
-        let line =
-            account.lines().find(|line| line.contains("bank conflicts")).expect("a restage is explained");
-        assert_eq!(line.contains(" 1-way writing, 1-way reading"), is_free, "{line}");
+        assert_eq!(account.matches("bank conflicts").count(), 2, "{account}");
+        assert_eq!(account.matches("bank conflicts: 1-way").count() == 2, is_free, "{account}");
     }
     Ok(())
 }

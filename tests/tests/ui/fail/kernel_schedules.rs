@@ -66,10 +66,11 @@ fn restage_unscheduled(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
 }
 
 #[kernel(tile(m = 32, n = 32), threads = ALONG_ROW)]
-fn restage_layouts(x: In<f32, (M, N)>) {
+fn restage_layouts(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
     for (m, n) in grid(M, N) {
         #[restage(to = (128, 8) : (1, 128))]
         let fewer_threads = x[(m, n)];
+        y[(m, n)] = fewer_threads;
     }
     for (m, n) in grid(M, N) {
         #[restage(to = ALONG_COL, via = (32, 32) : (31, 1))]
@@ -95,15 +96,12 @@ fn restage_layouts(x: In<f32, (M, N)>) {
 
 #[kernel(tile(m = 32, n = 32), threads = ALONG_ROW)]
 fn restage_places(x: In<f32, (M, N)>, y: Out<f32, (M, N)>) {
-    #[restage(to = ALONG_COL)]
-    let outside = x[(0, 0)];
     for m in grid(M) {
         let total = reduce(sum, N, |n| x[(m, n)]);
         for n in grid(N) {
             #[restage(to = ALONG_COL)]
             let v = x[(m, n)];
             y[(m, n)] = v / total;
-            let late = reduce(sum, N, |k| x[(m, k)]);
         }
     }
 }

@@ -1,0 +1,148 @@
+//! The statements that only the planner makes, whose work is done in shared memory.
+
+use serde::{Deserialize, Serialize};
+
+use super::*;
+
+/// A reduction for each key, in any order. At each step of `rows`, `body` runs with `results` holding the combination
+/// of the `items` whose `key` is that step's coordinate. If `span` has no steps, it does not run at all.
+///
+/// It is alone in the kernel's [`nest`], and has the kernel's schedule. Its monoid commutes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Tally {
+    pub monoid: Id<Monoid>,
+    pub span: Span,
+    /// A u32. One that is past the rows is no row's.
+    pub key: Id<Value>,
+    pub items: Vec<Id<Value>>,
+    pub rows: Span,
+    pub results: Vec<Id<Value>>,
+    pub body: Vec<Statement>,
+    pub totals: Totals,
+    pub location: Location,
+}
+
+/// Where a [`Tally`] keeps its totals, and so how threads are kept from meeting at one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Totals {
+    Bins(Bins),
+    /// For a span whose range comes from data.
+    Table(Table),
+}
+
+/// A table of bins with a column for each thread of a team. The teams of a workgroup take turns at it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Bins {
+    pub count: u32,
+    pub columns: u32,
+    /// How many updates wait for shared memory together.
+    pub batch: u32,
+}
+
+/// A table in shared memory: rows, which the items name, by the tile's columns.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Table {
+    /// The most rows.
+    pub rows: u32,
+    /// The loop along a row.
+    pub columns: Option<Id<Loop>>,
+    /// The columns in a row: whole vectors.
+    pub width: u32,
+    /// The laps that an item waits before it complains, and that pass after a hearing with no complaint.
+    pub patience: u32,
+}
+
+impl Table {
+    /// The most items for one workgroup.
+    pub const MOST_ITEMS: u32 = 1 << 21;
+    /// The most streams of them for a thread. A bid has room for both.
+    pub const MOST_STREAMS: u32 = 4;
+
+    /// The most laps for each tile of `items`. Take `s` as their square root. At most `s` laps retire `s` items each.
+    /// Before any other, the streams wait for under `s` rows, and once complaints are heard a lap clears one of those.
+    pub fn most_laps(self, items: u32) -> u32 {
+        2 * (items.isqrt() + 1 + self.patience) + 1
+    }
+}
+
+/// The keys of a sort, and the position that each had at first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub enum Entries<T> {
+    /// Keys that are still at their first positions.
+    Keys(T),
+    /// (entry, 2). One write instead of two halves the sectors that a short run touches.
+    Paired(T),
+    Apart {
+        keys: T,
+        order: T,
+    },
+}
+
+/// A pass of a radix sort over one digit. It works on whole tensors, after the kernel's stores, and is the last
+/// statement in the kernel's one loop, which gives each workgroup a tile of keys.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Radix {
+    pub from: Entries<Id<Param>>,
+    /// The key that this step of the loop has stored in `from`, if the kernel makes the keys too.
+    pub made: Option<Id<Value>>,
+    /// Where the entries go, in a stable order by digit. Without it, the pass finds `starts`.
+    pub to: Option<Entries<Id<Param>>>,
+    /// (bunch of digits, workgroup, digit): where each digit begins in the sorted tile, and after a scan over the
+    /// workgroups, the running sums of those.
+    pub starts: Id<Param>,
+    pub items: Id<Axis>,
+    /// Greater keys count as this extent.
+    pub targets: Id<Axis>,
+    /// Its extent is the number of bits below the digit.
+    pub shift: Id<Axis>,
+    pub tile: SortTile,
+}
+
+impl Radix {
+    /// The tensors that it addresses: whether it writes each, and how many elements at once.
+    pub(crate) fn tensors(&self) -> Vec<(Id<Param>, bool, u32)> {
+        let all = [(self.from, false), (Entries::Keys(self.starts), self.to.is_none())];
+        let all = all.into_iter().chain(self.to.map(|to| (to, true)));
+        all.flat_map(|(entries, written)| match entries {
+            Entries::Keys(words) => vec![(words, written, 1)],
+            Entries::Paired(pairs) => vec![(pairs, written, 2)],
+            Entries::Apart { keys, order } => vec![(keys, written, 1), (order, written, 1)],
+        })
+        .collect()
+    }
+}
+
+impl Kernel {
+    /// Its tally or its pass of a sort, if it has one.
+    pub(crate) fn primitive(&self) -> Option<&Statement> {
+        nest(&self.body).1.last().filter(|own| matches!(own, Statement::Tally(_) | Statement::Radix(_)))
+    }
+}
+
+/// The keys that a workgroup sorts: `rounds` for each thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct SortTile {
+    pub threads: u32,
+    pub rounds: u32,
+    /// A power of two.
+    pub radix: u32,
+}
+
+impl SortTile {
+    /// How many there are.
+    pub fn keys(self) -> u32 {
+        self.threads * self.rounds
+    }
+
+    /// The threads that rank their keys together, one for each bit of a word.
+    pub const TEAM: u32 = 32;
+    /// The digits whose starts are neighbours: a sector's worth, so that neither a workgroup nor the scan wastes any.
+    pub const BUNCH: u32 = 8;
+}
