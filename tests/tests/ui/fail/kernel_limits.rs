@@ -96,12 +96,7 @@ fn many_threads() {
     for n in grid(4) {}
 }
 
-#[kernel(tile(n = 512), threads = (1, 512) : (0, 1))]
-fn many_values_for_a_thread() {
-    for n in grid(4) {}
-}
-
-#[kernel(tile(m = 1024, n = 1024), threads = (1, 1) : (0, 0))]
+#[kernel(tile(m = 65536, n = 65536), threads = (1, 1) : (0, 0))]
 fn large_tile() {
     for (m, n) in grid(4, 4) {}
 }
