@@ -10,6 +10,7 @@ mod error;
 pub mod execute;
 mod lane;
 mod lower;
+mod overlay;
 mod pass;
 pub mod plan;
 pub mod scalar;

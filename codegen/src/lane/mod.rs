@@ -21,7 +21,7 @@ use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use builder::{At, Builder, Moment};
 pub use reg::Reg;
-pub use shared::{Demand, Slots};
+pub use shared::Demand;
 pub use uniform::{Half, Uniform};
 
 /// A compute shader.

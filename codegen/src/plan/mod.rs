@@ -8,13 +8,14 @@ mod explain;
 mod interface;
 mod output;
 mod rehearse;
+mod scratch;
 mod summary;
 
 use std::sync::{Arc, Mutex};
 
 use rustc_hash::FxHashMap;
 
-use crate::call::Call;
+use crate::call::{Bytes, Call};
 pub use crate::error::PlanError;
 pub use crate::pass::BufferRange;
 use crate::pass::Spec;
@@ -58,9 +59,9 @@ impl Planner {
         Ok(self.run(call)?.0)
     }
 
-    /// The same, with every call on the way to them.
-    pub fn derive(&self, call: &Call) -> Result<(Plan, Derivation), PlanError> {
-        self.run(call).map(|(plan, planned)| (plan, planned.derivation))
+    /// Every call on the way to them, and the scratch buffers that those name, before any are overlaid.
+    pub fn derive(&self, call: &Call) -> Result<(Derivation, Vec<Bytes>), PlanError> {
+        self.run(call).map(|(_, planned)| (planned.derivation, planned.named))
     }
 
     /// An account, for people, of how `call` runs.

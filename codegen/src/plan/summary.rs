@@ -6,7 +6,7 @@ use crate::pass::Pass;
 use crate::tile::Statement;
 
 pub fn summary(planned: &Passes) -> String {
-    let Passes { passes, scratch, derivation, setback } = planned;
+    let Passes { passes, scratch, derivation, setback, .. } = planned;
     let kernel = &derivation.call.kernel;
     let scratch = match scratch.iter().map(|bytes| bytes.0).sum::<u64>() {
         0 => "no scratch".into(),

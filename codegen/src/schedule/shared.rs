@@ -5,7 +5,7 @@ use std::ops::Range;
 use cosize_layout::Layout;
 
 use crate::dtype::Dtype;
-use crate::lane::{Demand, Element, Slots};
+use crate::lane::{Demand, Element};
 use crate::target::Target;
 use crate::tile::{Bins, SharedLayout, SortTile, Table};
 
@@ -69,7 +69,7 @@ impl Shared {
 
     /// The workgroup memory that `tensors` take together.
     pub fn bytes<'a>(tensors: impl IntoIterator<Item = &'a Self>) -> u64 {
-        Slots::bytes(&tensors.into_iter().flat_map(Self::arrays).collect::<Vec<_>>())
+        Demand::total_bytes(&tensors.into_iter().flat_map(Self::arrays).collect::<Vec<_>>())
     }
 }
 

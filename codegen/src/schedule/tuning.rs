@@ -56,6 +56,8 @@ pub struct Tuning {
     pub chunk_turns: u64,
     /// The items in each piece of a long segment: the longest wait for one thread, against scratch.
     pub segment_piece: u32,
+    /// The updates that are sorted at once, if no argument has as many elements: fewer dispatches, against scratch.
+    pub slab_updates: u64,
     /// The workgroups that fill private bins: an even finish, against bins to clear and sum.
     pub bin_workgroups: u64,
     /// The accesses in flight in those, which have few threads to hide latency with.
@@ -164,6 +166,7 @@ impl Default for Tuning {
             split_turns: 16,
             chunk_turns: 2,
             segment_piece: 256,
+            slab_updates: 1 << 24,
             bin_workgroups: 128,
             bin_accesses: 4,
             bin_threads: 256,

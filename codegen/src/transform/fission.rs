@@ -97,6 +97,11 @@ impl Call {
         self.shapes().any(|shape| axes.iter().all(|axis| count(axes, axis) <= count(shape, axis)))
     }
 
+    /// The elements of the argument that has the most.
+    pub(super) fn largest_argument(&self) -> u64 {
+        self.shapes().map(|shape| self.elements(shape)).max().unwrap_or(1)
+    }
+
     fn shapes(&self) -> impl Iterator<Item = &[Id<Axis>]> {
         self.kernel.params.iter().flat_map(|(_, param)| match &param.role {
             Role::Extent(axis) => vec![std::slice::from_ref(axis)],
@@ -199,8 +204,7 @@ impl Fission<'_, '_> {
         let (call, naming) = (&self.call, self.varying(results, spans).1);
         let shape = call.kernel.axes_of(&naming);
         // Under a written schedule, the extents of the grid must not decide how a reduction runs.
-        let is_small = call.kernel.schedule.is_none()
-            && call.shapes().any(|own| call.elements(&shape) <= call.elements(own));
+        let is_small = call.kernel.schedule.is_none() && call.elements(&shape) <= call.largest_argument();
         call.has_argument_over(&shape) || is_small || !self.rewriter.aims.spares_scratch
     }
 

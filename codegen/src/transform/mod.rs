@@ -31,6 +31,7 @@ pub static STRATEGIES: &[Strategy] = &[
     merge::AS_REDUCTION,
     merge::THROUGH_BINS,
     merge::BY_ATOMICS,
+    merge::IN_SLABS,
     merge::IN_BUCKETS,
     merge::BY_GROUPS,
     fission::AROUND_MERGES,

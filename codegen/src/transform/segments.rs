@@ -1,8 +1,11 @@
 //! Reducing segments that may be very long, with no thread left to walk one alone.
 //!
-//! The items are cut into aligned pieces, those into pieces of pieces, and so on. A pass for each level reduces the
-//! pieces that lie wholly inside one segment. A segment is then its ragged head on each level, the pieces of the top
-//! level, and its ragged tail on each level. Order is kept, and where no segment is long the extra passes do next to nothing.
+//! A segment is cut into pieces from its start, those into pieces of pieces, and so on. A pass for each level reduces
+//! the pieces. A segment is then the pieces of the top level, and its ragged tail on each level below. Order is kept, a
+//! segment's bits do not depend on where it lies, and where none is long the extra passes do next to nothing.
+//!
+//! The pieces of the steps `first..end` have the slots from `first / piece`, rounded up, so segments keep apart. The
+//! step `slot * piece` is in the segment that has the slot, if any has.
 
 use super::Rewriter;
 use super::{Part, Strategy};
@@ -46,7 +49,7 @@ impl Rewriter<'_> {
         4 * u64::from(self.tuning.segment_piece)
     }
 
-    /// The segment that each piece of the lowest level begins in, from a pass in which one thread searches for each.
+    /// The segment that may have each slot of the lowest level, from a pass in which one thread searches for each.
     fn find_owners(
         &mut self,
         call: &mut Call,
@@ -55,7 +58,7 @@ impl Rewriter<'_> {
         shared: &mut SharedBuffer,
     ) -> Result<Id<Param>, PlanError> {
         let piece = self.tuning.segment_piece;
-        let axis = call.add_axis("pieces", (call.loop_extent(items) / u64::from(piece)) as u32);
+        let axis = call.add_axis("pieces", call.loop_extent(items).div_ceil(piece.into()) as u32);
         let (owners, over) =
             (self.scratch.tensor(call, "owners", Dtype::U32, &[axis], shared)?, call.add_loop("piece", axis));
         let mut pass = call.with_body(Vec::new());
@@ -94,13 +97,23 @@ impl Rewriter<'_> {
         let parallel: Vec<_> =
             nest(&call.kernel.body).0.into_iter().filter(|&over| loops.contains(over)).collect();
 
+        let schedule_is_written = self.written(&call).is_some();
+        // Under a written schedule, a segment that could be left whole is, whatever the others are.
+        let most_unsplit = if schedule_is_written { self.longest_unsplit() as u32 } else { piece - 1 };
+        let typical = call.typical_length(&whole).next_power_of_two().min(piece.into()) as u32;
         let (mut longest, mut covered, mut shared) =
             (call.greatest_length(&whole), 1, SharedBuffer::default());
         let owners = self.find_owners(&mut call, offsets, whole.over, &mut shared)?;
+        let (mut level, mut steps, mut tails) = (parts.remove(0), [start, end], Vec::new());
         while longest > self.longest_unsplit() {
             (longest, covered) = (longest / u64::from(piece), covered * piece);
-            let axis = call.add_axis("pieces", (call.loop_extent(whole.over) / u64::from(covered)) as u32);
-            let [across, along] = [call.add_loop("piece", axis), call.kernel.new_loop(axis, dim)];
+            let axis = call.add_axis("pieces", call.loop_extent(whole.over).div_ceil(covered.into()) as u32);
+            let across = match schedule_is_written {
+                true => call.kernel.new_loop(axis, call.kernel.loops[segment].dim),
+                false => call.add_loop("piece", axis),
+            };
+            let along = call.kernel.new_loop(axis, dim);
+            let (slots, tail) = cut(&mut call.kernel, steps, piece, most_unsplit);
             let replacing = |with| {
                 parallel
                     .iter()
@@ -114,8 +127,8 @@ impl Rewriter<'_> {
             let kernel = &mut pass.kernel;
             let (first_piece, is_inside, range) = kernel.build(|build| {
                 let (number, owner) = (build.coordinate(across), build.coordinate(segment));
-                let is_inside = owner.differs(NO_INDEX) & (number * covered + covered).le(end);
-                let first = number * piece;
+                let is_inside = owner.differs(NO_INDEX) & number.lt(slots[1]);
+                let first = (number - slots[0]) * piece + steps[0];
                 let range = Range::Between {
                     start: first.id,
                     end: is_inside.select(first + piece, first).id,
@@ -125,28 +138,28 @@ impl Rewriter<'_> {
             });
             let owner = kernel.loops[segment].coordinate;
             kernel.values[owner].op = Op::Load(Access::quiet(owners, [first_piece]));
-            let (level, positions) =
-                (parts.last().expect("there is a level"), kernel.coordinates(&replacing(across)));
+            let positions = kernel.coordinates(&replacing(across));
             let stores = |kernel: &mut Kernel, totals: &[_]| saved.store(kernel, &positions, totals);
-            let mut body = kernel.reduction_alone(&block, with_range(level, range), stores);
+            let mut body = kernel.reduction_alone(&block, with_range(&level, range), stores);
             kernel.restrict(&mut body, is_inside);
             kernel.body = nested(&replacing(across), body);
-            kernel.unschedule();
-            // Most launches have no long segment, and then every thread of this pass is overhead.
-            let sparing = Tuning { busy_threads: self.tuning.busy_threads / 8, ..self.tuning.clone() };
-            auto::choose(&mut pass, self.target, &sparing);
+            kernel.schedule = self.written(&call);
+            if !schedule_is_written {
+                kernel.unschedule();
+                // Most launches have no long segment, and then every thread of this pass is overhead.
+                let sparing = Tuning { busy_threads: self.tuning.busy_threads / 8, ..self.tuning.clone() };
+                auto::choose(&mut pass, self.target, &sparing);
+            }
             self.dispatch(pass, "pieces of long segments");
 
             let positions = call.kernel.coordinates(&replacing(along));
-            parts.push(Sequence {
-                span: Span::whole(along),
-                body: Vec::new(),
-                items: saved.load(&mut call.kernel, &positions),
-            });
+            tails.push(with_range(&level, Range::Between { start: tail, end: steps[1], typical }));
+            let items = saved.load(&mut call.kernel, &positions);
+            (level, steps) = (Sequence { span: Span::whole(along), body: Vec::new(), items }, slots);
         }
 
-        let typical = call.typical_length(&whole).next_power_of_two().min(piece.into()) as u32;
-        let parts = heads_and_tails(&mut call.kernel, &parts, [start, end], piece, typical);
+        let top = with_range(&level, Range::Between { start: steps[0], end: steps[1], typical });
+        let parts = [top].into_iter().chain(tails.into_iter().rev()).collect();
         innermost(&mut call.kernel.body)[position] = Statement::Reduce { monoid, parts, results, schedule };
         self.dispatch(call, "segments");
         Ok(())
@@ -157,31 +170,19 @@ fn with_range(level: &Sequence, range: Range) -> Sequence {
     Sequence { span: Span { over: level.span.over, range }, ..level.clone() }
 }
 
-/// The steps `start..end` of the first of `levels`, with as many as possible taken from the levels above.
-fn heads_and_tails(
+/// The slots that the pieces of the steps `first..end` have, and the first step that is in none.
+fn cut(
     kernel: &mut Kernel,
-    levels: &[Sequence],
-    [start, end]: [Id<Value>; 2],
+    [first, end]: [Id<Value>; 2],
     piece: u32,
-    typical: u32,
-) -> Vec<Sequence> {
-    let part = |start, end| vec![with_range(&levels[0], Range::Between { start, end, typical })];
-    if levels.len() == 1 {
-        return part(start, end);
-    }
-    let [first, after, head_end, tail_start] = kernel.build(|build| {
-        let [start, end] = [start, end].map(|bound| build.value(bound));
+    most_unsplit: u32,
+) -> ([Id<Value>; 2], Id<Value>) {
+    kernel.build(|build| {
+        let (first, end) = (build.value(first), build.value(end));
+        let length = end - first.min(end);
+        let pieces = length.le(most_unsplit).select(0, length / piece);
         // Rounded up without a sum, which could wrap.
-        let (first, after) = (start / piece + (start % piece).min(1), end / piece);
-        // With no whole piece, `first` is not below `after`: the levels above are empty and the head takes everything.
-        let has_pieces = first.lt(after);
-        let [head_end, tail_start] = [first, after].map(|bound| has_pieces.select(bound * piece, end));
-        [first, after, head_end, tail_start].map(|bound| bound.id)
-    });
-    [
-        part(start, head_end),
-        heads_and_tails(kernel, &levels[1..], [first, after], piece, typical),
-        part(tail_start, end),
-    ]
-    .concat()
+        let slot = first / piece + (first % piece).min(1);
+        ([slot.id, (slot + pieces).id], (first + pieces * piece).id)
+    })
 }

@@ -14,8 +14,8 @@ const STALE: u8 = 0xa5;
 
 pub fn keep_the_meaning(target: Target, case: &Case) -> Result<(), Failure> {
     let (call, mut host) = Host::bind(case);
-    let (plan, derivation) = Planner::new(target).derive(&call).map_err(Failure::Refused)?;
-    host.buffers.extend(plan.scratch.iter().map(|bytes| vec![STALE; bytes.0 as usize]));
+    let (derivation, scratch) = Planner::new(target).derive(&call).map_err(Failure::Refused)?;
+    host.buffers.extend(scratch.iter().map(|bytes| vec![STALE; bytes.0 as usize]));
     host.replay(&derivation).map_err(Failure::Wrong)
 }
 

@@ -11,7 +11,7 @@ mod tests;
 use std::ops::Range;
 
 use super::*;
-pub use slots::{Demand, Slots};
+pub use slots::Demand;
 
 /// What an instruction does to an element.
 #[derive(Clone, Copy)]
@@ -65,11 +65,11 @@ fn overlay(program: &mut Program, depths: &[usize]) {
             _ => moved[id.index()] = arrays.push(array.clone()),
         }
     }
-    for slot in Slots::of(&demands).0 {
-        let name = program.arrays[shared[slot.largest]].name.clone();
-        let Demand { element, length, .. } = demands[slot.largest];
+    for slot in Demand::slots(&demands) {
+        let name = program.arrays[shared[slot[0]]].name.clone();
+        let Demand { element, length, .. } = demands[slot[0]];
         let array = arrays.push(Array { name, space: Space::Shared { length }, element });
-        slot.users.iter().for_each(|&user| moved[shared[user].index()] = array);
+        slot.iter().for_each(|&user| moved[shared[user].index()] = array);
     }
 
     program.arrays = arrays;

@@ -3,6 +3,7 @@
 #[cfg(test)]
 mod tests;
 
+use super::scratch::overlay;
 use super::{Derivation, Outcome};
 use crate::call::{Bytes, Call};
 use crate::check::verify;
@@ -28,6 +29,8 @@ pub struct Settings {
 pub struct Passes {
     pub passes: Vec<Pass>,
     pub scratch: Vec<Bytes>,
+    /// The scratch buffers as the calls name them, before they are overlaid.
+    pub named: Vec<Bytes>,
     pub derivation: Derivation,
     /// Why the plan that met every one of its [`Aims`] was refused, if it was.
     pub setback: Option<PlanError>,
@@ -48,8 +51,10 @@ pub fn passes(call: &Call, settings: &Settings) -> Result<Passes, PlanError> {
         let mut driver = Driver { settings, aims, scratch, passes: Vec::new() };
         match driver.plan(Part { call: call.clone(), job: "", stage: Stage::Whole }) {
             Ok(derivation) => {
-                let scratch = driver.scratch.buffers.split_off(call.buffers.len());
-                return Ok(Passes { passes: driver.passes, scratch, derivation, setback });
+                let (mut passes, first) = (driver.passes, call.buffers.len());
+                let named = driver.scratch.buffers.split_off(first);
+                let scratch = overlay(&mut passes, first, &named, &settings.target);
+                return Ok(Passes { passes, scratch, named, derivation, setback });
             }
             Err(error @ PlanError::Internal { .. }) => return Err(error),
             Err(error) => {

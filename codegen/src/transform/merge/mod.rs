@@ -5,6 +5,7 @@ mod buckets;
 mod groups;
 mod heavy;
 mod scatter;
+mod slabs;
 
 use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
@@ -13,6 +14,7 @@ use crate::error::PlanError;
 use crate::pass::atomic_element;
 use crate::tile::*;
 use scatter::{Scatter, fold_into_targets, mark_untouched};
+pub use slabs::IN_SLABS;
 
 /// With fewer updates than this, atomics finish before a second pass could start.
 const FEW_UPDATES: u64 = 1 << 14;

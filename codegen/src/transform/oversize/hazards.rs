@@ -21,15 +21,15 @@ pub enum Hazard {
 }
 
 impl Hazard {
-    /// One of a cut along `axis`, which is into the windows of `index` if there is one.
-    pub fn of(kernel: &Kernel, axis: Id<Axis>, index: Option<Id<Value>>) -> Option<Self> {
+    /// One of a cut that parts the tensors on `axis`, and is into the windows of `index` if there is one.
+    pub fn of(kernel: &Kernel, axis: Option<Id<Axis>>, index: Option<Id<Value>>) -> Option<Self> {
         let (mut merged, mut rounded, mut stored) = (Vec::new(), None, Vec::new());
         let mut repeats = false;
         walk(&kernel.body, &mut |statement, _| match statement {
             Statement::Store { access, .. } => stored.push(access.param),
             Statement::Merge(merge) => {
                 for (&Access { param, .. }, &item) in merge.targets.iter().zip(&merge.items) {
-                    if !kernel.params[param].shape.contains(&axis) {
+                    if axis.is_none_or(|axis| !kernel.params[param].shape.contains(&axis)) {
                         repeats |= merged.contains(&param);
                         merged.push(param);
                         let (own, wide) = (kernel.stored(param), kernel.dtype(item));

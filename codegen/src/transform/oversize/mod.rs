@@ -21,7 +21,7 @@ use crate::pass::SharedBuffer;
 use crate::scalar::Binary;
 use crate::tile::*;
 use halves::Cut;
-use hazards::Hazard;
+pub(super) use hazards::Hazard;
 
 pub const FAR_INDICES: Strategy = Strategy {
     name: "halve a table that is too large to index quickly",
@@ -92,7 +92,7 @@ impl Halving {
             let mut part = call.clone();
             let joining = joining(&mut part, axis)?;
             let hazard = match joining {
-                Joining::InTurn(index) => Hazard::of(&call.kernel, axis, index),
+                Joining::InTurn(index) => Hazard::of(&call.kernel, Some(axis), index),
                 Joining::ByTotals(_) => None,
             };
             hazard.is_none_or(|hazard| hazard.is_removable(call)).then_some(())?;

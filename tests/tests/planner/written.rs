@@ -1,104 +1,13 @@
-//! What the planner promises of a plan: its scratch, its account of itself, and a written schedule.
+//! A written schedule is followed, and decides the bits.
 
-use cosize::{Gpu, Result, Tensor, kernel};
-use cosize_tests::adapter;
+use cosize::{Gpu, Result, Segments, Tensor, kernel};
+use cosize_tests::{adapter, vector};
 
-#[kernel]
-fn nearest(a: In<f32, (M, D)>, b: In<f32, (N, D)>, y: Out<f32, M>) {
-    for m in grid(M) {
-        let own = reduce(sum, D, |d| a[(m, d)] * a[(m, d)]);
-        y[m] = own + reduce(min, N, |n| reduce(sum, D, |d| b[(n, d)] * (b[(n, d)] - 2.0 * a[(m, d)])));
-    }
-}
-
-#[kernel]
-fn spread(a: In<f32, (M, D)>, b: In<f32, (N, D)>, y: Out<f32, M>) {
-    for m in grid(M) {
-        let own = reduce(sum, D, |d| a[(m, d)]);
-        y[m] = reduce(max, N, |n| reduce(sum, D, |d| a[(m, d)] * b[(n, d)]) - own)
-            - reduce(min, N, |n| reduce(max, D, |d| a[(m, d)] - b[(n, d)]));
-    }
-}
-
-#[kernel]
-fn attraction(a: In<f32, (M, D)>, b: In<f32, (N, D)>, y: InOut<f32, M>) {
-    for (m, n) in grid(M, N) {
-        y[m].merge(sum, reduce(sum, D, |d| a[(m, d)] * b[(n, d)]).abs());
-    }
-}
-
-#[kernel]
-fn highest_balance(a: In<f32, (M, D)>, b: In<f32, (N, D)>, y: InOut<i32, M>) {
-    for m in grid(M) {
-        for (n, balance) in scan(sum, N, |n| reduce(sum, D, |d| a[(m, d)] * b[(n, d)])) {
-            y[m].merge(max, balance as i32 + n as i32);
-        }
-        y[m].merge(sum, 1);
-    }
-}
-
-/// Small whole numbers, whose sums are exact in any order.
-fn whole(gpu: &Gpu, shape: [usize; 2]) -> Result<Tensor<f32>> {
-    let elements: Vec<_> = (0..shape[0] * shape[1]).map(|at| (at * at % 7) as f32 - 2.0).collect();
-    Tensor::from_slice(gpu, &elements, &shape)
-}
+use super::whole;
 
 /// Zeros that take no memory.
 fn zeros<T: cosize::Element>(gpu: &Gpu, shape: &[usize]) -> Result<Tensor<T>> {
     Tensor::zeros(gpu, &[1])?.broadcast(shape)
-}
-
-fn scratch_bytes(account: &str) -> usize {
-    let scratch = account.lines().next().unwrap().split_once(", ").unwrap().1;
-    if scratch == "no scratch" {
-        0
-    } else {
-        scratch.strip_suffix(" bytes of scratch").unwrap().parse().unwrap()
-    }
-}
-
-/// For each kernel of all pairs, a test of its scratch and of its answers.
-macro_rules! all_pairs {
-    ($($kernel:ident)+) => {$(
-        #[test]
-        fn $kernel() -> Result<()> {
-            let gpu = Gpu::simulate(32)?;
-            for (m, n) in [(4096, 16384), (4096, 32768), (32768, 32768), (65536, 65536)] {
-                let (a, b) = (Tensor::zeros(&gpu, &[m, 128])?, Tensor::zeros(&gpu, &[n, 128])?);
-                let account = super::$kernel::explain(&gpu, &a, &b, &Tensor::zeros(&gpu, &[m])?)?;
-                assert!(scratch_bytes(&account) <= 4 * 128 * m, "{m} x {n}: {account}");
-            }
-            let [actual, expected] = [adapter(), Gpu::cpu()].map(|gpu| {
-                let mut y = Tensor::zeros(&gpu, &[9])?;
-                super::$kernel::launch(&gpu, &whole(&gpu, [9, 4])?, &whole(&gpu, [20_000, 4])?, &mut y)?;
-                y.to_vec()
-            });
-            assert_eq!(actual?, expected?);
-            Ok(())
-        }
-    )+};
-}
-
-mod scratch_is_no_product_of_axes {
-    use super::{Gpu, Result, Tensor, adapter, scratch_bytes, whole};
-
-    all_pairs!(nearest spread attraction highest_balance);
-}
-
-#[test]
-fn the_architecture_page_quotes_a_real_plan() -> Result<()> {
-    let gpu = Gpu::simulate(32)?;
-    let (a, b) = (Tensor::zeros(&gpu, &[256, 128])?, Tensor::zeros(&gpu, &[65536, 128])?);
-    let account = nearest::explain(&gpu, &a, &b, &Tensor::zeros(&gpu, &[256])?)?;
-    let page = include_str!("../../docs/architecture.md");
-    let quotes: Vec<_> =
-        page.split("```explain\n").skip(1).map(|rest| rest.split_once("```").unwrap().0).collect();
-    let unindented = |text: &str| text.lines().map(str::trim).collect::<Vec<_>>().join("\n");
-    assert!(!quotes.is_empty(), "{account}");
-    for quote in quotes {
-        assert!(unindented(&account).contains(&unindented(quote)), "{quote}\nis not in\n{account}");
-    }
-    Ok(())
 }
 
 #[kernel(tile(r = 2, c = 8), threads = (8, 2) : (2, 1))]
@@ -136,6 +45,35 @@ fn under_a_written_schedule_a_row_has_the_same_bits_in_any_batch() -> Result<()>
             Ok((sums.to_vec()?[rows - 1], scanned.slice(0, rows - 1..)?.to_vec()?))
         });
         assert!(alone? == among_others?, "{columns} columns");
+    }
+    Ok(())
+}
+
+#[kernel(tile(b = 2, k = 24), threads = ((8, 2), 3) : ((2, 1), 16))]
+fn segment_sums(x: In<f32, K>, runs: Segments<B, K>, y: Out<f32, B>) {
+    for b in grid(B) {
+        y[b] = reduce(sum, runs[b], |k| x[k]);
+    }
+}
+
+#[test]
+fn under_a_written_schedule_a_segment_has_the_same_bits_among_any_others() -> Result<()> {
+    let gpu = adapter();
+    for length in [700, 1025, 9001, 300_000] {
+        let own: Vec<_> = (0..length).map(|at| (at as f32).sin() * 1e3 + 0.1).collect();
+        let sums = [(0, 0), (77, 5), (1031, 270_000)].map(|(before, after)| -> Result<_> {
+            let x = vector(&gpu, &[vec![1.0; before], own.clone(), vec![1.0; after]].concat());
+            let ends = [0, before, before + length, before + length + after].map(|end| end as u32);
+            let mut y = Tensor::zeros(&gpu, &[3])?;
+            segment_sums::launch(&gpu, &x, &Segments::new(&gpu, &ends)?, &mut y)?;
+            let y = y.to_vec()?;
+            assert_eq!([y[0], y[2]], [before as f32, after as f32]);
+            Ok(y[1])
+        });
+        let sums = sums.into_iter().collect::<Result<Vec<_>>>()?;
+        let exact: f64 = own.iter().copied().map(f64::from).sum();
+        assert!((f64::from(sums[0]) - exact).abs() < 1.0, "{} is not {exact}", sums[0]);
+        assert_eq!(sums, [sums[0]; 3], "{length} items");
     }
     Ok(())
 }
