@@ -55,6 +55,17 @@ pub enum Error {
         /// The extent of the axis.
         extent: u64,
     },
+    /// A launch that this data came from had a loop that did not end in time.
+    #[error("kernel `{kernel}`: {}", too_many_turns(*line, *budget))]
+    #[non_exhaustive]
+    TooManyTurns {
+        /// The kernel's name.
+        kernel: String,
+        /// The line of the loop that ran out of its budget. None if the device ended the loops first.
+        line: Option<u32>,
+        /// That budget.
+        budget: Option<u32>,
+    },
     /// [`Gpu::simulate`](crate::Gpu::simulate) saw the generated code do what it never should.
     #[error(transparent)]
     Hazard(Hazard),
@@ -165,6 +176,18 @@ macro_rules! require {
 }
 
 pub(crate) use {invalid, require};
+
+fn too_many_turns(line: Option<u32>, budget: Option<u32>) -> String {
+    match line.zip(budget) {
+        Some((line, budget)) => format!(
+            "the loop on line {line} ran out of its budget of {budget} turns; if it does end, raise that with \
+             `#[budget(..)]` below `#[kernel]`"
+        ),
+        None => "the device cut a thread's loops short, as llvmpipe does after 65,535 turns in all; \
+                 end them sooner, or spread them over several launches"
+            .into(),
+    }
+}
 
 fn bad_index(index: i128) -> String {
     match index {

@@ -1,15 +1,16 @@
 //! An index that was out of range, and its form in the status buffer.
 
-use super::Call;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::Scalar;
-use crate::tile::{Axis, LocalArray, Param};
+use crate::tile::{Axis, LocalArray, Loop, Param};
 
 /// The bit of a site that says it is an array.
 const ARRAY: u32 = 1 << 30;
+/// With [`BadIndex::RUN_OUT`], the bit that says that the device cut a loop short.
+const CUT: u32 = 1 << 30;
 
-/// An index that was out of range.
+/// An index that was out of range, or a turn of a loop that was.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BadIndex {
     /// What it missed.
@@ -25,16 +26,8 @@ pub enum Indexed {
     Axis(Id<Param>, Id<Axis>),
     /// An array in registers.
     Array(Id<LocalArray>),
-}
-
-impl Indexed {
-    /// Its name in the kernel, and its extent.
-    pub fn describe(self, call: &Call) -> (&str, u64) {
-        match self {
-            Self::Axis(param, axis) => (&call.kernel.params[param].name, call.length(axis)),
-            Self::Array(array) => (&call.kernel.arrays[array].name, call.kernel.arrays[array].length.into()),
-        }
-    }
+    /// The budget of an iteration, or without one the turns that the device allows a thread. The index is 0.
+    Turns(Option<Id<Loop>>),
 }
 
 impl BadIndex {
@@ -44,18 +37,27 @@ impl BadIndex {
     /// Stands for a subscript that overflowed, where its true value is not known or would seem to be in range.
     pub const OVERFLOW: i128 = i64::MAX as i128;
 
+    /// The least site of [`Indexed::Turns`]. The greatest site is the one that is kept, since a loop that stops short
+    /// may cause bad indices.
+    pub const RUN_OUT: u32 = 1 << 31;
+
     /// The first word of a report.
     pub fn site(of: Indexed, dtype: Dtype) -> u32 {
         let kind = u32::from(dtype.size() == 8) << 2 | u32::from(dtype.is_signed()) << 1;
         let place = match of {
             Indexed::Axis(param, axis) => (param.index() as u32) << 16 | (axis.index() as u32) << 3,
             Indexed::Array(array) => ARRAY | (array.index() as u32) << 3,
+            Indexed::Turns(over) => Self::RUN_OUT | over.map_or(CUT, |over| (over.index() as u32) << 3),
         };
         place | kind | 1
     }
 
     /// Reads a launch's words.
     pub fn decode([site, low, high]: [u32; Self::WORDS]) -> Option<Self> {
+        if site >= Self::RUN_OUT {
+            let over = (site & CUT == 0).then(|| Id::new((site ^ Self::RUN_OUT) as usize >> 3));
+            return Some(Self { of: Indexed::Turns(over), index: 0 });
+        }
         let bits = u64::from(high) << 32 | u64::from(low);
         let dtype = [Dtype::U32, Dtype::I32, Dtype::U64, Dtype::I64][site as usize >> 1 & 3];
         let of = match site & ARRAY {

@@ -11,7 +11,9 @@ impl Call {
     pub fn new(kernel: &Kernel, signature: &Signature) -> Result<Self, CallError> {
         let mut kernel = specialise(kernel, signature)?;
         let mut extents = unify_extents(&kernel, signature)?;
+        let open = super::ranges::open_axes(&kernel);
         compute_extents(&mut kernel, &mut extents)?;
+        super::ranges::shorten(&kernel, &open, &mut extents);
         let arguments = || kernel.params.iter().map(|(_, param)| param).zip(&signature.arguments);
         let operands = arguments().map(|(param, argument)| operand(param, argument, signature));
         let operands = operands.collect::<Result<_, _>>()?;

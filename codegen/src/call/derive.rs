@@ -67,7 +67,8 @@ impl Call {
         {
             return Ok(only);
         }
-        let axis = self.add_axis("items", extent(self.steps(loops), "updates in one merge")?);
+        let axis =
+            self.add_axis("items", extent(self.steps(loops), "updates in one merge that is not atomic")?);
         let flat = self.add_loop("item", axis);
         self.kernel.substitute_steps(loops, self.kernel.loops[flat].coordinate);
         Ok(flat)

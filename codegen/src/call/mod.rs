@@ -20,6 +20,7 @@ use std::sync::Arc;
 pub use bad_index::{BadIndex, Indexed};
 use cosize_layout::Layout;
 pub use error::CallError;
+pub(crate) use ranges::{open_axes, shorten};
 pub use signature::{Argument, IndexArgument, Signature};
 pub use view::reach;
 

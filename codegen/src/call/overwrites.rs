@@ -44,7 +44,8 @@ impl Call {
         let extents = self.kernel.params[param].shape.iter().map(|&axis| i128::from(self.length(axis)));
         let case = extents.enumerate().map(|(axis, extent)| (Unknown::Position(axis), 0..extent)).collect();
         let mut proof = Proof { call: self, dependencies: Dependencies::new(&self.kernel), case, steps: 0 };
-        proof.covers(&stores.iter().collect::<Vec<_>>()) || self.has_a_store_for_each(param)
+        proof.covers(&stores.iter().collect::<Vec<_>>())
+            || (!self.kernel.stores_in_turn(param) && self.has_a_store_for_each(param))
     }
 
     /// Whether the sure stores of one block are as many as the elements. Those with different subscripts have been

@@ -6,7 +6,7 @@ use super::copied::Copied;
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
-use crate::tile::{Kernel, Op, Role, Value};
+use crate::tile::{Axis, Kernel, Op, Range, Role, Value, walk};
 
 /// The integers from `low` to `high`, both included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -119,6 +119,35 @@ pub fn analyse(kernel: &Kernel, extents: &[u64], copied: &Copied) -> Vec<Known> 
         all.push(known);
     }
     all
+}
+
+/// The computed axes that ranges from data lie on, each with the end of its range, outer ones first.
+pub fn open_axes(kernel: &Kernel) -> Vec<(Id<Axis>, Id<Value>)> {
+    let mut open = Vec::new();
+    walk(&kernel.body, &mut |statement, _| {
+        for (span, _) in statement.blocks().iter().take(1) {
+            let axis = kernel.loops[span.over].axis;
+            if let (Range::Data { end, .. }, Some(_)) = (span.range, kernel.axes[axis].computed)
+                && kernel.loops.iter().all(|(over, other)| over == span.over || other.axis != axis)
+            {
+                open.push((axis, end));
+            }
+        }
+    });
+    open
+}
+
+/// Shortens each of the `open` axes to what the end of its range can be.
+pub fn shorten(kernel: &Kernel, open: &[(Id<Axis>, Id<Value>)], extents: &mut [u64]) {
+    let mut has_changed = !open.is_empty();
+    // A range may end where the coordinate of an outer one is.
+    while std::mem::take(&mut has_changed) {
+        let known = analyse(kernel, extents, &Copied::new(&kernel.body));
+        for &(axis, end) in open {
+            let most = extents[axis.index()].min(known[end.index()].held.high as u64);
+            has_changed |= std::mem::replace(&mut extents[axis.index()], most) != most;
+        }
+    }
 }
 
 /// The types that may hold the operand of a cast without that counting as overflow: its own, and the target if the

@@ -31,12 +31,12 @@ pub enum Problem {
     #[error("`{tensor}` is `Out`, so its old contents cannot be read; declare it as `InOut`")]
     ReadsOutput { tensor: String },
     #[error(
-        "the indices on axis `{axis}` of `{tensor}` may repeat, so this assignment would race; write \
-         `{tensor}[..].merge(sum, value)`, with `last` for assignment, or take the indices as `Distinct<{axis}>`"
+        "the indices on axis `{axis}` of `{tensor}` may repeat, so this assignment would race; if they do not, take \
+         them as `Distinct<{axis}>`, and if they do, write `{tensor}[..].merge(sum, value)`, with `last` for assignment"
     )]
     IndicesMayRepeat { tensor: String, axis: String },
     #[error(
-        "the subscript on axis `{axis}` of `{tensor}` is not affine, so it may repeat and this assignment would race; \
+        "the subscript on axis `{axis}` of `{tensor}` is not affine, so nothing proves that it never repeats; \
          write a sum of coordinates times constants, extents or integer scalars, plus an offset that those steps \
          share, or write `{tensor}[..].merge(sum, value)`, with `last` for assignment"
     )]
@@ -44,10 +44,21 @@ pub enum Problem {
     #[error("{collision}; {advice}")]
     Collides { collision: String, advice: &'static str },
     #[error(
-        "every step of the loop over `{step}` would assign to the same element of `{tensor}`; subscript it \
-         with `{step}`, move the assignment out of that loop, or write `{tensor}[..].merge(sum, value)`"
+        "every step of the loop over `{step}` would assign to the same element of `{tensor}`; subscript it with \
+         `{step}`, assign a `reduce` over `{step}` outside that loop, or write `{tensor}[..].merge(sum, value)`"
     )]
     LoopNotNamed { tensor: String, step: String },
+    #[error(
+        "this loop runs its steps in turn, but a kernel cannot read back what an earlier step wrote to `{tensor}`; \
+         keep the value in a `let mut`, and assign it after the loop"
+    )]
+    ReadInTurn { tensor: String },
+    #[error(
+        "a sequential loop cannot put its updates in order, so its merges are atomic: `sum`, `min`, `max`, `and` or \
+         `or` on `u32`, `i32` or `bool`, or on `f32` `min`, `max` or `merge_unordered(sum, ..)`; otherwise total the \
+         updates in a `let mut`, or write them to a tensor and merge them in a second kernel"
+    )]
+    MergeInTurn,
     #[error(
         "this access to `{tensor}` may reach an element that another step writes (line {line}); use the same \
          subscripts, from loops with the same variable, range and direction, or ones that differ from them by \
@@ -82,7 +93,7 @@ pub enum Problem {
     #[error("the closure of a `reduce` or `scan` cannot write; move this into a `for` loop")]
     WriteInSequence,
     #[error(
-        "this uses the result of the reduction or scan on line {line}, whose layout gives `{axis}` to other threads; \
+        "this uses a result of the loop on line {line}, whose layout gives `{axis}` to other threads; \
          stage or restage that result too, as in `let (x, total) = (.., total);`"
     )]
     ResultElsewhere { axis: String, line: u32 },

@@ -53,8 +53,13 @@ pub(super) fn structure(kernel: &Kernel, author: Author) -> Result<usize, CheckE
         require(has(&kernel.values, tuples.into_iter().flatten().copied()), whole, DANGLING)?;
     }
     kernel.schedule.iter().try_for_each(|own| schedule(kernel, own))?;
-    let mut walk =
-        Walk { kernel, is_derived: author == Author::Planner, entered: LoopSet::default(), statements: 0 };
+    let mut walk = Walk {
+        kernel,
+        is_derived: author == Author::Planner,
+        entered: LoopSet::default(),
+        has_budget: false,
+        statements: 0,
+    };
     walk.block(&kernel.body)?;
     Ok(walk.statements)
 }
@@ -144,6 +149,8 @@ struct Walk<'a> {
     kernel: &'a Kernel,
     is_derived: bool,
     entered: LoopSet,
+    /// Whether this is inside an iteration.
+    has_budget: bool,
     statements: usize,
 }
 
@@ -165,13 +172,10 @@ impl Walk<'_> {
                 require(parts.len() == 1, whole, "a reduction does not have one part")?;
                 (Some(*monoid), Some(&parts[0].span))
             }
-            Statement::Scan(scan) => {
-                require(
-                    self.is_derived || scan.sequence.span.range == Range::Whole,
-                    whole,
-                    "a scan is over part of an axis",
-                )?;
-                (Some(scan.monoid), Some(&scan.sequence.span))
+            Statement::Scan(scan) => (Some(scan.monoid), Some(&scan.sequence.span)),
+            Statement::Iterate(iteration) => {
+                self.iteration(iteration)?;
+                (None, Some(&iteration.span))
             }
             Statement::Merge(merge) => (Some(merge.monoid), None),
             Statement::Store { .. } | Statement::Copy(_) => (None, None),
@@ -199,10 +203,37 @@ impl Walk<'_> {
         require(has(&kernel.monoids, monoid), whole, DANGLING)?;
         if let Some(span) = span {
             self.enter(span)?;
-            let may_reverse = self.is_derived || matches!(statement, Statement::Scan(_));
-            require(may_reverse || !kernel.loops[span.over].reversed, whole, "only a scan may be reversed")?;
+            let may_reverse =
+                self.is_derived || matches!(statement, Statement::Scan(_) | Statement::Iterate(_));
+            require(
+                may_reverse || !kernel.loops[span.over].reversed,
+                whole,
+                "a loop in no order is reversed",
+            )?;
         }
-        statement.blocks().into_iter().try_for_each(|(_, block)| self.block(block))
+        let outer = self.has_budget;
+        self.has_budget |= matches!(statement, Statement::Iterate(_));
+        statement.blocks().into_iter().try_for_each(|(_, block)| self.block(block))?;
+        self.has_budget = outer;
+        Ok(())
+    }
+
+    fn iteration(&self, iteration: &Iteration) -> Checked {
+        let (kernel, Iteration { span, state, legs, budget, .. }) = (self.kernel, iteration);
+        let whole = Location::default();
+        require(
+            has(&kernel.values, state.iter().copied()) && has(&kernel.loops, [span.over]),
+            whole,
+            DANGLING,
+        )?;
+        let dim = kernel.loops[span.over].dim;
+        let is_sound = legs.last().is_some_and(|last| last.ends.is_none())
+            && iteration.exits().count() + 1 == legs.len()
+            && (self.is_derived || legs.len() == 1 || span.range != Range::Whole)
+            && budget.map_or(self.has_budget, |budget| budget <= Iteration::MOST_BUDGET)
+            && kernel.loops.iter().all(|(id, other)| id == span.over || other.dim != dim)
+            && kernel.schedule.as_ref().is_none_or(|schedule| schedule.extent(dim) == 1);
+        require(is_sound, whole, "a sequential loop is ill-formed")
     }
 
     fn primitive(&self, statement: &Statement) -> Checked {
@@ -222,7 +253,7 @@ impl Walk<'_> {
         require(!self.entered.contains(span.over), location, "two statements run one loop")?;
         self.entered = self.entered.union(LoopSet::of(span.over));
         match span.range {
-            Range::Whole => Ok(()),
+            Range::Whole | Range::Data { typical: None, .. } => Ok(()),
             Range::Segment { offsets, segment, start, end } => {
                 require(has(&kernel.params, [offsets]) && has(&kernel.loops, [segment]), location, DANGLING)?;
                 let role =

@@ -20,6 +20,8 @@ impl Life {
     }
 }
 
+type Defined<'s> = (&'s [Id<Value>], usize);
+
 struct Use {
     value: Id<Value>,
     time: usize,
@@ -106,10 +108,31 @@ impl Walk<'_> {
 
     /// Visits `body`. That of a sequence has `items`, which are used at its end.
     fn block(&mut self, body: &[Statement], items: Option<&[Id<Value>]>) -> Result<(), CheckError> {
+        let defined = self.statements(body, items.is_some())?;
+        self.use_all(items.into_iter().flatten().copied());
+        defined.into_iter().try_for_each(|(results, from)| self.define(results, from))
+    }
+
+    fn iteration(&mut self, iteration: &Iteration, is_in_sequence: bool) -> Result<(), CheckError> {
+        let mut defined = vec![(&iteration.state[..], self.tick())];
+        for Leg { body, ends, state } in &iteration.legs {
+            defined.extend(self.statements(body, is_in_sequence)?);
+            self.use_all(ends.iter().chain(state).copied());
+        }
+        defined.into_iter().try_for_each(|(results, from)| self.define(results, from))
+    }
+
+    /// Gives the results that outlast their statements, each with the time from which it can be used.
+    fn statements<'s>(
+        &mut self,
+        body: &'s [Statement],
+        is_in_sequence: bool,
+    ) -> Result<Vec<Defined<'s>>, CheckError> {
         let mut defined = Vec::new();
         for statement in body {
-            let is_let = matches!(statement, Statement::Reduce { .. } | Statement::Copy(_));
-            if items.is_some() && !is_let {
+            let is_let =
+                matches!(statement, Statement::Reduce { .. } | Statement::Iterate(_) | Statement::Copy(_));
+            if is_in_sequence && !is_let {
                 self.errors.push(Problem::WriteInSequence.at(self.kernel.location(statement)));
             }
             match statement {
@@ -124,6 +147,10 @@ impl Walk<'_> {
                         walk.block_with(&scan.results, &scan.body)
                     })?
                 }
+                Statement::Iterate(iteration) => {
+                    self.use_all(iteration.initial.iter().copied());
+                    self.inside(&iteration.span, |walk| walk.iteration(iteration, is_in_sequence))?
+                }
                 Statement::Tally(tally) => {
                     self.inside(&tally.span, |walk| walk.block(&[], Some(&statement.operands())))?;
                     self.inside(&tally.rows, |walk| walk.block_with(&tally.results, &tally.body))?
@@ -134,7 +161,6 @@ impl Walk<'_> {
                 defined.push((statement.results(), self.tick()));
             }
         }
-        self.use_all(items.into_iter().flatten().copied());
-        defined.into_iter().try_for_each(|(results, from)| self.define(results, from))
+        Ok(defined)
     }
 }

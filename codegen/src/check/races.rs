@@ -7,6 +7,8 @@ use std::collections::HashSet;
 
 use super::{CheckError, Problem};
 use crate::arena::Id;
+use crate::pass::atomic_element;
+use crate::target::Target;
 use crate::tile::*;
 
 struct Races<'a> {
@@ -40,7 +42,7 @@ pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
             }
             Statement::Merge(merge) => {
                 merged.extend(merge.targets.iter().map(|target| (target.param, merge.location)));
-                (races.merge(merge), merge.location)
+                (races.merge(merge, spans), merge.location)
             }
             _ => return,
         };
@@ -86,7 +88,12 @@ impl Races<'_> {
                 "give each step its own element, or write a `.merge(..)`, with `last` for assignment";
             return self.collision([number; 2], advice);
         };
-        let missed = spans.iter().find(|span| !place.named.contains(span.over)).map(|span| span.over);
+        let sequential = kernel.sequential_loops();
+        if !sequential.is_empty() && unproved.loops.without(sequential).is_empty() && self.is_loaded(place) {
+            return Some(Problem::ReadInTurn { tensor });
+        }
+        let mut parallel = spans.iter().map(|span| span.over).filter(|&over| !sequential.contains(over));
+        let missed = parallel.find(|&over| !place.named.contains(over));
         Some(match (missed, unproved.axis) {
             (None, Some(at)) => {
                 let axis = kernel.axes[param.shape[at]].name.clone();
@@ -97,10 +104,15 @@ impl Races<'_> {
             }
             // A subscript may name a loop and yet not vary with it, as `n - n` does.
             _ => {
-                let over = missed.or(unproved.loops.iter().next()).expect("only a loop repeats a store");
+                let repeating = unproved.loops.without(sequential).iter().chain(unproved.loops.iter()).next();
+                let over = missed.or(repeating).expect("only a loop repeats a store");
                 Problem::LoopNotNamed { tensor, step: kernel.dims[kernel.loops[over].dim].name.clone() }
             }
         })
+    }
+
+    fn is_loaded(&self, place: &Place) -> bool {
+        self.places.all().iter().any(|other| !other.is_store && other.access.param == place.access.param)
     }
 
     fn collision(&self, pair: [usize; 2], advice: &'static str) -> Option<Problem> {
@@ -108,7 +120,7 @@ impl Races<'_> {
         Some(Problem::Collides { collision: collision.describe(self.kernel, self.places, pair), advice })
     }
 
-    fn merge(&self, merge: &Merge) -> Option<Problem> {
+    fn merge(&self, merge: &Merge, spans: &[&Span]) -> Option<Problem> {
         let params = &self.kernel.params;
         let first = &merge.targets[0];
         for (position, target) in merge.targets.iter().enumerate() {
@@ -122,7 +134,15 @@ impl Races<'_> {
                 return Some(Problem::MergeTargetsDiffer);
             }
         }
-        let monoid = &self.kernel.monoids[merge.monoid];
+        let (monoid, sequential) = (&self.kernel.monoids[merge.monoid], self.kernel.sequential_loops());
+        // What a type parameter stands for, and what the device has, is the launch's to judge.
+        let is_concrete = matches!(params[first.param].ty, Type::Concrete(_));
+        if spans.iter().any(|span| sequential.contains(span.over))
+            && (is_concrete || monoid.builtin.is_none())
+            && atomic_element(self.kernel, merge, &Target::discrete(32)).is_none()
+        {
+            return Some(Problem::MergeInTurn);
+        }
         // Any update may win an unordered assignment.
         let needs_order = !monoid.commutative && monoid.builtin != Some(Builtin::Last);
         (merge.unordered && needs_order)
@@ -139,6 +159,10 @@ impl Races<'_> {
         let mut pairs = self.places.pairs().filter(|[a, b]| a != b && places[*a].access.param == param);
         let met = pairs.find_map(|pair @ [later, store]| {
             let problem = match self.places.can_be_proved(self.kernel, pair) {
+                Ok(()) if self.kernel.stores_in_turn(param) => self.collision(
+                    pair,
+                    "give each step its own elements, and carry what the next one needs in a `let mut`",
+                )?,
                 Ok(()) => {
                     self.collision(pair, "give each step its own elements, or use a separate tensor")?
                 }

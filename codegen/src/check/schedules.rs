@@ -130,9 +130,17 @@ fn results_stay(
     walk(&kernel.body, &mut |statement, _| {
         if let Statement::Reduce { results, .. } | Statement::Scan(Scan { results, .. }) = statement {
             results.iter().for_each(|result| makers[result.index()] = Some(statement));
+        } else if let Statement::Iterate(Iteration { span, state, results, legs, .. }) = statement {
+            // Only the threads of its own layout know whether it has ended.
+            let coordinate = (legs.len() > 1).then_some(&kernel.loops[span.over].coordinate);
+            state
+                .iter()
+                .chain(results)
+                .chain(coordinate)
+                .for_each(|own| makers[own.index()] = Some(statement));
         }
     });
-    walk(&kernel.body, &mut |statement, _| {
+    walk(&kernel.body, &mut |statement, spans| {
         let user = &distributions[schedules.number(statement)];
         let is_elsewhere = |value: Id<Value>| {
             let maker = makers[value.index()]?;
@@ -144,7 +152,9 @@ fn results_stay(
                 line: kernel.location(maker).line,
             })
         };
-        let problem = kernel.closure(statement.operands()).into_iter().find_map(is_elsewhere);
+        let steps = spans.iter().map(|span| kernel.loops[span.over].coordinate);
+        let problem =
+            kernel.closure(statement.operands().into_iter().chain(steps)).into_iter().find_map(is_elsewhere);
         errors.extend(problem.map(|problem| problem.at(kernel.location(statement))));
     });
 }

@@ -167,6 +167,12 @@ impl Types<'_> {
             Statement::Scan(scan) => [&scan.sequence.items, &scan.start, &scan.results]
                 .iter()
                 .all(|tuple| fields(scan.monoid, tuple)),
+            Statement::Iterate(iteration @ Iteration { state, initial, legs, results, .. }) => {
+                let mut tuples = [initial, results].into_iter().chain(legs.iter().map(|leg| &leg.state));
+                tuples.all(|tuple| self.alike(state, tuple))
+                    && iteration.exits().all(|ends| self.of(ends) == BOOL)
+                    && state.iter().all(|&field| self.0.values[field].op == Op::Result)
+            }
             Statement::Store { access, value, .. } => self.of(*value) == self.0.params[access.param].ty,
             Statement::Merge(merge) => {
                 fields(merge.monoid, &merge.items) && merge.targets.len() == merge.items.len()
@@ -184,7 +190,9 @@ impl Types<'_> {
             }
             Statement::For { .. } | Statement::Group => true,
         };
+        let mut bounds = statement.blocks().into_iter().filter_map(|(span, _)| span.range.bounds()).flatten();
         typed
+            && bounds.all(|bound| self.of(bound) == U32)
             && statement.written().iter().all(|access| self.access(access))
             && statement.results().iter().all(|&result| self.0.values[result].op == Op::Result)
     }

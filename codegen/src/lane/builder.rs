@@ -383,6 +383,11 @@ impl Builder {
         if count.known() == Some(1.into()) {
             return build(self.constant(0));
         }
+        self.repeat_breakable(name, count, build);
+    }
+
+    /// The same, as a loop even if it has one turn.
+    pub fn repeat_breakable<'b>(&'b self, name: &str, count: Reg<'b>, build: impl FnOnce(Reg<'b>)) {
         let (counter, body) = self.block(|| {
             let counter = self.pinned(Expr::Counter, Dtype::U32).named(name);
             build(counter);

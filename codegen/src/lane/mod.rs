@@ -226,7 +226,7 @@ pub enum Instruction {
     },
     /// Ends the whole workgroup, whose threads agree on the condition.
     ReturnIf(Id<Register>),
-    /// Ends the innermost loop, in the same way.
+    /// Ends the innermost loop, in the threads where the condition holds.
     BreakIf(Id<Register>),
 }
 

@@ -15,7 +15,7 @@ use std::rc::Rc;
 use rustc_hash::FxHashMap;
 
 use crate::arena::Id;
-use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform};
+use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform, Variable};
 use crate::pass::Spec;
 use crate::schedule::Distribution;
 use crate::target::Target;
@@ -56,6 +56,10 @@ struct Lowering<'a> {
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
+    /// For each running iteration, whether each point that decides its end has yet to end, unless there is but one.
+    turning: FxHashMap<Id<Loop>, Option<Vec<(Point, Reg<'a>)>>>,
+    /// Of the budget of the running iteration.
+    turns_left: Option<Id<Variable>>,
     /// The last key is the first schedule that puts the value in the same threads.
     computed: FxHashMap<(Id<Value>, Point, usize), Number<'a>>,
     in_shared: FxHashMap<Id<Value>, Rc<Source<'a>>>,
@@ -99,6 +103,8 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         distributions,
         schedule: 0,
         walks: vec![None; kernel.loops.len()],
+        turning: FxHashMap::default(),
+        turns_left: None,
         computed: FxHashMap::default(),
         polynomials: FxHashMap::default(),
         report: memory::report::Report::default(),
@@ -109,8 +115,21 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
     builder.return_if(lowering.number.ge(builder.uniform(Uniform::Workgroups, || "workgroups".into())));
     lowering.enter_parallel(&nest(&kernel.body).0, lowering.number);
     lowering.tiles();
+    if has_open_loops(kernel) {
+        lowering.report.look_for_cut(&builder);
+    }
     lowering.report.finish(&builder);
     builder.finish(threads)
+}
+
+/// Whether the planner knows no bound on a thread's turns.
+fn has_open_loops(kernel: &Kernel) -> bool {
+    let mut found = false;
+    walk(&kernel.body, &mut |statement, _| {
+        found |= matches!(statement, Statement::Iterate(_))
+            || statement.blocks().iter().any(|(span, _)| matches!(span.range, Range::Data { .. }));
+    });
+    found
 }
 
 fn stores_narrow(spec: &Spec) -> bool {
@@ -191,15 +210,23 @@ impl<'a> Lowering<'a> {
             }
             Statement::Reduce { monoid, parts, results, .. } => self.reduce(*monoid, parts, results),
             Statement::Scan(scan) => self.scan(scan),
+            Statement::Iterate(iteration) => self.iterate(iteration),
             Statement::Store { access, .. } => {
                 // Stores to one tensor may share vectors, so the last of them makes them all.
                 let is_alike = |other: &&Statement| {
                     matches!(other, Statement::Store { access: own, .. } if own.param == access.param)
                         && self.schedules.number(other) == self.schedule
                 };
-                if !block[position + 1..].iter().any(|later| is_alike(&later)) {
-                    let stores: Vec<_> = block[..=position].iter().filter(is_alike).collect();
-                    self.store(stores.into_iter());
+                // A loop that may come back to their elements keeps its place among them.
+                let goes_with = |other: &&Statement| {
+                    other.blocks().is_empty()
+                        || !other.stores_to(access.param)
+                        || !self.kernel.stores_in_turn(access.param)
+                };
+                if !block[position + 1..].iter().take_while(goes_with).any(|later| is_alike(&later)) {
+                    let stores: Vec<_> =
+                        block[..=position].iter().rev().take_while(goes_with).filter(is_alike).collect();
+                    self.store(stores.into_iter().rev());
                 }
             }
             Statement::Merge(merge) => self.merge(merge),

@@ -103,6 +103,11 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
             };
             lines.push(format!("  {monoid} along {dim}: {} values in registers{across}", spread.values()));
         }
+        Statement::Iterate(iteration) => {
+            let (dim, values) =
+                (&kernel.dims[kernel.loops[iteration.span.over].dim].name, iteration.state.len());
+            lines.push(format!("  in turn along {dim}: {values} values of state"));
+        }
         Statement::Copy(copy) => {
             let Staging { layout: via, readers, patterns } = Staging::of(kernel, copy, &pass.distributions);
             let ways = |pattern| {

@@ -71,7 +71,8 @@ impl Planner {
             return Ok(format!("{}: nothing to do\n", call.kernel.name));
         }
         let mut accounts = vec![summary::summary(&planned)];
-        for (pass, dispatch) in planned.passes.iter().zip(&plan.dispatches) {
+        for position in summary::listed(&planned.derivation) {
+            let (pass, dispatch) = (&planned.passes[position], &plan.dispatches[position]);
             accounts.push(explain::pass(pass, &dispatch.shader, planned.passes.len() > 1));
         }
         Ok(accounts.join("\n"))

@@ -1,15 +1,21 @@
 //! Generating a kernel once at build time, on made-up views, so that what cannot be lowered is a build error.
 
 use super::Planner;
-use crate::call::{Bytes, Call, Operand, View};
+use crate::call::{Bytes, Call, Operand, View, open_axes, shorten};
 use crate::error::PlanError;
 use crate::target::Target;
-use crate::tile::{Kernel, Role};
+use crate::tile::{Kernel, Range, Role};
 
 /// Plans a checked `kernel`. If `portable`, it must keep within WebGPU's default limits.
 pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
-    let roomy =
-        Target { bindings: u32::MAX, shared_bytes: 1 << 20, threads: 1024, f64: true, ..Target::PORTABLE };
+    let roomy = Target {
+        bindings: u32::MAX,
+        shared_bytes: 1 << 20,
+        threads: 1024,
+        float_atomics: true,
+        f64: true,
+        ..Target::PORTABLE
+    };
     let target = Target {
         binding_bytes: u64::MAX,
         buffer_bytes: u64::MAX,
@@ -26,6 +32,10 @@ pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
             extents[param.shape[0].index()] = extents[count.index()] + 1;
         }
     }
+
+    let open = open_axes(kernel);
+    open.iter().for_each(|(axis, _)| extents[axis.index()] = Range::ENDLESS.into());
+    shorten(kernel, &open, &mut extents);
 
     let mut call =
         Call { kernel: kernel.clone(), extents, operands: Vec::new(), buffers: Vec::new(), pending: None };

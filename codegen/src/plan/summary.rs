@@ -4,6 +4,7 @@ use super::driver::Passes;
 use super::{Derivation, Outcome};
 use crate::pass::Pass;
 use crate::tile::Statement;
+use crate::transform::IN_SLABS;
 
 pub fn summary(planned: &Passes) -> String {
     let Passes { passes, scratch, derivation, setback, .. } = planned;
@@ -32,6 +33,22 @@ pub fn summary(planned: &Passes) -> String {
     lines.join("\n") + "\n"
 }
 
+/// How many of `parts` are described. Of many slabs, the first stands for all.
+fn shown(strategy: &str, parts: &[Derivation]) -> usize {
+    if strategy == IN_SLABS && parts.len() > 3 { 1 } else { parts.len() }
+}
+
+/// The positions of the dispatches that the summary lists.
+pub fn listed(derivation: &Derivation) -> Vec<usize> {
+    match &derivation.outcome {
+        Outcome::Rewritten { strategy, parts, .. } => {
+            parts[..shown(strategy, parts)].iter().flat_map(listed).collect()
+        }
+        Outcome::Dispatched(position) => vec![*position],
+        Outcome::Empty => Vec::new(),
+    }
+}
+
 fn count(number: u64, noun: &str, plural: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }
@@ -41,7 +58,10 @@ fn steps(planned: &Passes, derivation: &Derivation, depth: usize, lines: &mut Ve
     match &derivation.outcome {
         Outcome::Rewritten { strategy, because, parts } => {
             lines.extend(because.map(|because| format!("{indent}{strategy}, because {because}:")));
-            parts.iter().for_each(|part| steps(planned, part, depth + usize::from(because.is_some()), lines));
+            let (shown, alike) = parts.split_at(shown(strategy, parts));
+            shown.iter().for_each(|part| steps(planned, part, depth + usize::from(because.is_some()), lines));
+            let more = || format!("{indent}  and so on, for {} more", count(alike.len() as u64, "slab", "s"));
+            lines.extend((!alike.is_empty()).then(more));
         }
         Outcome::Dispatched(position) => {
             let pass = &planned.passes[*position];
@@ -69,11 +89,11 @@ fn departure(planned: &Passes, pass: &Pass) -> Option<String> {
     let dims = pass.call.all_spans().into_iter().map(|span| own.loops[span.over].dim);
     let added = dims.into_iter().find(|dim| dim.index() >= written.dims.len() || own.name != written.name);
     let why = match (own.primitive(), added) {
-        (Some(Statement::Radix(_)), _) => "a sort has a tile of its own".into(),
-        (Some(_), _) => "its table in shared memory decides the tile".into(),
-        (_, Some(dim)) => format!("it loops over `{}`, which the kernel does not have", own.dims[dim].name),
-        _ if planned.setback.is_some() => "the plan that followed it was refused".into(),
-        _ => "it only prepares data for a later pass".into(),
+        (Some(Statement::Radix(_)), _) => "a sort has a tile of its own",
+        (Some(_), _) => "its table in shared memory decides the tile",
+        (_, Some(_)) => "its loops are the planner's, and not the kernel's",
+        _ if planned.setback.is_some() => "the plan that followed it was refused",
+        _ => "it only prepares data for a later pass",
     };
     Some(format!("not under the written schedule, because {why}"))
 }

@@ -5,6 +5,7 @@ mod copy;
 mod distribution;
 mod footprint;
 mod interior;
+mod ranges;
 mod registers;
 mod shared;
 mod survey;

@@ -29,7 +29,7 @@ pub fn excess<'k>(kernel: &'k Kernel, distributions: &[Distribution]) -> Option<
                 (spans.iter().map(|span| span.over).collect(), None)
             }
             Statement::Reduce { parts, .. } => (results, Some(parts[0].span.over)),
-            Statement::Scan(_) | Statement::Copy(_) => (results, None),
+            Statement::Scan(_) | Statement::Iterate(_) | Statement::Copy(_) => (results, None),
             _ => return,
         };
         let limits = [

@@ -44,7 +44,8 @@ impl Call {
         match span.range {
             Range::Whole => self.loop_extent(span.over),
             Range::Chunk { length, .. } => self.extent(length).into(),
-            Range::Between { typical, .. } => typical.into(),
+            Range::Between { typical, .. } | Range::Data { typical: Some(typical), .. } => typical.into(),
+            Range::Data { start, end, .. } => self.usual_range(span, [start, end]),
             Range::Segment { offsets, .. } => {
                 let Role::Segments { count, .. } = self.kernel.params[offsets].role else {
                     unreachable!("a segment has offsets")
@@ -59,6 +60,7 @@ impl Call {
         let whole = self.loop_extent(span.over);
         match span.range {
             Range::Segment { offsets, .. } => self.operand(offsets).longest.map_or(whole, u64::from),
+            Range::Data { start, end, .. } => self.longest_range(span, [start, end]),
             _ => self.typical_length(span),
         }
     }
@@ -74,11 +76,21 @@ impl Call {
         })
     }
 
-    /// The most turns that one thread takes through the loops of `body`.
+    /// The turns that one thread takes through `span`: the most, or the usual where only the data could tell.
+    pub(crate) fn turns_of(&self, span: &Span, distribution: &Distribution) -> u64 {
+        let is_open = matches!(span.range, Range::Data { .. });
+        let length = if is_open { self.typical_length(span) } else { self.greatest_length(span) };
+        length.div_ceil(self.tile(span.over, distribution))
+    }
+
+    /// The same through the loops of `body`. An iteration counts as one step, since its budget bounds it.
     pub(crate) fn turns(&self, body: &[Statement], distribution: &Distribution) -> u64 {
-        let blocks = body.iter().flat_map(Statement::blocks).map(|(span, block)| {
-            let own = self.greatest_length(span).div_ceil(self.tile(span.over, distribution));
-            own.saturating_mul(self.turns(block, distribution).saturating_add(1))
+        let blocks = body.iter().flat_map(|statement| {
+            statement.blocks().into_iter().map(move |(span, block)| {
+                let own =
+                    if let Statement::Iterate(_) = statement { 1 } else { self.turns_of(span, distribution) };
+                own.saturating_mul(self.turns(block, distribution).saturating_add(1))
+            })
         });
         blocks.fold(0, u64::saturating_add)
     }

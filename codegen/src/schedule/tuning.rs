@@ -56,8 +56,15 @@ pub struct Tuning {
     pub chunk_turns: u64,
     /// The items in each piece of a long segment: the longest wait for one thread, against scratch.
     pub segment_piece: u32,
+    /// The steps of ranges from data that are left to a row's few threads: the longest wait for those, against rows
+    /// that take a workgroup each.
+    pub long_row: u32,
+    /// The workgroups that long ranges are shared among: an even finish, against those that find nothing to do.
+    pub range_workgroups: u64,
     /// The updates that are sorted at once, if no argument has as many elements: fewer dispatches, against scratch.
     pub slab_updates: u64,
+    /// The same for the partial totals of split loops.
+    pub slab_totals: u64,
     /// The workgroups that fill private bins: an even finish, against bins to clear and sum.
     pub bin_workgroups: u64,
     /// The accesses in flight in those, which have few threads to hide latency with.
@@ -166,7 +173,10 @@ impl Default for Tuning {
             split_turns: 16,
             chunk_turns: 2,
             segment_piece: 256,
+            long_row: 1024,
+            range_workgroups: 2048,
             slab_updates: 1 << 24,
+            slab_totals: 1 << 22,
             bin_workgroups: 128,
             bin_accesses: 4,
             bin_threads: 256,

@@ -10,6 +10,7 @@
 mod analysis;
 mod build;
 mod builder;
+mod iteration;
 mod primitives;
 mod print;
 mod rewrite;
@@ -26,10 +27,12 @@ use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use analysis::*;
 pub(crate) use builder::{Builder, Expr};
+pub use iteration::{Iteration, Leg};
 pub use primitives::*;
 pub(crate) use rewrite::{innermost, nested, running_count, store};
 pub use schedules::Schedules;
 pub use shared::SharedLayout;
+pub(crate) use visit::edit_spans;
 pub use visit::{edit, nest, walk};
 
 /// What an index that is absent or out of range resolves to. No axis is long enough to contain it.
@@ -182,7 +185,7 @@ pub struct Loop {
     pub dim: Id<Dim>,
     /// The one [`Op::Coordinate`] of this loop.
     pub coordinate: Id<Value>,
-    /// Whether step `i` has the coordinate `extent - 1 - i`. Only for scans.
+    /// Whether it begins at the end of its axis, or of a range from data. Only for scans and iterations.
     pub reversed: bool,
     pub location: Location,
 }
@@ -330,6 +333,14 @@ pub enum Range {
         start: Id<Value>,
         end: Id<Value>,
     },
+    /// `start..end`, of any length. Where its axis is computed, that is no longer than [`Range::ENDLESS`], and a
+    /// [`Call`](crate::call::Call) has shortened it to what `end` can be.
+    Data {
+        start: Id<Value>,
+        end: Id<Value>,
+        /// The length that the planner takes it to have, a power of two, once it has provided for any other.
+        typical: Option<u32>,
+    },
     /// Made by the planner: `start..end`, of about `typical` steps (a power of two).
     Between {
         start: Id<Value>,
@@ -344,12 +355,17 @@ pub enum Range {
     },
 }
 
+impl Range {
+    /// The extent of the axis of a range that lies on no axis of the arguments.
+    pub const ENDLESS: u32 = u32::MAX;
+}
+
 /// The tuples that a reduction or scan combines: `items` at each step of `span`, after running `body`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Sequence {
     pub span: Span,
-    /// Nested reductions and copies only.
+    /// Only what writes nothing: reductions, iterations and copies.
     pub body: Vec<Statement>,
     pub items: Vec<Id<Value>>,
 }
@@ -372,7 +388,9 @@ pub enum Statement {
         schedule: Option<Schedule>,
     },
     Scan(Scan),
-    /// No two steps of the enclosing loops reach the same element, whatever the guard. Any other access to the tensor
+    Iterate(Iteration),
+    /// No two steps of the enclosing loops reach the same element, whatever the guard, except as an [`Iteration`]
+    /// allows. Any other access to the tensor
     /// either has this element at the same step, or has none of this store's: see [`Places`]. Inside these loops, the
     /// first kind has the very same values as its computed subscripts. `value` has the tensor's type.
     Store {
@@ -394,7 +412,6 @@ pub enum Statement {
 #[allow(missing_docs)]
 pub struct Scan {
     pub monoid: Id<Monoid>,
-    /// Over a whole axis, as the front end makes it.
     pub sequence: Sequence,
     /// Whether the step's own item is left out.
     pub exclusive: bool,

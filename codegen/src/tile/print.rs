@@ -174,6 +174,7 @@ impl Printer<'_> {
         let axis = &kernel.axes[axis].name;
         let range = match span.range {
             Range::Whole => axis.clone(),
+            Range::Data { start, end, .. } => format!("{}..{}", scope[&start].0, scope[&end].0),
             Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
                 format!("{axis}[{}..{}]", scope[&start].0, scope[&end].0)
             }
@@ -214,6 +215,29 @@ impl Printer<'_> {
         }
     }
 
+    fn iteration(
+        &mut self,
+        Iteration { span, state, initial, legs, results, .. }: &Iteration,
+        scope: &mut Scope,
+    ) {
+        self.compute(initial.iter().copied(), scope);
+        let (from, names) = (texts(initial, scope), self.names(results, "last", scope));
+        let mut inside = self.open(&format!("let {names} = iterate"), span, scope);
+        let names = self.names(state, "state", &mut inside);
+        self.line(format_args!("let {names} = state from {from}"));
+        for Leg { body, ends, state } in legs {
+            self.block(body, &mut inside);
+            self.compute(ends.iter().chain(state).copied(), &mut inside);
+            match ends {
+                Some(ends) => {
+                    self.line(format_args!("break {} if {}", texts(state, &inside), inside[ends].0))
+                }
+                None => self.line(texts(state, &inside)),
+            }
+        }
+        self.close();
+    }
+
     fn statement(&mut self, statement: &Statement, scope: &mut Scope) {
         let monoids = &self.kernel.monoids;
         match statement {
@@ -247,6 +271,7 @@ impl Printer<'_> {
                 self.block(&scan.body, &mut inside);
                 self.close();
             }
+            Statement::Iterate(iteration) => self.iteration(iteration, scope),
             Statement::Store { access, value, .. } => {
                 self.line(format!(
                     "{} = {}{}",

@@ -135,7 +135,7 @@ impl Kernel {
         combined.iter().map(|value| copies[value]).collect()
     }
 
-    /// Keeps `body` from writing, or from reporting an index, where `condition` is false.
+    /// Keeps `body` from writing, from reporting an index and from turning for as long as its data says, where `condition` is false.
     pub(crate) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
         let needed = self.closure([condition]);
         for value in self.used_by(body) {
@@ -159,7 +159,16 @@ impl Kernel {
                 let guard = self.both(merge.targets[0].guard, condition);
                 merge.targets.iter_mut().for_each(|target| target.guard = guard);
             }
+            Statement::Iterate(Iteration { span, state, legs, .. }) if span.range == Range::Whole => {
+                let ends = Some(self.value(Op::Unary(Unary::Not, condition), Dtype::Bool));
+                legs.insert(0, Leg { body: Vec::new(), ends, state: state.clone() });
+            }
             _ => {}
+        });
+        edit_spans(body, &mut |span| {
+            if let Range::Data { start, end, .. } = &mut span.range {
+                *end = self.select(condition, *end, *start);
+            }
         });
     }
 }

@@ -39,6 +39,7 @@ impl Statement {
             Self::Reduce { schedule, .. }
             | Self::Store { schedule, .. }
             | Self::Scan(Scan { schedule, .. })
+            | Self::Iterate(Iteration { schedule, .. })
             | Self::Merge(Merge { schedule, .. }) => schedule.as_ref(),
             Self::Copy(copy) => Some(&copy.schedule),
             _ => None,
@@ -50,6 +51,7 @@ impl Statement {
         if let Self::Reduce { schedule, .. }
         | Self::Store { schedule, .. }
         | Self::Scan(Scan { schedule, .. })
+        | Self::Iterate(Iteration { schedule, .. })
         | Self::Merge(Merge { schedule, .. }) = self
         {
             *schedule = own.cloned();

@@ -58,13 +58,18 @@ impl Range {
     /// The first step and the one after the last, where they come from data.
     pub fn bounds(&self) -> Option<[Id<Value>; 2]> {
         match *self {
-            Range::Segment { start, end, .. } | Range::Between { start, end, .. } => Some([start, end]),
+            Range::Segment { start, end, .. }
+            | Range::Data { start, end, .. }
+            | Range::Between { start, end, .. } => Some([start, end]),
             Range::Whole | Range::Chunk { .. } => None,
         }
     }
 
     fn edit_bounds(&mut self, visit: &mut Editor<'_>) {
-        if let Range::Segment { start, end, .. } | Range::Between { start, end, .. } = self {
+        if let Range::Segment { start, end, .. }
+        | Range::Data { start, end, .. }
+        | Range::Between { start, end, .. } = self
+        {
             [start, end].into_iter().for_each(visit);
         }
     }
@@ -79,6 +84,9 @@ impl Statement {
             Self::Scan(Scan { sequence, body, .. }) => {
                 smallvec![(&sequence.span, &sequence.body[..]), (&sequence.span, &body[..])]
             }
+            Self::Iterate(Iteration { span, legs, .. }) => {
+                legs.iter().map(|leg| (span, &leg.body[..])).collect()
+            }
             Self::Tally(Tally { span, rows, body, .. }) => smallvec![(span, &[][..]), (rows, &body[..])],
             _ => SmallVec::new(),
         }
@@ -90,6 +98,7 @@ impl Statement {
             Self::For { body, .. } | Self::Tally(Tally { body, .. }) => smallvec![body],
             Self::Reduce { parts, .. } => parts.iter_mut().map(|part| &mut part.body).collect(),
             Self::Scan(Scan { sequence, body, .. }) => smallvec![&mut sequence.body, body],
+            Self::Iterate(Iteration { legs, .. }) => legs.iter_mut().map(|leg| &mut leg.body).collect(),
             _ => SmallVec::new(),
         }
     }
@@ -104,6 +113,9 @@ impl Statement {
                 values.extend(parts.iter().flat_map(|part| part.items.iter().copied()))
             }
             Self::Scan(scan) => values.extend(scan.start.iter().chain(&scan.sequence.items).copied()),
+            Self::Iterate(Iteration { initial, legs, .. }) => values.extend(
+                initial.iter().chain(legs.iter().flat_map(|leg| leg.ends.iter().chain(&leg.state))).copied(),
+            ),
             Self::Store { value, .. } => values.push(*value),
             Self::Merge(Merge { items, .. }) | Self::Copy(SharedCopy { values: items, .. }) => {
                 values.extend_from_slice(items)
@@ -126,6 +138,11 @@ impl Statement {
             Self::Scan(Scan { sequence, start, results, .. }) => {
                 sequence.span.range.edit_bounds(visit);
                 [&mut sequence.items, start, results].into_iter().flatten().for_each(visit);
+            }
+            Self::Iterate(Iteration { span, state, initial, legs, results, .. }) => {
+                span.range.edit_bounds(visit);
+                let of_legs = legs.iter_mut().flat_map(|leg| leg.ends.iter_mut().chain(&mut leg.state));
+                [state, initial, results].into_iter().flatten().chain(of_legs).for_each(visit);
             }
             Self::Store { access, value, .. } => {
                 access.edit_operands(visit);
@@ -152,6 +169,7 @@ impl Statement {
         match self {
             Self::Reduce { results, .. }
             | Self::Scan(Scan { results, .. })
+            | Self::Iterate(Iteration { results, .. })
             | Self::Tally(Tally { results, .. })
             | Self::Copy(SharedCopy { results, .. }) => results,
             _ => &[],
@@ -193,6 +211,16 @@ pub fn edit(body: &mut [Statement], visit: &mut impl FnMut(&mut Statement)) {
         visit(statement);
         statement.blocks_mut().into_iter().for_each(|block| edit(block, visit));
     }
+}
+
+/// Visits the span of every loop to change it.
+pub fn edit_spans(body: &mut [Statement], visit: &mut impl FnMut(&mut Span)) {
+    edit(body, &mut |statement| match statement {
+        Statement::For { span, .. } | Statement::Iterate(Iteration { span, .. }) => visit(span),
+        Statement::Reduce { parts, .. } => parts.iter_mut().for_each(|part| visit(&mut part.span)),
+        Statement::Scan(scan) => visit(&mut scan.sequence.span),
+        _ => {}
+    });
 }
 
 impl Kernel {

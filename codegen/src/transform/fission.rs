@@ -5,6 +5,7 @@
 //! that uses it. Only a merge that needs passes of its own has such a result saved, as it has its keys.
 
 use super::merge::dense_loops;
+use super::oversize::keep_writes_among;
 use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
@@ -17,10 +18,14 @@ use crate::tile::*;
 pub const AROUND_MERGES: Strategy = Strategy {
     name: "give each merge its own passes",
     because: Some("atomics cannot carry them all out where they stand"),
-    applies: |rewriter, part| !rewriter.merges_are_atomic(&part.call.kernel, &part.call.kernel.body),
+    applies: |rewriter, Part { call, stage, .. }| {
+        !rewriter.merges_are_atomic(&call.kernel, &call.kernel.body, matches!(stage, Stage::Piece))
+    },
     rewrite: |rewriter, part| match part.stage {
         Stage::Piece => Err(PlanError::Arrangement(
-            "only integer and bool merges can run under two loops over one segment",
+            "only merges that atomics carry out, of one monoid for each tensor, can run in a sequential loop, under two \
+             loops over one segment, or over a range whose end has no bound; bound the end, as in `lo..hi.min(K)`, or \
+             merge integers, or on a device with float atomics write `merge_unordered`",
         )),
         _ => rewriter.fission(part.call),
     },
@@ -28,7 +33,7 @@ pub const AROUND_MERGES: Strategy = Strategy {
 
 pub const SEVERAL_LONG_LOOPS: Strategy = Strategy {
     name: "give each long loop its own passes",
-    because: Some("too few workgroups would do all the work"),
+    because: Some("together they would take one thread too many turns"),
     // It reads the data more often, so the device must be nearly idle to be worth it.
     applies: |rewriter, Part { call, stage, .. }| {
         !matches!(stage, Stage::Piece) && (rewriter.long_segments(call) > 0 || rewriter.is_long(call, 4, 32))
@@ -53,14 +58,18 @@ struct Fission<'p, 'q> {
 }
 
 impl Rewriter<'_> {
-    /// Whether every merge can run where it stands. Two merges into one tensor cannot: they have an order.
-    fn merges_are_atomic(&self, kernel: &Kernel, body: &[Statement]) -> bool {
-        let (mut targets, mut all) = (Vec::new(), true);
+    /// Whether every merge can run where it stands. Two merges into one tensor have an order, unless they have one
+    /// monoid. Even then each may do better in passes of its own, if they can be parted.
+    fn merges_are_atomic(&self, kernel: &Kernel, body: &[Statement], is_inseparable: bool) -> bool {
+        let (mut earlier, mut all) = (Vec::new(), true);
         walk(body, &mut |statement, _| {
             if let Statement::Merge(merge) = statement {
+                let own = (merge.targets[0].param, kernel.monoids[merge.monoid].builtin);
                 all &= atomic_element(kernel, merge, self.target).is_some()
-                    && !targets.contains(&merge.targets[0].param);
-                targets.push(merge.targets[0].param);
+                    && earlier
+                        .iter()
+                        .all(|other: &(_, _)| other.0 != own.0 || (is_inseparable && *other == own));
+                earlier.push(own);
             }
         });
         all
@@ -86,7 +95,10 @@ impl Rewriter<'_> {
             let copy = self.snapshot(&mut call, param)?;
             self.piece(copy);
         }
-        pieces.into_iter().try_for_each(|piece| densify(call.clone(), piece).map(|call| self.piece(call)))
+        pieces.into_iter().try_for_each(|piece| {
+            let is_atomic = self.merges_are_atomic(&call.kernel, &piece.body, true);
+            densify(call.clone(), piece, is_atomic).map(|call| self.piece(call))
+        })
     }
 }
 
@@ -164,7 +176,7 @@ impl Fission<'_, '_> {
                     let inside = within(&scan.sequence.span);
                     scan.sequence.body = self.block(std::mem::take(&mut scan.sequence.body), &inside)?;
                     if !self.is_worth_saving(&scan.results, &inside)
-                        && self.rewriter.merges_are_atomic(&self.call.kernel, &scan.body)
+                        && self.rewriter.merges_are_atomic(&self.call.kernel, &scan.body, false)
                     {
                         self.pieces.push(Piece { spans: spans.to_vec(), body: vec![Statement::Scan(scan)] });
                         continue;
@@ -174,6 +186,9 @@ impl Fission<'_, '_> {
                     let body = std::mem::replace(&mut scan.body, stores);
                     self.pieces.push(Piece { spans, body: vec![Statement::Scan(Scan { results, ..scan })] });
                     self.block(body, &inside)?;
+                }
+                Statement::Iterate(iteration) => {
+                    unsaved.extend(self.iteration(iteration, spans, rest.as_slice())?)
                 }
                 write => match (self.pieces.last_mut(), &write) {
                     (Some(last), Statement::Store { .. })
@@ -186,6 +201,39 @@ impl Fission<'_, '_> {
             }
         }
         Ok(unsaved)
+    }
+
+    /// An iteration is never taken apart. It is a piece if it writes or its results are saved, and is given back, without
+    /// its writes, if they are not.
+    fn iteration(
+        &mut self,
+        iteration: Iteration,
+        spans: &[Span],
+        rest: &[Statement],
+    ) -> Result<Option<Statement>, PlanError> {
+        let (results, whole) = (iteration.results.clone(), Statement::Iterate(iteration.clone()));
+        let used = self.call.kernel.used_by(rest);
+        // The items of an enclosing reduction may use them too.
+        let is_used = !whole.writes() || results.iter().any(|result| used.contains(result));
+        let is_saved = is_used
+            && !results.is_empty()
+            && (self.is_worth_saving(&results, spans) || self.is_scattered(&results, spans, rest));
+        let mut quiet = vec![whole.clone()];
+        keep_writes_among(&mut quiet, &mut |_| false);
+        if !is_saved {
+            self.pieces.extend(whole.writes().then(|| Piece { spans: spans.to_vec(), body: vec![whole] }));
+            self.unsaved.push((spans.iter().map(|span| span.over).collect(), quiet[0].clone()));
+            return Ok(quiet.pop());
+        }
+        let (saving, results) = self.save(&results, spans)?;
+        let (writes, renamed) = (whole.writes(), Statement::Iterate(Iteration { results, ..iteration }));
+        let mut body = vec![renamed.clone()];
+        if writes && saving.spans != spans {
+            self.pieces.push(Piece { spans: spans.to_vec(), body: vec![renamed] });
+            keep_writes_among(&mut body, &mut |_| false);
+        }
+        self.pieces.push(Piece { spans: saving.spans, body: [body, saving.body].concat() });
+        Ok(None)
     }
 
     /// Those of `spans` that `results` vary with, and the loops among them that say where a result is saved.
@@ -201,7 +249,10 @@ impl Fission<'_, '_> {
     }
 
     fn is_worth_saving(&self, results: &[Id<Value>], spans: &[Span]) -> bool {
-        let (call, naming) = (&self.call, self.varying(results, spans).1);
+        let (call, (spans, naming)) = (&self.call, self.varying(results, spans));
+        if spans.iter().any(|span| matches!(span.range, Range::Data { .. })) {
+            return false;
+        }
         let shape = call.kernel.axes_of(&naming);
         // Under a written schedule, the extents of the grid must not decide how a reduction runs.
         let is_small = call.kernel.schedule.is_none() && call.elements(&shape) <= call.largest_argument();
@@ -260,8 +311,8 @@ fn overwritten(call: &Call, pieces: &[Piece]) -> Vec<Id<Param>> {
 }
 
 /// The pass for `piece`. A loop over segments and one over a segment's items become one loop over all the items,
-/// each of which searches for its segment.
-fn densify(mut call: Call, Piece { spans, mut body }: Piece) -> Result<Call, PlanError> {
+/// each of which searches for its segment. Unless its merge `is_atomic`, a range from data becomes its whole axis.
+fn densify(mut call: Call, Piece { spans, mut body }: Piece, is_atomic: bool) -> Result<Call, PlanError> {
     let is_ordered =
         matches!(&body[..], [Statement::Merge(merge)] if !call.kernel.monoids[merge.monoid].commutative);
     let (mut loops, mut ragged) = (Vec::new(), Vec::new());
@@ -269,9 +320,9 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece) -> Result<Call, Pla
         match span.range {
             Range::Whole => loops.push(span.over),
             Range::Segment { offsets, segment, .. } if loops.contains(&segment) => {
-                if is_ordered && loops.last() != Some(&segment) {
+                if is_ordered && (loops.last() != Some(&segment) || call.kernel.loops[span.over].reversed) {
                     return Err(PlanError::Arrangement(
-                        "an ordered merge needs the loop over items directly inside the loop over their segments",
+                        "an ordered merge needs the loop over items to run forwards, directly inside the loop over their segments",
                     ));
                 }
                 let kernel = &mut call.kernel;
@@ -282,25 +333,26 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece) -> Result<Call, Pla
                 let place = loops.iter().position(|&over| over == segment).expect("it was matched above");
                 loops[place] = span.over;
             }
+            Range::Data { start, end, .. }
+                if !is_atomic && ragged.is_empty() && call.loop_extent(span.over) < Range::ENDLESS.into() =>
+            {
+                let is_inside = call.kernel.build(|build| {
+                    (build.value(start).le(build.coordinate(span.over)) & build.coordinate(span.over).lt(end))
+                        .id
+                });
+                call.kernel.restrict(&mut body, is_inside);
+                loops.push(span.over);
+            }
             _ => ragged.push(span),
         }
     }
     let mut body = inside(ragged, body);
     // A second loop over one segment's items stays a loop.
-    edit(&mut body, &mut |statement| {
-        let span = match statement {
-            Statement::For { span, .. } => span,
-            Statement::Reduce { parts, .. } => &mut parts[0].span,
-            _ => return,
-        };
+    edit_spans(&mut body, &mut |span| {
         if let Range::Segment { segment, start, end, .. } = span.range
             && !loops.contains(&segment)
         {
-            span.range = Range::Between {
-                start,
-                end,
-                typical: call.greatest_length(span).next_power_of_two().min(1 << 31) as u32,
-            };
+            span.range = Range::Data { start, end, typical: None };
         }
     });
     call.kernel.body = nested(&loops, body);

@@ -24,7 +24,9 @@ pub const LONG_LOOP: Strategy = Strategy {
     applies: |rewriter, part @ Part { call, stage, .. }| {
         let is_splittable = rewriter.only_loop(part).is_some_and(|(_, statement)| match statement {
             Statement::Reduce { parts, .. } => parts[0].span.range == Range::Whole,
-            Statement::Scan(_) => nest(&call.kernel.body).1.len() == 1,
+            Statement::Scan(scan) => {
+                scan.sequence.span.range == Range::Whole && nest(&call.kernel.body).1.len() == 1
+            }
             _ => false,
         });
         let is_last_resort = matches!(stage, Stage::Piece);
@@ -60,7 +62,7 @@ impl Call {
         walk(&self.kernel.body, &mut |statement, _| {
             if let Statement::Reduce { .. } | Statement::Scan(_) = statement {
                 let (span, nested) = statement.blocks()[0];
-                let own = self.greatest_length(span).div_ceil(self.tile(span.over, &distribution));
+                let own = self.turns_of(span, &distribution);
                 longest =
                     longest.max(own.saturating_mul(self.turns(nested, &distribution).saturating_add(1)));
             }

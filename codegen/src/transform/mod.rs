@@ -7,7 +7,9 @@ mod fission;
 mod long_loops;
 mod merge;
 mod oversize;
+mod ranges;
 mod segments;
+mod slabs;
 mod sort;
 
 use crate::call::Call;
@@ -17,6 +19,7 @@ use crate::schedule::{Tuning, auto};
 use crate::target::Target;
 use crate::tile::{Schedule, nest};
 pub use oversize::{FITS, TOO_MANY_BINDINGS};
+pub use slabs::IN_SLABS;
 
 /// The most turns that a thread is left to take, which also bounds the rounding error of a float sum.
 const MAX_TURNS: u64 = 2048;
@@ -31,11 +34,17 @@ pub static STRATEGIES: &[Strategy] = &[
     merge::AS_REDUCTION,
     merge::THROUGH_BINS,
     merge::BY_ATOMICS,
-    merge::IN_SLABS,
+    slabs::FOR_BINS,
+    slabs::FOR_SORTING,
     merge::IN_BUCKETS,
     merge::BY_GROUPS,
     fission::AROUND_MERGES,
+    ranges::SEGMENTS_AS_RANGES,
+    ranges::FEW_ROWS,
+    ranges::LONG_ROWS,
+    ranges::GUESS_LENGTHS,
     CHOOSE_SCHEDULE,
+    slabs::FOR_TOTALS,
     segments::LONG_SEGMENTS,
     long_loops::LONG_LOOP,
     fission::SEVERAL_LONG_LOOPS,
@@ -120,7 +129,7 @@ impl Rewriter<'_> {
 
     /// Adds a call that fission has left.
     fn piece(&mut self, call: Call) {
-        self.parts.push(Part { call, job: "one part", stage: Stage::Piece });
+        self.parts.push(Part { call, job: "a part of the kernel", stage: Stage::Piece });
     }
 
     /// Adds a call that is dispatched as it stands.

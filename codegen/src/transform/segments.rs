@@ -66,7 +66,7 @@ impl Rewriter<'_> {
             let number = build.coordinate(over);
             store(Access::quiet(owners, [number.id]), build.segment_of(offsets, number * piece).id)
         });
-        self.search(pass, over, storing, "owners of pieces");
+        self.search(pass, over, storing, "the segment of each piece");
         Ok(owners)
     }
 

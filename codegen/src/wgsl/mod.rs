@@ -173,8 +173,10 @@ impl Printer<'_> {
             }
             Instruction::ReturnIf(condition) | Instruction::BreakIf(condition) => {
                 let verb = if matches!(instruction, Instruction::BreakIf(_)) { "break" } else { "return" };
-                let condition = self.whole(*condition).to_owned();
-                self.line(format_args!("if {condition} {{ {verb}; }}"));
+                match &*self.whole(*condition).to_owned() {
+                    "true" => self.line(format_args!("{verb};")),
+                    condition => self.line(format_args!("if {condition} {{ {verb}; }}")),
+                }
             }
         }
     }

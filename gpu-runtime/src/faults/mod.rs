@@ -9,7 +9,7 @@ mod tracker;
 use std::sync::Arc;
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::call::{BadIndex, Call, Signature};
+use cosize_codegen::call::{BadIndex, Call, Indexed, Signature};
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::tile::Param;
 use cosize_layout::Layout;
@@ -121,9 +121,22 @@ impl Flow {
         own.map_or(Ok(()), Err)
     }
 
-    fn index_error(&self, bad: BadIndex) -> Error {
-        let (kernel, (argument, extent)) = (self.call.kernel().name.clone(), bad.of.describe(&self.call));
-        Error::IndexOutOfRange { kernel, argument: argument.into(), index: bad.index, extent }
+    fn index_error(&self, BadIndex { of, index }: BadIndex) -> Error {
+        let own = self.call.kernel();
+        let (kernel, (argument, extent)) = match of {
+            Indexed::Axis(param, axis) => {
+                (own.name.clone(), (&own.params[param].name, self.call.length(axis)))
+            }
+            Indexed::Array(array) => {
+                (own.name.clone(), (&own.arrays[array].name, own.arrays[array].length.into()))
+            }
+            Indexed::Turns(over) => {
+                let budget = over.and(own.iterations().iter().find_map(|iteration| iteration.budget));
+                let line = over.map(|over| own.loops[over].location.line);
+                return Error::TooManyTurns { kernel: own.name.clone(), line, budget };
+            }
+        };
+        Error::IndexOutOfRange { kernel, argument: argument.into(), index, extent }
     }
 }
 

@@ -76,7 +76,9 @@ pub fn resolve(kernel: &mut Kernel, stores: &[Stored], reads: &[Read]) {
     let mut axes = HashMap::new();
     for over in sharer.kernel.loops.ids() {
         let axis = sharer.kernel.loops[over].axis;
-        if let Some(extent) = sharer.kernel.axes[axis].computed {
+        // The axis of a range from data is its own, since a call shortens it.
+        let is_open = |extent: &Node| sharer.kernel.values[*extent].op == Op::Literal(Range::ENDLESS.into());
+        if let Some(extent) = sharer.kernel.axes[axis].computed.filter(|extent| !is_open(extent)) {
             sharer.kernel.loops[over].axis = *axes.entry(sharer.value(extent)).or_insert(axis);
         }
     }

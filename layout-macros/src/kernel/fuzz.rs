@@ -44,8 +44,28 @@ fn items() -> [Seed; 5] {
     ]
 }
 
-fn kernels() -> [Seed; 5] {
+fn kernels() -> [Seed; 6] {
     [
+        (
+            kernel,
+            quote!(),
+            quote! {
+                #[budget(99)]
+                fn walk(x: In<u32, E>, runs: Segments<B, E>, hi: In<i32, B>, y: Out<u32, (B, E)>, seen: InOut<u32, E>) {
+                    for b in grid(B) {
+                        let at = |k| { if k == 7 { return 1; } x[k] };
+                        let (mut own, near) = (reduce(sum, chunks(runs[b], 4), |part| reduce(max, part, at)), -1..=hi[b]);
+                        'outer: for step in near.rev().step_by(2) {
+                            own += loop {
+                                match (own % 5, step) { (0, _) => continue 'outer, (1 | 2, 3..) => break 'outer, (rest, _) if rest > 3 => break rest, _ => own /= 2 }
+                                seen[own].merge(max, 1);
+                            };
+                        }
+                        while own > 0 { own -= 1; y[(b, own)] = own; }
+                    }
+                }
+            },
+        ),
         (
             kernel,
             quote!(tile(m = 4, n = 6), threads = (12, 2) : (2, 1), portable),
@@ -208,7 +228,7 @@ fn cases() -> usize {
 
 #[test]
 fn mutated_items_expand_or_are_refused() {
-    let (imports, seeds) = (imports(), [items(), kernels(), kernels()].concat());
+    let (imports, seeds) = (imports(), [&items()[..], &kernels(), &kernels()].concat());
     let mut pool = Vec::new();
     every_token(
         quote!(0 255 4294967295 1e40 2.5 true () [] {} _ usize f64 bool last NO_INDEX signum ilog2),

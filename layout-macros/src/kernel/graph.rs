@@ -147,6 +147,25 @@ impl Graph {
         first.map_or(second, |first| self.binary(Binary::And, first, second))
     }
 
+    /// Whether `roots` are computed from a value that `is_wanted`. None of those is older than `oldest`.
+    pub fn reaches(
+        &self,
+        roots: impl Iterator<Item = Node>,
+        oldest: Node,
+        is_wanted: impl Fn(Node) -> bool,
+    ) -> bool {
+        let (mut pending, mut seen) = (Vec::from_iter(roots), HashSet::new());
+        while let Some(node) = pending.pop() {
+            if is_wanted(node) {
+                return true;
+            }
+            if node > oldest && seen.insert(node) {
+                pending.extend(self.op(node).operands());
+            }
+        }
+        false
+    }
+
     /// The kernel, with a type for every value.
     pub fn into_kernel(mut self) -> Kernel {
         for (&node, &ty) in &self.open {

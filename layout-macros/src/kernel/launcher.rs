@@ -39,7 +39,9 @@ pub fn module(
     let schedules = (!named.is_empty()).then(|| launcher.schedules(named));
 
     let ItemFn { attrs, vis, sig, .. } = function;
-    let attrs = attrs.iter().filter(|attribute| !attribute.path().is_ident("inline"));
+    let attrs = attrs
+        .iter()
+        .filter(|attribute| !["inline", "budget"].iter().any(|own| attribute.path().is_ident(own)));
     let name = &sig.ident;
     quote! {
         #(#attrs)*

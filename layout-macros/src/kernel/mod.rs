@@ -10,6 +10,7 @@ mod eval;
 mod forward;
 #[cfg(test)]
 mod fuzz;
+mod glance;
 mod graph;
 mod infer;
 mod launcher;
@@ -180,7 +181,9 @@ impl Evaluator<'_> {
         if generics.is_err() || inputs.iter().any(|input| input.param.is_none()) {
             return (inputs, Err(report::Reported));
         }
-        (inputs, self.unit_block(&function.block))
+        let budgets = function.attrs.iter().filter(|attribute| attribute.path().is_ident("budget"));
+        let budgets = all(budgets.map(|attribute| self.budget(attribute)));
+        (inputs, budgets.and(self.kernel_body(&function.block)))
     }
 
     /// `has_loops` says that every loop variable that it may name is known.
@@ -192,11 +195,17 @@ impl Evaluator<'_> {
                 return self.fail(expr, format!("a tile's extent is from 1 to {}, not {extent}", u32::MAX));
             };
             let dims = &self.graph.kernel.dims;
-            match dims.ids().find(|&dim| dims[dim].name == syntax::name(name)) {
+            let is_used = |&dim: &_| self.graph.kernel.loops.iter().any(|(_, over)| over.dim == dim);
+            let named = dims.ids().filter(is_used).filter(|&dim| dims[dim].name == syntax::name(name));
+            match named.min_by_key(|dim| self.sequential_dims.contains(dim)) {
+                Some(dim) if self.sequential_dims.contains(&dim) => {
+                    self.fail(name, format!("the steps over `{name}` run in turn, in one thread; leave it out of the tile"))
+                }
                 Some(dim) => Ok((dim, extent)),
                 None if !has_loops => Err(report::Reported),
                 None => {
-                    let known = listed(dims.iter().map(|(_, dim)| &dim.name));
+                    let parallel = dims.ids().filter(is_used).filter(|dim| !self.sequential_dims.contains(dim));
+                    let known = listed(parallel.map(|dim| &dims[dim].name));
                     self.fail(name, format!("no loop has the variable `{name}`; a tile's axes are named after those, here {known}"))
                 }
             }

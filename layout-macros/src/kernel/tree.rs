@@ -2,6 +2,9 @@
 
 use std::rc::Rc;
 
+use cosize_codegen::arena::Id;
+use cosize_codegen::tile::Axis;
+
 use super::definition::Definition;
 
 /// A value, or a type, made of scalars.
@@ -17,12 +20,20 @@ pub enum Shape {
     Array,
     /// Its fields, in the order of their declaration.
     Struct(Rc<Definition>),
+    /// Its start and its end, which may be positions on an axis.
+    Range {
+        inclusive: bool,
+        axis: Option<Id<Axis>>,
+    },
 }
 
 impl PartialEq for Shape {
     fn eq(&self, other: &Self) -> bool {
         match (self, other) {
             (Self::Struct(a), Self::Struct(b)) => a.id == b.id,
+            (Self::Range { inclusive, axis }, Self::Range { inclusive: other, axis: theirs }) => {
+                (inclusive, axis) == (other, theirs)
+            }
             _ => std::mem::discriminant(self) == std::mem::discriminant(other),
         }
     }
@@ -35,14 +46,6 @@ impl<T: Copy> Tree<T> {
 
     pub fn is_unit(&self) -> bool {
         matches!(self, Self::Group(Shape::Tuple, parts) if parts.is_empty())
-    }
-
-    /// One leaf as itself, and any other number as a tuple.
-    pub fn of_leaves(leaves: &[T]) -> Self {
-        match *leaves {
-            [leaf] => Self::Leaf(leaf),
-            _ => Self::Group(Shape::Tuple, leaves.iter().copied().map(Self::Leaf).collect()),
-        }
     }
 
     /// Counts groups as well as leaves.
@@ -105,6 +108,10 @@ impl<T: Copy> Tree<T> {
                 parts.first().map_or("_".into(), |first| first.describe(leaf)),
                 parts.len()
             ),
+            Shape::Range { axis: Some(_), .. } => "Segment".into(),
+            Shape::Range { inclusive, .. } => {
+                format!("Range{}<{}>", if *inclusive { "Inclusive" } else { "" }, parts[0].describe(leaf))
+            }
             Shape::Struct(definition) if definition.is_generic() => {
                 format!("{} {{ {} }}", definition.name(), list())
             }

@@ -102,6 +102,23 @@ fn random_staged_kernels_on_the_adapter() {
 }
 
 #[test]
+fn random_loops_on_the_simulator() {
+    search(0..70, &[Kind::Looping], |seed, case| agrees_on(&simulator(seed), case));
+}
+
+#[test]
+fn random_loops_on_the_adapter() {
+    search(100..124, &[Kind::Looping], |seed, case| {
+        agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)
+    });
+}
+
+#[test]
+fn random_loops_mean_the_same_after_each_strategy() {
+    search(200..240, &[Kind::Looping], |_, case| strategies::keep_the_meaning(Target::discrete(32), case));
+}
+
+#[test]
 fn random_kernels_on_the_adapter() {
     search(0..48, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
         agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)

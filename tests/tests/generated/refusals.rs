@@ -13,7 +13,9 @@ pub fn is_expected(case: &Case, error: &PlanError) -> bool {
     let tensors = kernel.params.iter().filter(|(_, param)| !matches!(param.role, Role::Extent(_))).count();
     let (mut merges_by_segment, mut copies) = (false, false);
     walk(&kernel.body, &mut |statement, spans| {
-        let is_ragged = spans.iter().any(|span| span.range != Range::Whole);
+        let is_ragged = spans
+            .iter()
+            .any(|span| span.range != Range::Whole || kernel.sequential_loops().contains(span.over));
         merges_by_segment |= is_ragged && matches!(statement, Statement::Merge(_));
         copies |= matches!(statement, Statement::Copy(_));
     });

@@ -1,6 +1,6 @@
 //! Scratch does not grow with a product of axes that no argument has.
 
-use cosize::{Gpu, Options, Result, Tensor, f16, kernel};
+use cosize::{Gpu, Options, Result, Segments, Tensor, f16, kernel};
 use cosize_tests::{adapter, open, vector};
 
 use super::{nearest, whole};
@@ -123,7 +123,73 @@ fn slabs_give_the_answer_of_the_whole() -> Result<()> {
         Ok((accounts, (singles.to_vec()?, halves.to_vec()?, winners.to_vec()?)))
     };
     let (accounts, actual) = run(&small)?;
-    assert!(accounts.iter().all(|account| account.contains("merge in slabs")));
+    assert!(accounts.iter().all(|account| account.contains("run it in slabs")));
+    assert_eq!(actual, run(&Gpu::cpu())?.1);
+    Ok(())
+}
+
+#[kernel]
+fn by_label(a: In<f32, M>, b: In<f32, N>, label: In<Index<C>, N>, y: InOut<f32, (M, C)>) {
+    for (m, n) in grid(M, N) {
+        y[(m, label[n])].merge(sum, a[m] * b[n]);
+    }
+}
+
+#[kernel]
+fn by_segment(a: In<f32, M>, b: In<f32, N>, runs: Segments<C, N>, y: Out<f32, (M, C)>) {
+    for (c, m) in grid(C, M) {
+        y[(m, c)] = reduce(sum, runs[c], |n| a[m] * b[n]);
+    }
+}
+
+#[kernel(tile(m = 64), threads = (64, 1) : (1, 0))]
+fn distances(a: In<f32, M>, b: In<f32, N>, y: Out<f32, M>) {
+    for m in grid(M) {
+        y[m] = reduce(sum, N, |n| (a[m] - b[n]).abs());
+    }
+}
+
+#[kernel]
+fn few_bins(a: In<f32, M>, b: In<f32, N>, y: InOut<f32, Fixed<16>>) {
+    for (m, n) in grid(M, N) {
+        y[(a[m] - b[n]) as u32].merge(sum, 1.0);
+    }
+}
+
+#[test]
+fn the_totals_of_split_loops_are_bounded_too() -> Result<()> {
+    let gpu = Gpu::simulate(32)?;
+    for size in [80_000, 400_000] {
+        let (a, y) = (Tensor::zeros(&gpu, &[size])?, Tensor::zeros(&gpu, &[size, 2])?);
+        let (label, runs) =
+            (Tensor::<u32>::zeros(&gpu, &[size])?, Segments::new(&gpu, &[0, 5, size as u32])?);
+        let (rows, out) = (Tensor::zeros(&gpu, &[size, 16])?, Tensor::zeros(&gpu, &[size])?);
+        let accounts = [
+            by_label::explain(&gpu, &a, &a, &label, &y)?,
+            by_segment::explain(&gpu, &a, &a, &runs, &y)?,
+            distances::explain(&gpu, &a, &a, &out)?,
+            nearest::explain(&gpu, &rows, &rows, &out)?,
+            few_bins::explain(&gpu, &a, &a, &Tensor::zeros(&gpu, &[16])?)?,
+        ];
+        for account in accounts {
+            let summary = account.split_once("\n\n").unwrap().0;
+            assert!(scratch_bytes(&account) <= 32 << 20 && summary.lines().count() < 40, "{summary}");
+        }
+    }
+    Ok(())
+}
+
+#[test]
+fn slabs_of_totals_give_the_answer_of_the_whole() -> Result<()> {
+    let small = open(Options::default().binding_limit(1 << 15));
+    let run = |gpu: &Gpu| -> Result<_> {
+        let (a, b) = (whole(gpu, [701, 1])?.reshape(&[701])?, whole(gpu, [2500, 1])?.reshape(&[2500])?);
+        let (runs, mut sums) = (Segments::new(gpu, &[0, 5, 2500])?, Tensor::zeros(gpu, &[701, 2])?);
+        by_segment::launch(gpu, &a, &b, &runs, &mut sums)?;
+        Ok((by_segment::explain(gpu, &a, &b, &runs, &sums)?, sums.to_vec()?))
+    };
+    let (account, actual) = run(&small)?;
+    assert!(account.contains("run it in slabs"), "{account}");
     assert_eq!(actual, run(&Gpu::cpu())?.1);
     Ok(())
 }

@@ -109,7 +109,7 @@ fn a_merge_follows_its_written_schedule_or_says_why_not() -> Result<()> {
     );
 
     let sums = tally::explain(&gpu, &zeros::<f32>(&gpu, &[100_000])?, &at, &Tensor::zeros(&gpu, &[16])?)?;
-    for why in ["its table in shared memory decides the tile", "it loops over `bin`"] {
+    for why in ["its table in shared memory decides the tile", "its loops are the planner's"] {
         assert!(sums.contains(&format!("not under the written schedule, because {why}")), "{sums}");
     }
     Ok(())

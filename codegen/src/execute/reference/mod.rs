@@ -4,6 +4,7 @@
 
 mod fold;
 mod group;
+mod loops;
 mod memory;
 mod program;
 mod radix;
@@ -18,8 +19,8 @@ use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::scalar::Scalar;
 use crate::tile::{
-    Access, IndexPolicy, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Range, Role, Span,
-    Statement, Tally, Value,
+    Access, IndexPolicy, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Role, Statement, Tally,
+    Value,
 };
 use fold::{Fold, Tuple};
 use memory::Memory;
@@ -50,6 +51,7 @@ pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Result<Op
         deferred: Vec::new(),
         updates: program.merges.iter().map(|_| Updates::default()).collect(),
         bad_index: None,
+        turns_left: 0,
     };
     machine.block(&program.body);
     machine.finish();
@@ -73,6 +75,8 @@ struct Machine<'a, 'b> {
     /// By merge.
     updates: Vec<Updates>,
     bad_index: Option<BadIndex>,
+    /// Of the budget of the running iteration.
+    turns_left: u32,
 }
 
 impl Machine<'_, '_> {
@@ -117,6 +121,7 @@ impl Machine<'_, '_> {
                         machine.block(body);
                     });
                 }
+                Step::Iterate { iteration, legs } => self.iterate(iteration, legs),
                 Step::Tally { tally, items, body } => self.tally(tally, items, body),
                 Step::Store { access, value } => self.store(access, self.get(*value)),
                 Step::Merge(position) => self.merge(*position),
@@ -143,26 +148,6 @@ impl Machine<'_, '_> {
             machine.set(&tally.results, &total);
             machine.block(body);
         });
-    }
-
-    fn each(&mut self, span: &Span, mut body: impl FnMut(&mut Self)) {
-        let over = &self.call.kernel.loops[span.over];
-        let extent = u64::from(self.call.extent(over.axis));
-        let [start, end] = match span.range {
-            Range::Whole => [0, extent],
-            Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
-                [start, end].map(|bound| self.get(bound).bits())
-            }
-            Range::Chunk { chunk, length } => {
-                let number = self.get(self.call.kernel.loops[chunk].coordinate).bits();
-                [number, number + 1].map(|bound| bound * self.call.length(length))
-            }
-        };
-        for step in start..end.min(extent) {
-            let coordinate = if over.reversed { extent - 1 - step } else { step };
-            self.values[over.coordinate.index()] = (coordinate as u32).into();
-            body(self);
-        }
     }
 
     fn evaluate(&mut self, values: &[Id<Value>]) {

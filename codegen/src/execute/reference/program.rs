@@ -3,7 +3,9 @@
 use crate::arena::Id;
 use crate::call::Call;
 use crate::scalar::Scalar;
-use crate::tile::{Access, Kernel, Merge, Monoid, Op, Scan, Sequence, Span, Statement, Tally, Value};
+use crate::tile::{
+    Access, Iteration, Kernel, Leg, Merge, Monoid, Op, Scan, Sequence, Span, Statement, Tally, Value,
+};
 
 pub(super) enum Step<'a> {
     Evaluate(Vec<Id<Value>>),
@@ -20,6 +22,10 @@ pub(super) enum Step<'a> {
         scan: &'a Scan,
         items: Vec<Step<'a>>,
         body: Vec<Step<'a>>,
+    },
+    Iterate {
+        iteration: &'a Iteration,
+        legs: Vec<Vec<Step<'a>>>,
     },
     Tally {
         tally: &'a Tally,
@@ -100,6 +106,12 @@ impl<'a> Program<'a> {
         steps
     }
 
+    fn leg(&mut self, Leg { body, ends, state }: &'a Leg, known: &mut Known) -> Vec<Step<'a>> {
+        let mut steps = self.block(body, known);
+        steps.push(Step::Evaluate(self.missing(ends.iter().chain(state).copied(), known)));
+        steps
+    }
+
     /// The values that a statement needs before any loop of its own starts.
     fn prerequisites(&self, statement: &Statement) -> Vec<Id<Value>> {
         let bounds = statement.blocks().into_iter().filter_map(|(span, _)| span.range.bounds()).flatten();
@@ -108,6 +120,7 @@ impl<'a> Program<'a> {
                 bounds.chain(self.kernel.monoids[*monoid].identity.clone()).collect()
             }
             Statement::Scan(scan) => bounds.chain(scan.start.clone()).collect(),
+            Statement::Iterate(iteration) => bounds.chain(iteration.initial.clone()).collect(),
             _ => statement.operands().to_vec(),
         }
     }
@@ -131,6 +144,13 @@ impl<'a> Program<'a> {
                         scan,
                         items: self.items(&scan.sequence, known),
                         body: self.block(&scan.body, known),
+                    }
+                }
+                Statement::Iterate(iteration) => {
+                    let known = &mut known.clone();
+                    Step::Iterate {
+                        iteration,
+                        legs: iteration.legs.iter().map(|leg| self.leg(leg, known)).collect(),
                     }
                 }
                 Statement::Store { access, value, .. } => Step::Store { access, value: *value },

@@ -128,12 +128,14 @@ impl Workgroup<'_> {
         }
     }
 
-    /// Runs `body` in the `active` threads, which are in order. Says whether they left it early.
-    fn block(&mut self, body: &[Instruction], active: &[u32]) -> Result<bool, Hazard> {
-        if active.is_empty() {
-            return Ok(false);
-        }
+    /// Runs `body` in the `active` threads, which are in order. Gives those that left it early.
+    fn block(&mut self, body: &[Instruction], entering: &[u32]) -> Result<Vec<u32>, Hazard> {
+        let (mut staying, mut gone) = (entering.to_vec(), Vec::new());
         for instruction in body {
+            let (active, before) = (&staying[..], gone.len());
+            if active.is_empty() {
+                break;
+            }
             match instruction {
                 Instruction::Define(register) => self.define(*register, active)?,
                 Instruction::Set(variable, value) => active.iter().for_each(|&thread| {
@@ -153,32 +155,36 @@ impl Workgroup<'_> {
                     self.phases[usize::from(*storage)] += 1;
                 }
                 Instruction::If { condition, body } => {
-                    if self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)? {
-                        return Ok(true);
-                    }
+                    gone.extend(self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)?)
                 }
                 Instruction::Loop { counter, count, body } => {
+                    let mut turning = active.to_vec();
                     for turn in 0.. {
-                        let turning = self.those_with(active, *count, |count| turn < count)?;
+                        turning = self.those_with(&turning, *count, |count| turn < count)?;
                         if turning.is_empty() {
                             break;
                         }
                         self.registers[counter.index()] =
                             vec![Scalar::from(turn).into(); self.program.threads as usize];
-                        if self.block(body, &turning)? {
-                            break;
-                        }
+                        let left = self.block(body, &turning)?;
+                        turning.retain(|thread| !left.contains(thread));
                     }
                 }
-                Instruction::ReturnIf(condition) | Instruction::BreakIf(condition) => {
-                    let leaving = self.those_with(active, *condition, |holds| holds != 0)?;
-                    if !leaving.is_empty() {
-                        return self.all_together(&leaving).map(|()| true);
+                Instruction::BreakIf(condition) => {
+                    gone.extend(self.those_with(active, *condition, |holds| holds != 0)?)
+                }
+                Instruction::ReturnIf(condition) => {
+                    gone.extend(self.those_with(active, *condition, |holds| holds != 0)?);
+                    if !gone.is_empty() {
+                        self.all_together(&gone)?;
                     }
                 }
             }
+            if gone.len() > before {
+                staying.retain(|thread| !gone[before..].contains(thread));
+            }
         }
-        Ok(false)
+        Ok(gone)
     }
 
     fn define(&mut self, id: Id<Register>, active: &[u32]) -> Result<(), Hazard> {

@@ -42,7 +42,7 @@ impl<'a> Lowering<'a> {
         } else {
             address.binary(Binary::And, address.like(-i128::from(width)))
         };
-        let mut mask = self.mask(self.subscript_loops(access), first) & place.in_range;
+        let mut mask = self.is_within(self.subscript_loops(access), first) & place.in_range;
         if self.slides(access) {
             // Its vectors serve other points too, so whether they are read depends on their addresses alone.
             if mask.known() != Some(true.into()) {
@@ -187,22 +187,31 @@ impl<'a> Lowering<'a> {
             self.builder.storage_barrier();
         }
         let (mut vectors, mut numbers) = (Vec::new(), FxHashMap::default());
-        for (&(access, value, line), &point) in
-            stores.iter().flat_map(|store| points.iter().map(move |point| (store, point)))
-        {
+        let may_meet = self.kernel.stores_in_turn(param);
+        for &(access, value, line) in &stores {
             self.builder.at_line(line);
-            let (along, position) = self.vector(access, point);
-            let Place { address, lane, .. } = self.place_of(access, along[0]);
-            let (value, happens) = (self.value(value, point), self.writes(access, point));
-            let key: SmallVec<[_; 2]> = address.registers().map(Reg::id).collect();
-            let number = *numbers.entry(key).or_insert_with(|| {
-                vectors.push((address, line, vec![None; self.class(param).width as usize]));
-                vectors.len() - 1
-            });
-            let element = &mut vectors[number].2[position + lane.expect("a stored lane is known") as usize];
-            *element = Some(
-                element.map_or((value, happens), |(old, was)| (value.or_else(happens, old), was | happens)),
-            );
+            let (before, mut reached) = (vectors.len(), Vec::new());
+            for &point in &points {
+                let (along, position) = self.vector(access, point);
+                let Place { address, lane, .. } = self.place_of(access, along[0]);
+                let (value, happens) = (self.value(value, point), self.writes(access, point));
+                let key: SmallVec<[_; 2]> = address.registers().map(Reg::id).collect();
+                let number = *numbers.entry(key).or_insert_with(|| {
+                    vectors.push((address, line, vec![None; self.class(param).width as usize]));
+                    vectors.len() - 1
+                });
+                let element =
+                    &mut vectors[number].2[position + lane.expect("a stored lane is known") as usize];
+                *element = Some(
+                    element
+                        .map_or((value, happens), |(old, was)| (value.or_else(happens, old), was | happens)),
+                );
+                reached.push(number);
+            }
+            // Addresses that look different may be equal, so no later store joins a vector that is written before these.
+            if may_meet && vectors.len() > before {
+                numbers.retain(|_, number| reached.contains(number));
+            }
         }
         for (address, line, lanes) in vectors {
             let absent = (

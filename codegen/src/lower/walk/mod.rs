@@ -1,5 +1,6 @@
 //! Loops, coordinates and edge masks: the axes divided by the tile, and composed with the thread-value layout.
 
+mod iterate;
 pub mod stream;
 
 use num_integer::Integer;
@@ -29,12 +30,14 @@ impl<'a> Lowering<'a> {
         self.kernel.loops.ids().filter(|over| self.walks[over.index()].is_some()).collect()
     }
 
-    /// Whether every thread is sure to be here: no running loop takes its length from data.
+    /// Whether every thread is sure to be here: no running loop is an iteration, or takes its length from data.
     pub fn is_converged(&self) -> bool {
-        self.walks
-            .iter()
-            .flatten()
-            .all(|walk| matches!(walk, Walk::Tile { range, .. } if range.bounds().is_none()))
+        self.turning.is_empty()
+            && self
+                .walks
+                .iter()
+                .flatten()
+                .all(|walk| matches!(walk, Walk::Tile { range, .. } if range.bounds().is_none()))
     }
 
     /// What one slot on `dim` adds to a point.
@@ -144,7 +147,9 @@ impl<'a> Lowering<'a> {
             Range::Chunk { length, .. } => {
                 (extent - self.first_origin(span)).min(self.extent(length)).div_ceil(tile)
             }
-            Range::Segment { start, end, .. } | Range::Between { start, end, .. } => {
+            Range::Segment { start, end, .. }
+            | Range::Data { start, end, .. }
+            | Range::Between { start, end, .. } => {
                 self.prepare([start, end]);
                 let points = self.points(self.dependencies.of_all([start, end]));
                 let lengths = points.into_iter().map(|point| self.run(span, point).1).collect::<Vec<_>>();
@@ -194,19 +199,21 @@ impl<'a> Lowering<'a> {
             Walk::Tile { range, origin } => (range, origin),
             Walk::Step { range, step } => return (step + self.run(&Span { over, range }, point).0).into(),
         };
-        let mut base = origin + self.thread_coordinate(dim);
-        if range.bounds().is_some() {
-            base = base + self.run(&Span { over, range }, point).0;
-        }
+        let base = origin + self.thread_coordinate(dim);
+        let run = range.bounds().map(|_| self.run(&Span { over, range }, point));
         let offset = self.spread(over).offset(self.slot(point, dim));
-        match reversed {
-            true => Position { base: self.extent(axis) - 1 - base, offset: offset.wrapping_neg() },
-            false => Position { base, offset },
+        if reversed {
+            let end = run.map_or_else(|| self.extent(axis), |(start, length)| start + length);
+            return Position { base: end - 1 - base, offset: offset.wrapping_neg() };
         }
+        Position { base: run.map_or(base, |(start, _)| base + start), offset }
     }
 
     /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.
     pub fn is_inside(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
+        if let Some(None) = self.turning.get(&over) {
+            return self.builder.constant(true);
+        }
         let Loop { axis, dim, .. } = self.kernel.loops[over];
         let (range, origin) = match self.walk(over) {
             Walk::Tile { range, origin } => (range, origin),
@@ -228,8 +235,21 @@ impl<'a> Lowering<'a> {
             .named(&format!("{name}_inside"))
     }
 
-    /// Whether `point` is inside the ranges of all of `loops`.
-    pub fn mask(&mut self, loops: LoopSet, point: Point) -> Reg<'a> {
+    /// Whether `point` is inside the ranges of all of `loops`. Unlike a mask, it holds for a whole step.
+    pub fn is_within(&mut self, loops: LoopSet, point: Point) -> Reg<'a> {
         loops.iter().fold(self.builder.constant(true), |mask, over| mask & self.is_inside(over, point))
+    }
+
+    /// Whether `over` has yet to end at `point`, if it is an iteration.
+    pub fn is_live(&self, over: Id<Loop>, point: Point) -> Reg<'a> {
+        let Some(Some(live)) = self.turning.get(&over) else { return self.builder.constant(true) };
+        let own = self.project(point, self.dependencies.of(self.kernel.loops[over].coordinate));
+        live.iter().find(|(at, _)| *at == own).expect("each point has a flag").1
+    }
+
+    /// Whether `point` is at a step of each of `loops`.
+    pub fn mask(&mut self, loops: LoopSet, point: Point) -> Reg<'a> {
+        let is_within = self.is_within(loops, point);
+        loops.iter().fold(is_within, |mask, over| mask & self.is_live(over, point))
     }
 }

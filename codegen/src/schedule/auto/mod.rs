@@ -5,6 +5,7 @@
 //! where they put more loads in flight.
 
 mod allot;
+mod sequential;
 mod share;
 mod traffic;
 mod transpose;
@@ -29,8 +30,10 @@ const MINOR_SHARE: u64 = 8;
 pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     let interior = Interior::of(call).map(|interior| interior.call);
     let mut shares = shares(call);
-    let traffic = traffic(interior.as_ref().unwrap_or(call), &shares);
-    let kept = keep_short_dims(&mut shares, &traffic);
+    let mut traffic = traffic(interior.as_ref().unwrap_or(call), &shares);
+    let diverging = sequential::diverging_dims(&call.kernel);
+    sequential::restrain(&call.kernel, &diverging, &mut shares, &mut traffic);
+    let kept = if diverging.is_empty() { keep_short_dims(&mut shares, &traffic) } else { Vec::new() };
     let unit_bytes = |dim| {
         traffic.iter().filter(|own| own.unit == Some(dim)).fold(0, |sum, own| own.bytes.saturating_add(sum))
     };
@@ -49,23 +52,36 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     let major = &traffic[..traffic.partition_point(|own| own.bytes >= heaviest / MINOR_SHARE)];
     let has_short_segments =
         shares.iter().any(|share| share.is_ragged && share.length < tuning.segment_piece.into());
-    let threads = if has_short_segments { tuning.segment_threads } else { tuning.threads }
-        .min(1 << target.threads.ilog2());
+    let usual = if has_short_segments { tuning.segment_threads } else { tuning.threads };
+    let threads =
+        sequential::threads(call, &shares, tuning).unwrap_or(usual).min(1 << target.threads.ilog2());
 
     if !kept.is_empty() || !transpose(call, &shares, major, threads, target, tuning) {
         let usual = interior.as_ref().unwrap_or(call);
-        if !shares.is_empty() && (!kept.is_empty() || !window(usual, &mut shares, major, threads, tuning)) {
+        let is_plain = kept.is_empty() && diverging.is_empty();
+        if !shares.is_empty() && (!is_plain || !window(usual, &mut shares, major, threads, tuning)) {
             let copies: u32 = kept.iter().map(|share| share.run).product();
-            let weight = usual.kernel.used_by(&usual.kernel.body).len() as u32 * copies;
+            let weight = usual.kernel.used_by(&usual.kernel.body).len() as u32 * copies * pages(call, target);
             // An item then has loads enough of its own, and threads that share a short segment would mostly idle.
             for share in shares.iter_mut().filter(|share| share.is_ragged && !kept.is_empty()) {
                 share.prefers_one_thread |= share.length <= 2 * u64::from(tuning.segment_unroll);
             }
             allot(&mut shares, &traffic, major, (threads, 1 << target.threads.ilog2()), weight, tuning);
         }
+        for share in shares.iter_mut().filter(|share| diverging.contains(&share.dim)) {
+            (share.run, share.repeats) = (1, 1);
+        }
         shares.splice(..0, kept);
         call.kernel.schedule = Some(schedule(&shares, &shares));
     }
+}
+
+/// The most pages that a view takes. Each access to it is a branch to every one of them.
+fn pages(call: &Call, target: &Target) -> u32 {
+    let bytes =
+        |param| call.operand(param).view.layout.cosize() as u64 * u64::from(call.kernel.stored(param).size());
+    let largest = call.tensors_in_use().into_iter().map(bytes).max().unwrap_or(0);
+    (largest / target.page_bytes()).clamp(1, 16) as u32
 }
 
 /// Takes out the short dims that most loads do not vary with, such as the corners of a triangle whose normal is shared.

@@ -4,7 +4,10 @@ use cosize_layout::{Layout, Leaf};
 
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Dim, Location, Schedule, Statement, nest, walk};
+use crate::tile::{Dim, Location, Range, Schedule, Statement, nest, walk};
+
+/// From this length, a range from data is worth a tree at every turn. Unlike a segment, it is not cut into pieces.
+const LONG_RANGE: u64 = 256;
 
 /// A dim and what it has been given. Its digits, from the least significant, are `run`, `threads` and `repeats`.
 #[derive(Clone, Copy)]
@@ -57,7 +60,10 @@ pub fn shares(call: &Call) -> Vec<Share> {
     walk(&kernel.body, &mut |statement, _| {
         let is_ordered =
             matches!(statement, Statement::Reduce { monoid, .. } if !kernel.monoids[*monoid].commutative);
-        for (span, _) in statement.blocks().iter().take(1) {
+        // The steps of an iteration are all one thread's.
+        for (span, _) in
+            statement.blocks().iter().take(usize::from(!matches!(statement, Statement::Iterate(_))))
+        {
             let dim = kernel.loops[span.over].dim;
             let position = shares.iter().position(|share| share.dim == dim).unwrap_or_else(|| {
                 shares.push(Share::new(dim, 1));
@@ -68,7 +74,8 @@ pub fn shares(call: &Call) -> Vec<Share> {
             share.serial_loops += u32::from(!parallel.contains(&span.over));
             share.is_ragged |= span.range.bounds().is_some();
             share.is_ordered |= is_ordered || matches!(statement, Statement::Scan(_));
-            share.prefers_one_thread |= is_ordered && share.is_ragged;
+            let is_long = matches!(span.range, Range::Data { .. }) && share.length >= LONG_RANGE;
+            share.prefers_one_thread |= is_ordered && share.is_ragged && !is_long;
         }
     });
     shares

@@ -35,7 +35,12 @@ pub struct Traffic {
 /// The accesses, heaviest first.
 pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
     let (kernel, dependencies) = (&call.kernel, Dependencies::new(&call.kernel));
-    let length = |dim| shares.iter().find(|share| share.dim == dim).map_or(1, |share| share.length);
+    let steps = kernel
+        .iterations()
+        .into_iter()
+        .map(|own| (kernel.loops[own.span.over].dim, call.typical_length(&own.span)));
+    let lengths: Vec<_> = shares.iter().map(|share| (share.dim, share.length)).chain(steps).collect();
+    let length = |dim| lengths.iter().find(|own| own.0 == dim).map_or(1, |own| own.1);
     let uses = kernel.uses();
     let describe = |usage: &Use<'_>| {
         let (access, dim) = (usage.access, |over: Id<Loop>| kernel.loops[over].dim);

@@ -89,6 +89,9 @@ impl Places {
     /// Whether a launch has the numbers to settle `pair`.
     pub fn can_be_proved(&self, kernel: &Kernel, pair: [usize; 2]) -> Result<(), Unproved> {
         let [a, b] = pair.map(|at| &self.all()[at]);
+        if a.rank != b.rank {
+            return Err(Unproved { axis: None, loops: a.steps });
+        }
         let is_linear = |maps: [&Map; 2], agreed| {
             uncancelled(maps, agreed)
                 .flat_map(|(_, part)| &part.factors)
@@ -104,7 +107,7 @@ impl Places {
                 .any(|maps| maps[0].parts != maps[1].parts && is_linear(maps, agreed)),
         };
         let needs_more = pairs.iter().find(|(_, maps)| !maps.is_some_and(|maps| is_linear(maps, agreed)));
-        if is_settled {
+        if is_settled || self.are_in_turn([a, b], agreed) {
             Ok(())
         } else {
             Err(Unproved { axis: needs_more.map(|(axis, _)| *axis), loops: a.steps.without(agreed) })
@@ -147,6 +150,9 @@ impl<'a> Prover<'a> {
         if loops.iter().any(|over| self.length(over) == 0) {
             return Verdict::Apart;
         }
+        if a.rank != b.rank {
+            return Verdict::Open;
+        }
         let single = a.steps.iter().filter(|&over| b.steps.contains(over) && self.length(over) == 1);
         let single = self.places.with_implied(single.collect());
         let agreed = self.places.agreed([a, b], single, |map, agreed| {
@@ -154,7 +160,7 @@ impl<'a> Prover<'a> {
             let equation = self.equation([map; 2], agreed);
             equation.is_some_and(|own| self.repeat(&own, along.without(agreed)) == Some(None))
         });
-        if is_alone && loops.without(agreed).is_empty() {
+        if (is_alone && loops.without(agreed).is_empty()) || self.places.are_in_turn([a, b], agreed) {
             return Verdict::Apart;
         }
 
@@ -360,14 +366,26 @@ impl Collision {
         let [later, earlier] = [0, 1].map(|side| {
             let Place { is_store, location, .. } = places.all()[pair[side]];
             let name = |over: Id<Loop>| &kernel.dims[kernel.loops[over].dim].name;
-            let step: Vec<_> =
+            let mut step: Vec<_> =
                 self.steps[side].iter().map(|&(over, at)| format!("{} = {at}", name(over))).collect();
+            // A read that does not vary with a loop around it is made for each of that loop's steps.
+            let [own, other] = [side, 1 - side].map(|side| places.all()[pair[side]].steps);
+            if !is_store && !own.is_empty() && own.without(other).is_empty() {
+                step.extend(other.without(own).iter().map(|over| format!("any {}", name(over))));
+            }
             let step = if step.is_empty() { String::new() } else { format!(" at {}", step.join(", ")) };
             format!("{}{step} (line {})", if is_store { "written" } else { "read" }, location.line)
         });
         let tensor = &kernel.params[places.all()[pair[0]].access.param].name;
         let fault = match self.steps[0] == self.steps[1] {
-            true => "through subscripts that are not always equal",
+            true => "through two different subscripts, by which other steps may meet too",
+            false
+                if pair
+                    .iter()
+                    .any(|&at| places.all()[at].is_store && places.all()[at].access.guard.is_some()) =>
+            {
+                "which would race, for the proof does not look at conditions"
+            }
             false => "which would race",
         };
         format!("`{tensor}[{element}]` is {earlier} and {later}, {fault}")

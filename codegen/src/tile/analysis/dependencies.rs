@@ -98,6 +98,28 @@ impl Dependencies {
         results.iter().for_each(|result| self.0[result.index()] = loops);
     }
 
+    /// The state varies with all that any of it is made from, and the coordinate with all that ends the loop.
+    fn iteration(&mut self, kernel: &Kernel, iteration: &Iteration) {
+        let Iteration { span, state, initial, legs, results, .. } = iteration;
+        let mut steps = self.enter(kernel, span);
+        let mut loops = steps
+            .union(self.derive(kernel, initial.iter().copied()))
+            .union(self.of_all(state.iter().copied()));
+        loop {
+            self.define(&[kernel.loops[span.over].coordinate], steps);
+            self.define(state, loops);
+            legs.iter().for_each(|leg| self.block(kernel, &leg.body));
+            let before = (steps, loops);
+            steps = steps.union(self.derive(kernel, iteration.exits()));
+            loops = loops
+                .union(steps)
+                .union(self.derive(kernel, legs.iter().flat_map(|leg| leg.state.iter().copied())));
+            if (steps, loops) == before {
+                return self.define(results, loops.without(LoopSet::of(span.over)));
+            }
+        }
+    }
+
     fn block(&mut self, kernel: &Kernel, body: &[Statement]) {
         for statement in body {
             match statement {
@@ -118,6 +140,7 @@ impl Dependencies {
                     self.define(&scan.results, loops);
                     self.block(kernel, &scan.body);
                 }
+                Statement::Iterate(iteration) => self.iteration(kernel, iteration),
                 Statement::Tally(tally) => {
                     let steps = self.enter(kernel, &tally.span);
                     let loops = self.derive(kernel, statement.operands()).union(steps);

@@ -5,6 +5,7 @@ mod affine;
 mod collisions;
 mod dependencies;
 mod places;
+mod ranks;
 #[cfg(test)]
 mod tests;
 mod uniform;

@@ -6,6 +6,7 @@
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
+use super::ranks::Rank;
 use crate::arena::Id;
 use crate::tile::*;
 
@@ -57,6 +58,8 @@ pub struct Place {
     /// The loops that it is repeated over, each as the one that stands for it.
     pub(super) steps: LoopSet,
     pub(super) positions: Vec<Position>,
+    /// The count that takes the place of its loop's coordinate in those.
+    pub(super) rank: Option<Rank>,
 }
 
 /// Every [`Place`] of a kernel: the stores in program order, and then the loads.
@@ -67,13 +70,19 @@ pub struct Places {
     standing: Vec<Id<Loop>>,
     /// By loop: the loops over segments whose step its own gives away.
     implied: Vec<LoopSet>,
+    /// The loops of iterations.
+    sequential: LoopSet,
+    /// The loops whose steps go to the same threads at each step of those.
+    steady: LoopSet,
 }
 
 impl Places {
     /// Analyses a well-formed `kernel`.
     pub fn new(kernel: &Kernel) -> Self {
         let implied = vec![LoopSet::default(); kernel.loops.len()];
-        let mut places = Self { all: Vec::new(), standing: kernel.loops.ids().collect(), implied };
+        let (sequential, steady) = (kernel.sequential_loops(), LoopSet::default());
+        let mut places =
+            Self { all: Vec::new(), standing: kernel.loops.ids().collect(), implied, sequential, steady };
         let (mut firsts, mut accesses) = (FxHashMap::default(), Vec::new());
         walk(&kernel.body, &mut |statement, spans| {
             for (&Span { over, range }, _) in statement.blocks() {
@@ -81,6 +90,9 @@ impl Places {
                     Range::Segment { offsets, segment, .. } => Some((offsets, places.standing(segment))),
                     _ => None,
                 };
+                if matches!(range, Range::Data { .. }) {
+                    continue;
+                }
                 let Loop { axis, dim, reversed, .. } = kernel.loops[over];
                 places.standing[over.index()] = *firsts.entry((axis, dim, reversed, run)).or_insert(over);
                 if let Some((_, segment)) = run {
@@ -103,19 +115,46 @@ impl Places {
 
         let roots = accesses.iter().flat_map(|(access, ..)| &access.subscripts).map(|own| own.value);
         let reader = Reader::new(kernel, &places, roots);
-        let mut all: Vec<Place> = Vec::new();
+        let (mut all, ranks) = (Vec::<Place>::new(), Rank::all(kernel));
         for (access, location, enclosing) in accesses {
             let mut named = LoopSet::default();
-            let positions = reader.positions(access, &mut named);
+            let mut positions = reader.positions(access, &mut named);
+            let rank = ranks
+                .iter()
+                .copied()
+                .find(|&rank| rank.guards(kernel, access) && reader.by_rank(rank, &mut positions));
             let (is_store, steps) = (enclosing.is_some(), places.all_standing(enclosing.unwrap_or(named)));
-            let mut place =
-                Place { access: access.clone(), location, is_store, named, same_as: None, steps, positions };
+            let mut place = Place {
+                access: access.clone(),
+                location,
+                is_store,
+                named,
+                same_as: None,
+                steps,
+                positions,
+                rank,
+            };
             let mut firsts = all.iter().enumerate().filter(|(at, first)| first.same_as == Some(*at));
             let found = firsts.find(|(_, first)| place.is_same_as(first));
             place.same_as = found.map(|(at, _)| at).or(is_store.then_some(all.len()));
             all.push(place);
         }
-        Self { all, ..places }
+        let is_steady = |&over: &Id<Loop>| {
+            !reader.dependencies.of(kernel.loops[over].coordinate).iter().any(|own| sequential.contains(own))
+        };
+        // Under several schedules, the steps of one loop go to several threads.
+        let is_asked = !sequential.is_empty() && !kernel.has_own_schedules();
+        let steady = if is_asked { kernel.loops.ids().filter(is_steady).collect() } else { steady };
+        Self { all, steady, ..places }
+    }
+
+    /// Whether two stores whose steps agree on `agreed` are made in turn, by one thread, and nothing reads between them.
+    pub(super) fn are_in_turn(&self, [a, b]: [&Place; 2], agreed: LoopSet) -> bool {
+        let parallel = a.steps.without(self.sequential);
+        a.steps.union(b.steps) != parallel
+            && b.steps.without(self.sequential) == parallel
+            && parallel.without(agreed).union(parallel.without(self.steady)).is_empty()
+            && self.all.iter().all(|other| other.is_store || other.access.param != a.access.param)
     }
 
     /// The stores in program order, and then the loads.
@@ -163,7 +202,7 @@ impl Place {
                     && (a.value == b.value || !is_inside || !(a.is_computed || b.is_computed))
             })
         };
-        self.access.param == store.access.param
+        (self.access.param, self.rank) == (store.access.param, store.rank)
             && paired(&self.positions, &store.positions).into_iter().all(|(_, pair)| is_same(pair))
     }
 }
@@ -228,6 +267,32 @@ impl<'a> Reader<'a> {
             }
         };
         access.subscripts.iter().zip(&params[access.param].shape).map(position).collect()
+    }
+
+    /// Makes the count of `rank` a coordinate, if `positions` have it, and vary with its loop in no other way.
+    fn by_rank(&self, rank: Rank, positions: &mut [Position]) -> bool {
+        let is_count = |part: &Part| matches!(part.factors[..], [only] if part.along.is_none() && rank.is(self.kernel, only));
+        let is_apart = |part: &Part| {
+            let loops = self.dependencies.of_all(part.factors.iter().copied());
+            !self
+                .places
+                .all_standing(loops)
+                .iter()
+                .chain(part.along)
+                .any(|own| own == self.places.standing(rank.over))
+        };
+        let maps =
+            positions.iter_mut().map(|own| if let Position::Map(map) = own { Some(map) } else { None });
+        let Some(maps) = maps.collect::<Option<Vec<_>>>() else { return false };
+        let mut parts: Vec<_> = maps.into_iter().flat_map(|map| &mut map.parts).collect();
+        parts.retain(|part| !is_apart(part));
+        let fits = !parts.is_empty() && parts.iter().all(|part| is_count(part));
+        for part in parts.into_iter().filter(|_| fits) {
+            let over = self.places.standing(rank.over);
+            (part.factors, part.along, part.decided_by) =
+                (SmallVec::new(), Some(over), Some(LoopSet::of(over)));
+        }
+        fits
     }
 
     fn map(&self, Subscript { value, reports }: Subscript) -> Map {

@@ -14,7 +14,7 @@ const USUAL_BIN_BYTES: u64 = 32 << 10;
 
 impl Rewriter<'_> {
     /// How many bins each thread would have, and how many threads a workgroup, if they fit.
-    pub(super) fn bins_for(&self, scatter: &Scatter) -> Option<(u32, u32)> {
+    pub(crate) fn bins_for(&self, scatter: &Scatter) -> Option<(u32, u32)> {
         let (kernel, target) = (&scatter.call.kernel, self.target);
         let monoid = &kernel.monoids[scatter.merge.monoid];
         let count = u32::try_from(scatter.target_size().max(1).next_multiple_of(16)).ok()?;
@@ -24,8 +24,7 @@ impl Rewriter<'_> {
         let columns =
             (USUAL_BIN_BYTES.min(room) / bytes(1)).clamp(LEAST_BIN_THREADS, self.tuning.threads.into());
         let columns = 1 << columns.ilog2();
-        let fits = bytes(columns) <= room && scatter.call.steps(&scatter.loops) <= u32::MAX.into();
-        (monoid.commutative && fits).then_some((count, columns))
+        (monoid.commutative && bytes(columns) <= room).then_some((count, columns))
     }
 
     pub(super) fn merge_through_bins(

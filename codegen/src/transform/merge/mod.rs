@@ -5,7 +5,6 @@ mod buckets;
 mod groups;
 mod heavy;
 mod scatter;
-mod slabs;
 
 use super::{Part, Rewriter, Stage, Strategy};
 use crate::arena::Id;
@@ -13,8 +12,8 @@ use crate::call::Call;
 use crate::error::PlanError;
 use crate::pass::atomic_element;
 use crate::tile::*;
-use scatter::{Scatter, fold_into_targets, mark_untouched};
-pub use slabs::IN_SLABS;
+pub(super) use scatter::Scatter;
+use scatter::{fold_into_targets, mark_untouched};
 
 /// With fewer updates than this, atomics finish before a second pass could start.
 const FEW_UPDATES: u64 = 1 << 14;
@@ -40,6 +39,7 @@ pub const THROUGH_BINS: Strategy = Strategy {
         Scatter::of(part).is_some_and(|scatter| {
             let is_quick = rewriter.is_atomic(&scatter) && scatter.call.steps(&scatter.loops) < FEW_UPDATES;
             !is_quick
+                && scatter.call.steps(&scatter.loops) <= u32::MAX.into()
                 && !rewriter.prefers_atomics(&scatter.call, &scatter.merge)
                 && rewriter.bins_for(&scatter).is_some()
         })
@@ -72,7 +72,7 @@ pub const BY_ATOMICS: Strategy = Strategy {
 
 pub const IN_BUCKETS: Strategy = Strategy {
     name: "merge in buckets",
-    because: Some("it commutes and hits most of its short rows"),
+    because: Some("its order does not matter, and most of its targets are hit"),
     applies: |rewriter, part| {
         Scatter::of(part).is_some_and(|scatter| rewriter.buckets_for(&scatter).is_some())
     },
@@ -107,8 +107,9 @@ impl Dense {
         let (loops, [before @ .., Statement::Merge(merge)]) = nest(&call.kernel.body) else {
             return None;
         };
-        let is_left =
-            |statement: &Statement| matches!((stage, statement), (Stage::Piece, Statement::Reduce { .. }));
+        let is_left = |statement: &Statement| {
+            matches!(stage, Stage::Piece) && !statement.results().is_empty() && !statement.writes()
+        };
         let named = dense_loops(&call.kernel, merge).filter(|_| before.iter().all(is_left))?;
         let (kept, folded) = loops.into_iter().partition(|over| named.contains(over));
         Some(Self { reductions: before.to_vec(), merge: merge.clone(), kept, folded })

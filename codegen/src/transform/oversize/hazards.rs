@@ -124,6 +124,13 @@ fn one_merge_at_a_time(call: &Call) -> Vec<Call> {
 
 /// Drops the writes that are not wanted, which it asks in program order, and the blocks that are left with none.
 fn keep_writes(body: &mut Vec<Statement>, is_wanted: &mut impl FnMut(&Statement) -> bool) {
+    if !keep_writes_among(body, is_wanted) {
+        body.clear();
+    }
+}
+
+/// Says whether any is left.
+pub fn keep_writes_among(body: &mut Vec<Statement>, is_wanted: &mut impl FnMut(&Statement) -> bool) -> bool {
     let mut writes = false;
     body.retain_mut(|statement| {
         let kept = match statement {
@@ -131,15 +138,19 @@ fn keep_writes(body: &mut Vec<Statement>, is_wanted: &mut impl FnMut(&Statement)
                 keep_writes(body, is_wanted);
                 !body.is_empty()
             }
+            // It stays for its results, and keeps the statements that those need.
+            Statement::Iterate(Iteration { legs, .. }) => {
+                legs.iter_mut().for_each(|leg| _ = keep_writes_among(&mut leg.body, is_wanted));
+                writes |= statement.writes();
+                return true;
+            }
             Statement::Store { .. } | Statement::Merge(_) => is_wanted(statement),
             _ => return true,
         };
         writes |= kept;
         kept
     });
-    if !writes {
-        body.clear();
-    }
+    writes
 }
 
 /// Casts each element of `from` into `to`. If `only_changes`, an element whose value is there already keeps its bits.

@@ -21,7 +21,7 @@ use crate::pass::SharedBuffer;
 use crate::scalar::Binary;
 use crate::tile::*;
 use halves::Cut;
-pub(super) use hazards::Hazard;
+pub(super) use hazards::{Hazard, keep_writes_among};
 
 pub const FAR_INDICES: Strategy = Strategy {
     name: "halve a table that is too large to index quickly",
@@ -196,7 +196,10 @@ impl Call {
                 || matches!(kernel.params[param].role, Role::Index { into, .. } if into == axis)
         };
         kernel.body == [Statement::Group]
-            || self.all_spans().iter().any(|span| kernel.loops[span.over].axis == axis)
+            || self
+                .all_spans()
+                .iter()
+                .any(|span| kernel.loops[span.over].axis == axis && span.range.bounds().is_none())
             || self.tensors_in_use().into_iter().any(is_on)
             || (self.length(axis) > u32::MAX.into()
                 && kernel

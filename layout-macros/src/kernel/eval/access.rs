@@ -2,11 +2,11 @@
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::scalar::Binary;
-use cosize_codegen::tile::{Access, Axis, Bound, Kernel, Op, Param, Role, Statement, Subscript};
-use proc_macro2::Span;
+use cosize_codegen::tile::{Access, Axis, Bound, Kernel, NO_INDEX, Op, Param, Role, Statement, Subscript};
 use syn::spanned::Spanned;
-use syn::{Expr, ExprIndex, ExprMethodCall, Member};
+use syn::{Expr, ExprIndex, ExprMethodCall};
 
+use super::ranges::Bounds;
 use super::{Binding, Evaluator};
 use crate::kernel::forward::{Read, Stored};
 use crate::kernel::graph::Node;
@@ -14,8 +14,6 @@ use crate::kernel::infer::{Need, Ty};
 use crate::kernel::report::{Outcome, Reported, Site, all, counted};
 use crate::kernel::syntax::{self, bare};
 use crate::kernel::tree::{Shape, Tree};
-
-pub(super) const RUNS: &str = "a segment is for `for k in bags[b]` and `reduce(sum, bags[b], ..)`, and has `.len()`, `.start` and `.end`";
 
 /// Segments, and one of them.
 pub(super) type Run = (Id<Param>, Node);
@@ -55,13 +53,17 @@ impl Evaluator<'_> {
         };
         let site = Site(index.expr.span(), index.bracket_token.span.close());
         if segment_axes(&self.graph.kernel, param).is_some() {
-            return Some(self.fail(site, RUNS));
+            return None;
         }
-        let guard = self.guards.last().copied();
-        Some(
-            self.subscripts(param, &index.index)
-                .map(|subscripts| (Access { param, subscripts, guard }, site)),
-        )
+        Some(self.subscripts(param, &index.index).map(|subscripts| (self.access(param, subscripts), site)))
+    }
+
+    fn access(&mut self, param: Id<Param>, subscripts: Vec<Subscript>) -> Access {
+        let may_fail = matches!(self.graph.kernel.params[param].role, Role::Index { .. })
+            || subscripts.iter().any(|subscript| subscript.reports);
+        let values: Vec<_> = subscripts.iter().map(|subscript| subscript.value).collect();
+        let guard = if may_fail { self.guard_for(&values) } else { self.guards.last().copied() };
+        Access { param, subscripts, guard }
     }
 
     fn subscripts(&mut self, param: Id<Param>, written: &Expr) -> Outcome<Vec<Subscript>> {
@@ -163,6 +165,13 @@ impl Evaluator<'_> {
         Ok(())
     }
 
+    /// Whether `expr` names a segment.
+    pub(super) fn is_run(&self, expr: &Expr) -> bool {
+        let is_segments = |binding| matches!(binding, Some(Binding::Tensor(own)) if segment_axes(&self.graph.kernel, own).is_some());
+        matches!(self.binding(expr), Some(Binding::Run { .. }))
+            || matches!(bare(expr), Expr::Index(index) if is_segments(self.binding(&index.expr)))
+    }
+
     /// The segment that `expr` names, if it is `bags[b]` or a name for that.
     pub(super) fn run(&mut self, expr: &Expr) -> Option<Outcome<Run>> {
         if let Some(Binding::Run { offsets, segment }) = self.binding(expr) {
@@ -171,45 +180,28 @@ impl Evaluator<'_> {
         let Expr::Index(index) = bare(expr) else { return None };
         let Binding::Tensor(offsets) = self.binding(&index.expr)? else { return None };
         let (count, _) = segment_axes(&self.graph.kernel, offsets)?;
-        Some(self.scalar(&index.index).and_then(|segment| {
-            if axis_of(&self.graph.kernel, self.graph.op(segment)) == Some(count) {
-                return Ok((offsets, segment));
-            }
-            let count = self.axis_name(count);
-            self.fail(&index.index, format!("a segment is chosen by a coordinate from `grid({count})`, an `Index<{count}>` or `.of(k)`"))
-        }))
+        let name = self.graph.kernel.params[offsets].name.clone();
+        let segment =
+            self.scalar(&index.index).and_then(|segment| self.subscript(&name, count, segment, &index.index));
+        Some(segment.map(|segment| (offsets, segment.value)))
     }
 
     /// The first item of a segment and the one after its last. Both are 0 for an absent segment.
-    fn run_bounds(&mut self, (offsets, segment): Run, span: Span) -> [Node; 2] {
-        self.at(span);
-        let absent = !matches!(self.graph.op(segment), Op::Coordinate(_));
-        let guard = absent.then(|| {
-            let no_index = self.graph.literal(cosize_codegen::tile::NO_INDEX);
-            self.graph.binary(Binary::Ne, segment, no_index)
+    pub(super) fn run_bounds(&mut self, (offsets, segment): Run, site: Site) -> Bounds {
+        self.at(site);
+        let (count, items) = segment_axes(&self.graph.kernel, offsets).expect("a run is of segments");
+        let is_position = axis_of(&self.graph.kernel, self.graph.op(segment)) == Some(count);
+        let may_be_absent = is_position && !matches!(self.graph.op(segment), Op::Coordinate(_));
+        let guard = may_be_absent.then(|| self.with(segment, Binary::Ne, NO_INDEX));
+        let next = self.with(segment, Binary::Add, 1);
+        let [start, end] = [segment, next].map(|value| {
+            let access = match is_position {
+                true => Access { guard, ..Access::quiet(offsets, [value]) },
+                false => self.access(offsets, vec![Subscript { value, reports: true }]),
+            };
+            self.graph.node(Op::Load(access), Ty::U32)
         });
-        let one = self.graph.literal(1);
-        let next = self.graph.binary(Binary::Add, segment, one);
-        [segment, next]
-            .map(|at| self.graph.node(Op::Load(Access { guard, ..Access::quiet(offsets, [at]) }), Ty::U32))
-    }
-
-    pub(super) fn run_field(&mut self, run: Run, member: &Member) -> Outcome<Node> {
-        let [start, end] = self.run_bounds(run, member.span());
-        match member {
-            Member::Named(field) if field == "start" => Ok(start),
-            Member::Named(field) if field == "end" => Ok(end),
-            _ => self.fail(member, RUNS),
-        }
-    }
-
-    pub(super) fn run_method(&mut self, run: Run, call: &ExprMethodCall) -> Outcome<Node> {
-        let [start, end] = self.run_bounds(run, call.method.span());
-        match &*call.method.to_string() {
-            "len" if call.args.is_empty() => Ok(self.graph.binary(Binary::Sub, end, start)),
-            "is_empty" if call.args.is_empty() => Ok(self.graph.binary(Binary::Eq, end, start)),
-            _ => self.fail(&call.method, RUNS),
-        }
+        Bounds { start, end, inclusive: false, axis: Some(items) }
     }
 
     pub(super) fn tensor_method(&mut self, param: Id<Param>, call: &ExprMethodCall) -> Outcome<Node> {

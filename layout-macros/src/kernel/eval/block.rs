@@ -10,6 +10,7 @@ use super::{Binding, Evaluator, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::Ty;
 use crate::kernel::report::{Outcome, Reported, Site, all};
+use crate::kernel::syntax::bare;
 use crate::kernel::tree::Tree;
 
 impl Evaluator<'_> {
@@ -18,7 +19,9 @@ impl Evaluator<'_> {
         let statements = block.stmts.iter().enumerate();
         let mut values = self.scoped(|this| {
             let constants = this.local_constants(block);
-            constants.and(all(statements.map(|(at, statement)| this.statement(statement, at == last))))
+            let reached = statements
+                .map_while(|(at, own)| (!this.jumps.has_left).then(|| this.statement(own, at == last)));
+            constants.and(all(reached))
         })?;
         Ok(values.pop().unwrap_or_else(Tree::unit))
     }
@@ -29,8 +32,8 @@ impl Evaluator<'_> {
         self.discard(&value, &block.stmts.last())
     }
 
-    fn discard(&mut self, value: &Val, site: &impl quote::ToTokens) -> Outcome<()> {
-        if value.is_unit() {
+    pub(super) fn discard(&mut self, value: &Val, site: &impl quote::ToTokens) -> Outcome<()> {
+        if value.is_unit() || self.jumps.has_left {
             return Ok(());
         }
         let ty = self.describe_value(value);
@@ -65,7 +68,14 @@ impl Evaluator<'_> {
                 self.fail(local, "a kernel has no `let .. else`; write `if`")
             }
             Some(init) => {
-                if let (Pat::Ident(pattern), Some(run)) = (&local.pat, self.run(&init.expr)) {
+                if let (Pat::Ident(pattern), Expr::Closure(closure)) = (&local.pat, bare(&init.expr)) {
+                    let binding = self.capture(closure);
+                    self.declare(&pattern.ident, binding.clone().unwrap_or(Binding::Broken), false);
+                    return binding.map(drop);
+                }
+                if let Pat::Ident(pattern @ syn::PatIdent { mutability: None, .. }) = &local.pat
+                    && let Some(run) = self.run(&init.expr)
+                {
                     let binding =
                         run.map_or(Binding::Broken, |(offsets, segment)| Binding::Run { offsets, segment });
                     self.declare(&pattern.ident, binding, false);
@@ -74,6 +84,9 @@ impl Evaluator<'_> {
                 self.expr(&init.expr)
             }
         };
+        if self.jumps.has_left {
+            return value.map(drop);
+        }
         let value =
             local.attrs.iter().fold(value, |value, attribute| self.through_attribute(attribute, value));
         self.bind(&local.pat, value)
@@ -84,7 +97,7 @@ impl Evaluator<'_> {
         let span = branch.if_token.span;
         let Some((else_token, otherwise)) = &branch.else_branch else {
             let then = |this: &mut Self| match this.block(&branch.then_branch)? {
-                value if value.is_unit() => Ok(value),
+                value if value.is_unit() || this.jumps.has_left => Ok(value),
                 _ => this.fail(span, "an `if` that has a value needs an `else`"),
             };
             return self.choose(condition, span, then, |_| Ok(Tree::unit()), span.into());
@@ -106,7 +119,11 @@ impl Evaluator<'_> {
         let left = self.typed(&binary.left, Ty::BOOL);
         let mut right = None;
         let evaluate = |this: &mut Self| {
-            right = Some(this.typed(&binary.right, Ty::BOOL)?);
+            let value = this.expr(&binary.right)?;
+            if !this.jumps.has_left {
+                let node = this.as_scalar(&value, &binary.right)?;
+                right = Some(this.expect(Ty::BOOL, node, &binary.right).map(|()| node)?);
+            }
             Ok(Tree::unit())
         };
         let goes_on = left.map(|left| if is_and { left } else { self.graph.unary(Unary::Not, left) });
@@ -123,7 +140,7 @@ impl Evaluator<'_> {
     }
 
     /// Runs both arms under their guards, and selects between their values and between what they assigned.
-    fn choose(
+    pub(super) fn choose(
         &mut self,
         condition: Outcome<Node>,
         span: Span,
@@ -132,7 +149,8 @@ impl Evaluator<'_> {
         mismatch: Site,
     ) -> Outcome<Val> {
         let Ok(condition) = condition else {
-            let _ = (then(self), otherwise(self));
+            let _ = (then(self), std::mem::take(&mut self.jumps.has_left), otherwise(self));
+            self.jumps.has_left = false;
             return Err(Reported);
         };
         if let (false, Some(truth)) = (self.literals.is_dry, self.decide(condition, span)) {
@@ -141,37 +159,38 @@ impl Evaluator<'_> {
         }
         let location = self.at(span);
         let negated = self.graph.unary(Unary::Not, condition);
-        let mutable = self.scope.variables.iter().enumerate().filter(|(_, variable)| variable.mutable);
-        let mut assigned: Vec<_> = mutable.map(|(at, variable)| (at, variable.binding.clone())).collect();
+        let (mut assigned, passed) =
+            (self.mutable_variables(self.scope.variables.len()), self.jumps.pending.len());
 
-        let first = self.guarded(condition, then);
+        let (first, first_leaves) = self.guarded(condition, then);
         for (at, binding) in &mut assigned {
             std::mem::swap(binding, &mut self.scope.variables[*at].binding);
         }
-        let second = self.guarded(negated, otherwise);
+        let (second, second_leaves) = self.guarded(negated, otherwise);
 
         self.graph.here = location;
-        for (at, binding) in assigned {
-            self.scope.variables[at].binding = match (binding, self.scope.variables[at].binding.clone()) {
-                (Binding::Value(then), Binding::Value(otherwise)) => {
-                    let merged = self.select(condition, &then, &otherwise)?;
-                    self.name(&merged, &self.scope.variables[at].name.clone());
-                    Binding::Value(merged)
-                }
-                _ => Binding::Broken,
-            };
+        self.pass_jumps(passed);
+        self.jumps.has_left = first_leaves && second_leaves;
+        if first_leaves {
+            return first.and(second);
         }
+        if second_leaves {
+            assigned.into_iter().for_each(|(at, binding)| self.scope.variables[at].binding = binding);
+            return second.and(first);
+        }
+        self.select_variables(condition, assigned)?;
         let (first, second) = (first?, second?);
         self.unify(&self.type_of(&first), &second, mismatch)?;
         self.select(condition, &first, &second)
     }
 
-    fn guarded<T>(&mut self, condition: Node, inside: impl FnOnce(&mut Self) -> T) -> T {
-        let guard = self.graph.and(self.guards.last().copied(), condition);
+    /// Also says whether `inside` always jumps.
+    fn guarded<T>(&mut self, condition: Node, inside: impl FnOnce(&mut Self) -> T) -> (T, bool) {
+        let (guard, outer) = (self.graph.and(self.guards.last().copied(), condition), self.guards.len());
         self.guards.push(guard);
         let result = inside(self);
-        self.guards.pop();
-        result
+        self.guards.truncate(outer);
+        (result, std::mem::take(&mut self.jumps.has_left))
     }
 
     /// Chooses between two values of one type.

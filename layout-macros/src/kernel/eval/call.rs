@@ -7,6 +7,7 @@ use cosize_codegen::tile::{Bound, Op, Type};
 use proc_macro2::Ident;
 use syn::{Expr, ExprCall, FnArg, GenericArgument, Generics, Item, ItemFn, Path, ReturnType};
 
+use super::jumps::Landing;
 use super::{Evaluator, Hosting, Scope, Val};
 use crate::kernel::definition::Definition;
 use crate::kernel::graph::{Node, is_arithmetic};
@@ -27,13 +28,17 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn call(&mut self, call: &ExprCall) -> Outcome<Val> {
+        if let Some(callee) = self.callee(&call.func) {
+            let arguments = call.args.iter().map(|argument| self.expr(argument)).collect();
+            return self.call_closure(&callee, arguments, Site::of(&call.func));
+        }
         let Some(path) = syntax::as_path(&call.func).filter(|_| self.binding(&call.func).is_none()) else {
             if let Some(super::Binding::Broken) = self.binding(&call.func) {
                 return Err(Reported);
             }
             return self.fail(
                 &call.func,
-                "only a `#[device]` function can be called; a tensor is subscripted, as in `x[(i, j)]`",
+                "only a `#[device]` function or a closure can be called; a tensor is subscripted, as in `x[(i, j)]`",
             );
         };
         let names = syntax::segment_names(path);
@@ -194,8 +199,13 @@ impl Evaluator<'_> {
             return self
                 .fail(&function.sig.ident, "a helper cannot write to tensors, so it must return a value");
         };
-        let (expected, value) = (self.ty(output), self.block(&function.block));
-        let (expected, value) = (expected?, value?);
+        let expected = self.ty(output);
+        let value = self.landing(Landing::Function, None, |this| this.block(&function.block));
+        let (expected, mut value) = (expected?, value?);
+        // It never returns, which is the error of its endless loop.
+        if std::mem::take(&mut self.jumps.has_left) {
+            value = expected.map(&mut |ty| self.graph.integer(0, ty));
+        }
         match function.block.stmts.last() {
             Some(last) => self.unify(&expected, &value, last)?,
             None => self.unify(&expected, &value, output)?,

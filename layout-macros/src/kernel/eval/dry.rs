@@ -8,11 +8,11 @@ use std::collections::HashMap;
 
 use cosize_codegen::tile::Op;
 use proc_macro2::Span;
-use syn::{ExprRange, Lit};
+use syn::Lit;
 
+use super::ranges::Bounds;
 use super::{Evaluator, Val};
 use crate::kernel::infer::Ty;
-use crate::kernel::report::{Outcome, Reported};
 use crate::kernel::tree::Tree;
 
 #[derive(Default)]
@@ -39,7 +39,7 @@ impl<'a> Evaluator<'a> {
             return;
         }
         let mut dry = Evaluator::new(self.library.clone(), Span::call_site());
-        dry.literals.is_dry = true;
+        (dry.literals.is_dry, dry.closures) = (true, self.closures.clone());
         evaluate(&mut dry);
         let found = dry.literals.types.iter().map(|&(literal, ty)| (literal, dry.graph.types.resolve(ty)));
         let known: HashMap<_, _> = found.filter(|(_, ty)| matches!(ty, Ty::Known(_))).collect();
@@ -51,11 +51,7 @@ impl<'a> Evaluator<'a> {
     }
 
     /// The one step of a dry loop, which is no constant.
-    pub(super) fn dry_step(&mut self, range: &ExprRange) -> Outcome<Val> {
-        let [start, end] =
-            [&range.start, &range.end].map(|bound| self.scalar(bound.as_ref().ok_or(Reported)?));
-        let ty = self.graph.ty(start?);
-        self.expect(ty, end?, range)?;
-        Ok(Tree::Leaf(self.graph.unique(Op::Operand, ty)))
+    pub(super) fn dry_step(&mut self, bounds: Bounds) -> Val {
+        Tree::Leaf(self.graph.unique(Op::Operand, self.graph.ty(bounds.start)))
     }
 }

@@ -9,6 +9,8 @@ use syn::spanned::Spanned;
 use syn::{BinOp, Expr, ExprBinary, ExprCast, ExprStruct, ExprUnary, Lit, UnOp};
 
 use super::demands::Demand;
+use super::jumps::Landing;
+use super::ranges::Bounds;
 use super::{Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Kind, Need, Ty};
@@ -67,8 +69,28 @@ impl Evaluator<'_> {
             Expr::Cast(cast) => this.cast(cast).map(Tree::Leaf),
             Expr::Assign(assign) => this.assign(assign),
             Expr::Block(block) if block.label.is_none() => this.block(&block.block),
+            Expr::Block(block) => {
+                this.landing(Landing::Block, block.label.as_ref(), |this| this.block(&block.block))
+            }
             Expr::If(branch) => this.branch(branch),
-            Expr::ForLoop(each) => this.for_loop(each).map(|()| Tree::unit()),
+            Expr::ForLoop(each) => this.for_loop(each),
+            Expr::While(own) => {
+                this.while_loop(own.while_token.span.into(), own.label.as_ref(), Some(&own.cond), &own.body)
+            }
+            Expr::Loop(own) => {
+                this.while_loop(own.loop_token.span.into(), own.label.as_ref(), None, &own.body)
+            }
+            Expr::Break(own) => {
+                this.jump("break", own.break_token.span, own.label.as_ref(), own.expr.as_deref())
+            }
+            Expr::Continue(own) => this.jump("continue", own.continue_token.span, own.label.as_ref(), None),
+            Expr::Return(own) => this.jump("return", own.return_token.span, None, own.expr.as_deref()),
+            Expr::Match(own) => this.matched(own),
+            Expr::Range(range) => {
+                // Rust's ranges are not `Copy`.
+                this.restrict(Hosting::Nowhere);
+                this.range(range).map(Bounds::value)
+            }
             Expr::Call(call) => this.call(call),
             Expr::MethodCall(call) => this.method_call(call),
             Expr::Struct(literal) if literal.qself.is_none() => this.struct_literal(literal),
@@ -285,36 +307,21 @@ fn is_number(literal: &Lit) -> bool {
 
 /// The token to blame, and what to write instead.
 pub(super) fn unsupported(expr: &Expr) -> (Span, &'static str) {
-    const LOOPS: &str = "a kernel's loops have known bounds; write `for i in grid(N)`, `reduce`, or `for j in 0..8` with an `if` inside";
-    const JUMPS: &str = "a kernel's loops run every step; put the rest of the body under an `if`";
     match expr {
-        Expr::While(expr) => (expr.while_token.span, LOOPS),
-        Expr::Loop(expr) => (expr.loop_token.span, LOOPS),
-        Expr::Break(expr) => (expr.break_token.span, JUMPS),
-        Expr::Continue(expr) => (expr.continue_token.span, JUMPS),
-        Expr::Match(expr) => (expr.match_token.span, "a kernel has no `match`; write `if` and `else if`"),
         Expr::Let(expr) => {
-            (expr.let_token.span, "a kernel has no `if let`; write `let`, then `if` on a comparison")
+            (expr.let_token.span, "a kernel has no `if let` or `while let`; write `match`, or a comparison")
         }
-        Expr::Return(expr) => (
-            expr.return_token.span,
-            "a kernel has no `return`; write `if .. else`, and end a helper with its value",
-        ),
         Expr::Closure(expr) => (
             expr.inputs_begin.span,
-            "a closure is only for `reduce` and `scan`; write a `#[device] fn` to reuse code",
+            "a closure is given a name, as in `let f = |x| ..;`, or is passed to `reduce` or `scan`",
         ),
         Expr::Reference(expr) => {
             (expr.and_token.span, "a kernel has no references; leave out the `&`, and return new values")
         }
-        Expr::Range(expr) => (
-            expr.limits.span(),
-            "a range is only for a static loop, `for j in 0..4`; slice a view before the launch",
-        ),
         Expr::Macro(expr) => (expr.mac.path.span(), MACROS),
         _ => (
             expr.span(),
-            "this is not part of the kernel language; use `let`, `if`, `for`, operators and `#[device]` functions",
+            "this is not part of the kernel language; use `let`, `if`, `match`, loops, operators and `#[device]` functions",
         ),
     }
 }

@@ -7,6 +7,7 @@ use proc_macro2::Ident;
 use syn::ExprMethodCall;
 
 use super::call::Argument;
+use super::ranges::Bounds;
 use super::{Binding, Evaluator, Hosting, Val, derived};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Kind, Need, Ty};
@@ -89,12 +90,10 @@ impl Evaluator<'_> {
         if let Some(Binding::Tensor(param)) = self.binding(&call.receiver) {
             return self.tensor_method(param, call).map(Tree::Leaf);
         }
-        if let Some(run) = self.run(&call.receiver) {
-            return self.run_method(run?, call).map(Tree::Leaf);
-        }
         let (receiver, arguments) = (self.expr(&call.receiver), self.arguments(&call.args));
         match receiver? {
             Tree::Leaf(receiver) => self.method(&call.method, receiver, &arguments?),
+            range if let Some(bounds) = Bounds::of(&range) => self.range_method(bounds, call).map(Tree::Leaf),
             Tree::Group(Shape::Array, parts) if call.method == "len" && call.args.is_empty() => {
                 self.restrict(Hosting::ConstantsOnly);
                 Ok(Tree::Leaf(self.graph.literal(parts.len() as u32)))
@@ -103,9 +102,7 @@ impl Evaluator<'_> {
                 let (ty, name) = (self.describe_value(&other), &call.method);
                 self.fail(
                     name,
-                    format!(
-                        "`{ty}` has no method `{name}` in a kernel; write a static loop or a `#[device] fn`"
-                    ),
+                    format!("`{ty}` has no method `{name}` in a kernel; write a loop or a `#[device] fn`"),
                 )
             }
         }

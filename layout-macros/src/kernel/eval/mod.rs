@@ -6,33 +6,42 @@
 mod access;
 mod block;
 mod call;
+mod closures;
 mod constants;
 mod decisions;
 mod demands;
 mod derived;
+mod domains;
 mod dry;
 mod expr;
+mod jumps;
 mod loops;
+mod matching;
 mod methods;
 mod monoid;
 mod names;
 mod pattern;
 mod place;
+mod ranges;
+mod sequential;
 mod staging;
 mod totals;
 mod types;
+mod unroll;
 
 use std::fmt::Display;
 use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
-use cosize_codegen::tile::{Axis, Bound, Kernel, Location, Loop, Param, Statement};
+use cosize_codegen::tile::{Axis, Bound, Dim, Iteration, Kernel, Location, Loop, Param, Statement};
 use proc_macro2::{Ident, Span};
 
 pub use self::access::axis_of;
+use self::closures::Closure;
 use self::decisions::Decision;
 use self::demands::Obligation;
 use self::dry::Literals;
+use self::jumps::Jumps;
 pub use self::monoid::BUILTINS;
 use self::names::Shadows;
 use self::totals::Totals;
@@ -67,6 +76,7 @@ pub enum Binding {
         offsets: Id<Param>,
         segment: Node,
     },
+    Closure(Rc<Closure>),
     /// A local `const` that has not been evaluated yet, and how many of the scope's names it can see.
     Constant(Rc<syn::ItemConst>, usize),
     /// One that is being evaluated.
@@ -82,6 +92,8 @@ struct Variable {
     local: Option<Ident>,
     binding: Binding,
     mutable: bool,
+    /// Whether this is a closure's copy of it.
+    is_captured: bool,
     /// How many run-time loops are around its declaration.
     loops: usize,
 }
@@ -124,8 +136,17 @@ pub struct Evaluator<'a> {
     block: Vec<Statement>,
     /// The enclosing run-time loops.
     loops: Vec<Id<Loop>>,
-    /// For each enclosing `if`, the condition under which it and all outside it hold.
+    /// For each of those whose range comes from data, whether it has any step.
+    filled: Vec<Option<Node>>,
+    /// Those of them that may turn out to be sequential.
+    open: Vec<sequential::Open>,
+    /// The dims of the loops that have.
+    pub sequential_dims: Vec<Id<Dim>>,
+    budget: u32,
+    /// For each enclosing `if`, and each jump that has been passed, the condition under which it and all before it hold.
     guards: Vec<Node>,
+    jumps: Jumps,
+    closures: closures::Copies,
     /// The copies that change the layout of what follows.
     restages: Vec<Location>,
     stores: Vec<Stored>,
@@ -138,6 +159,7 @@ pub struct Evaluator<'a> {
     totals: Totals,
     shadows: Shadows,
     in_constant: bool,
+    in_monoid: bool,
     steps: usize,
     depth: usize,
 }
@@ -153,7 +175,13 @@ impl<'a> Evaluator<'a> {
             scope: Scope::default(),
             block: Vec::new(),
             loops: Vec::new(),
+            filled: Vec::new(),
+            open: Vec::new(),
+            sequential_dims: Vec::new(),
+            budget: Iteration::BUDGET,
             guards: Vec::new(),
+            jumps: Jumps::default(),
+            closures: closures::Copies::new(),
             restages: Vec::new(),
             stores: Vec::new(),
             reads: Vec::new(),
@@ -164,6 +192,7 @@ impl<'a> Evaluator<'a> {
             totals: Totals::default(),
             shadows: Shadows::default(),
             in_constant: false,
+            in_monoid: false,
             steps: 0,
             depth: 0,
         }
@@ -174,6 +203,7 @@ impl<'a> Evaluator<'a> {
         let untyped = self.settle_types(complete);
         let mut kernel = self.graph.into_kernel();
         kernel.body = self.block;
+        sequential::give_budgets(&mut kernel.body, self.budget);
         staging::settle(&mut kernel, &self.restages, &mut self.report);
         self.totals.settle(&mut kernel, &mut self.report);
         let constants = tidy::constants(&kernel, None);
@@ -209,6 +239,18 @@ impl<'a> Evaluator<'a> {
         self.scope.uses.is_some() || self.library.is_defining()
     }
 
+    /// Whether the code being evaluated must come to values alone, with no statement.
+    fn is_arithmetic_only(&self) -> bool {
+        self.in_constant || self.in_monoid
+    }
+
+    /// The kernel's own body.
+    pub fn kernel_body(&mut self, body: &syn::Block) -> Outcome<()> {
+        let value = self
+            .landing(jumps::Landing::Function, None, |this| this.unit_block(body).map(|()| Tree::unit()))?;
+        self.discard(&value, &body.stmts.last())
+    }
+
     fn restrict(&mut self, hosting: Hosting) {
         self.hosting = self.hosting.max(hosting);
     }
@@ -228,7 +270,7 @@ impl<'a> Evaluator<'a> {
             false if had_room => self.fail(
                 self.report.site(Location::default()),
                 format!(
-                    "unrolling this takes more than {MAX_STEPS} steps; use `grid` or `reduce` for long loops"
+                    "unrolling this takes more than {MAX_STEPS} steps; for a long loop write `grid`, `reduce` or `while`"
                 ),
             ),
             false => Err(Reported),

@@ -151,7 +151,9 @@ impl Evaluator<'_> {
             .into_iter()
             .zip(&function.sig.inputs)
             .map(|(value, input)| (value.clone(), input.into()));
+        let outer = std::mem::replace(&mut self.in_monoid, true);
         let combined = self.run_function(function, operands.collect());
+        self.in_monoid = outer;
         Ok(Monoid {
             name: syntax::name(&function.sig.ident),
             builtin: None,

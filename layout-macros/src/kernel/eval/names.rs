@@ -70,13 +70,27 @@ impl Evaluator<'_> {
     /// Declares a variable or a parameter.
     pub fn declare(&mut self, ident: &Ident, binding: Binding, mutable: bool) {
         let (name, local) = (syntax::name(ident), Some(ident.clone()));
-        self.scope.variables.push(Variable { name, local, binding, mutable, loops: self.loops.len() });
+        self.scope.variables.push(Variable {
+            name,
+            local,
+            binding,
+            mutable,
+            is_captured: false,
+            loops: self.loops.len(),
+        });
     }
 
     /// Declares an axis or a constant, which every macro can name.
     pub fn declare_item(&mut self, name: String, binding: Binding) {
         let loops = self.loops.len();
-        self.scope.variables.push(Variable { name, local: None, binding, mutable: false, loops });
+        self.scope.variables.push(Variable {
+            name,
+            local: None,
+            binding,
+            mutable: false,
+            is_captured: false,
+            loops,
+        });
     }
 
     /// The position in the scope of what `ident` names.

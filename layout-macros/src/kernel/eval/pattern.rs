@@ -5,7 +5,7 @@ use syn::punctuated::Punctuated;
 use syn::{Pat, Path, Token};
 
 use super::{Binding, Evaluator, Val};
-use crate::kernel::report::{Outcome, Reported, all, counted};
+use crate::kernel::report::{Outcome, all, counted};
 use crate::kernel::syntax;
 use crate::kernel::tree::{Shape, Tree};
 
@@ -69,6 +69,17 @@ impl Evaluator<'_> {
     }
 
     fn each(&mut self, whole: &Pat, patterns: &Punctuated<Pat, Token![,]>, parts: &[Val]) -> Outcome<()> {
+        let pairs = self.parts_of(whole, patterns, parts)?;
+        all(pairs.into_iter().map(|(pattern, part)| self.destructure(pattern, part.clone()))).map(drop)
+    }
+
+    /// Each of `patterns` with its part, where `..` passes over some.
+    pub(super) fn parts_of<'p, 'v>(
+        &mut self,
+        whole: &Pat,
+        patterns: &'p Punctuated<Pat, Token![,]>,
+        parts: &'v [Val],
+    ) -> Outcome<Vec<(&'p Pat, &'v Val)>> {
         let rest = patterns.iter().position(|pattern| matches!(pattern, Pat::Rest(_)));
         let named = patterns.len() - usize::from(rest.is_some());
         if named > parts.len() || (rest.is_none() && named < parts.len()) {
@@ -77,15 +88,14 @@ impl Evaluator<'_> {
                 format!("this pattern has {}, but the value has {}", counted(named, "part"), parts.len()),
             );
         }
-        let mut outcome = Ok(());
-        for (at, pattern) in patterns.iter().enumerate().filter(|(at, _)| Some(*at) != rest) {
-            let part =
-                if rest.is_some_and(|rest| at > rest) { at + parts.len() - patterns.len() } else { at };
-            if self.destructure(pattern, parts[part].clone()).is_err() {
-                outcome = Err(Reported);
-            }
-        }
-        outcome
+        let pairs = patterns.iter().enumerate().filter(|(at, _)| Some(*at) != rest).map(|(at, pattern)| {
+            (
+                pattern,
+                &parts
+                    [if rest.is_some_and(|rest| at > rest) { at + parts.len() - patterns.len() } else { at }],
+            )
+        });
+        Ok(pairs.collect())
     }
 
     /// Gives the user's name to the scalars of `value` that have none yet.

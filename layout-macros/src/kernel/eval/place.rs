@@ -55,18 +55,18 @@ impl Evaluator<'_> {
     fn place(&mut self, expr: &Expr) -> Outcome<Place> {
         let unnamed = |value| Place::Part { variable: None, steps: Vec::new(), value };
         self.deeper(expr, |this| match bare(expr) {
-            Expr::Path(path) => match syntax::as_ident(expr).and_then(|ident| this.variable(ident)) {
-                Some(variable) => this.variable_place(variable, expr),
-                None => this.named_constant(path).map(unnamed),
-            },
+            Expr::Path(path) if !this.is_run(expr) => {
+                match syntax::as_ident(expr).and_then(|ident| this.variable(ident)) {
+                    Some(variable) => this.variable_place(variable, expr),
+                    None => this.named_constant(path).map(unnamed),
+                }
+            }
+            _ if let Some(run) = this.run(expr) => Ok(unnamed(this.run_bounds(run?, Site::of(expr)).value())),
             Expr::Index(index) => match this.element(index) {
                 Some(element) => element.map(|(access, site)| Place::Element(access, site)),
                 None => this.array_element(index),
             },
             Expr::Field(field) => {
-                if let Some(run) = this.run(&field.base) {
-                    return this.run_field(run?, &field.member).map(|bound| unnamed(Tree::Leaf(bound)));
-                }
                 let (variable, mut steps, whole) = this.part(&field.base)?;
                 let position = this.field_position(&this.type_of(&whole), &field.member)?;
                 let Tree::Group(_, parts) = whole else { unreachable!("it has a field") };
@@ -98,7 +98,11 @@ impl Evaluator<'_> {
                     ),
                 );
             }
-            Binding::Run { .. } => return self.fail(site, super::access::RUNS),
+            Binding::Run { .. } => unreachable!("a segment is no variable"),
+            Binding::Closure(_) => {
+                return self
+                    .fail(site, format!("`{name}` is a closure; call it, or pass it to `reduce` or `scan`"));
+            }
             Binding::Constant(..) | Binding::Unfinished => {
                 let message = format!(
                     "`{name}` is defined by itself, since a `const` is visible in its whole block; give one of them another name"
@@ -117,6 +121,7 @@ impl Evaluator<'_> {
             Tree::Group(Shape::Tuple, parts) => {
                 (0..parts.len()).map(|position| position.to_string()).collect()
             }
+            Tree::Group(Shape::Range { inclusive: false, .. }, _) => vec!["start".into(), "end".into()],
             _ => Vec::new(),
         };
         match fields.iter().position(|field| *field == wanted) {
@@ -172,7 +177,8 @@ impl Evaluator<'_> {
         let own = LocalArray { name: array_name(&index.expr), length: length as u32 };
         let arrays = &mut self.graph.kernel.arrays;
         let array = arrays.ids().find(|&array| arrays[array] == own).unwrap_or_else(|| arrays.push(own));
-        let (subscript, guard) = (self.unnarrowed(subscript, span.into()), self.guards.last().copied());
+        let subscript = self.unnarrowed(subscript, span.into());
+        let guard = self.guard_for(&[subscript]);
         Ok(Step::Chosen(self.graph.node(Op::Position { array, subscript, guard }, Ty::U32)))
     }
 
@@ -250,10 +256,16 @@ impl Evaluator<'_> {
         let (true, Binding::Value(whole)) = (declared.mutable, &declared.binding) else {
             return self.fail(target, format!("`{name}` is not mutable; declare it with `let mut`"));
         };
+        if declared.is_captured {
+            return self.fail(
+                target,
+                format!("a closure cannot assign to `{name}` outside it; return the new value"),
+            );
+        }
         if declared.loops != self.loops.len() {
             let message = format!(
                 "the steps of this loop run in parallel, so they cannot assign to `{name}` outside it; \
-                 write `let {name} = reduce(sum, N, |n| ..)`, a `scan`, or a static loop such as `for j in 0..4`"
+                 write `let {name} = reduce(sum, N, |n| ..)`, a `scan`, or for steps in turn, `for n in 0..N`"
             );
             return self.fail(target, message);
         }

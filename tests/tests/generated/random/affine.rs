@@ -84,7 +84,8 @@ impl Generator {
     }
 
     fn map(&mut self, terms: Vec<(i64, Id<Loop>)>, edges: &[Edge]) -> Map {
-        let edge = if self.take_fault() { Edge::Strays } else { *self.rng.choice(edges).unwrap() };
+        let loops: Vec<_> = terms.iter().map(|&(_, over)| over).collect();
+        let edge = if self.take_fault(&loops) { Edge::Strays } else { *self.rng.choice(edges).unwrap() };
         let reaches = terms.iter().map(|&(by, over)| by * (i64::from(self.steps(over)) - 1).max(0));
         let below: i64 = reaches.clone().filter(|&reach| reach < 0).sum();
         let length = reaches.map(i64::abs).sum::<i64>() + 1;

@@ -1,6 +1,7 @@
 //! Random kernels. They compute in u32, so every executor must agree to the bit.
 
 mod affine;
+mod loops;
 mod staging;
 mod tensors;
 
@@ -30,6 +31,8 @@ pub enum Kind {
     Divisible,
     /// Its statements have schedules of their own, in which threads may share elements, and its operands are copied.
     Staged,
+    /// It has sequential loops, and ranges from data.
+    Looping,
 }
 
 /// No axis of a divisible kernel is longer than this, but the first.
@@ -50,21 +53,26 @@ struct Generator {
     merged: Vec<Id<Param>>,
     revisits: u32,
     has_fault: bool,
+    iterations_left: u32,
+    /// The loops around the statement that is being made, which may take no step.
+    ragged: Vec<Id<Loop>>,
 }
 
 /// What a statement can see.
 #[derive(Clone, Default)]
 struct Scope {
     loops: Vec<Id<Loop>>,
-    /// The loop over segments, inside a loop over its items.
-    implied: Option<Id<Loop>>,
+    /// Those that a store leaves out: over segments, inside a loop over their items, or sequential.
+    unnamed: Vec<Id<Loop>>,
+    /// How many of the loops are sequential.
+    iterations: u32,
     results: Vec<Id<Value>>,
 }
 
 impl Scope {
     /// The loops that a store must name.
     fn named(&self) -> Vec<Id<Loop>> {
-        self.loops.iter().copied().filter(|&over| Some(over) != self.implied).collect()
+        self.loops.iter().copied().filter(|&over| !self.unnamed.contains(&over)).collect()
     }
 }
 
@@ -77,12 +85,21 @@ pub fn case(seed: u64, kind: Kind) -> Case {
         let is_fit = match kind {
             Kind::Revisiting => revisits > 0 && check(&kernel).is_ok(),
             Kind::Staged => Schedules::of(&kernel).all().len() > 1 && check(&kernel).is_ok(),
+            Kind::Looping => has_open_loop(&kernel) && check(&kernel).is_ok(),
             _ => true,
         };
         if is_fit {
             return Case::new(&kernel, arguments);
         }
     }
+}
+
+fn has_open_loop(kernel: &Kernel) -> bool {
+    let mut found = !kernel.iterations().is_empty();
+    walk(&kernel.body, &mut |statement, _| {
+        found |= statement.blocks().iter().any(|(span, _)| matches!(span.range, Range::Data { .. }));
+    });
+    found
 }
 
 fn extents(rng: &mut Rng, kind: Kind) -> [u32; DIMS] {
@@ -120,6 +137,8 @@ fn generate(seed: u64, mut rng: Rng, kind: Kind) -> Generator {
         merged: Vec::new(),
         revisits: 0,
         has_fault: false,
+        iterations_left: 3,
+        ragged: Vec::new(),
     };
     generator.signature();
     generator.kernel.body = if kind == Kind::Divisible {
@@ -269,12 +288,17 @@ impl Generator {
             (walking(0), if self.rng.bool() { *free.first()? } else { self.rng.choice(free)? });
         let (over, mut inside) = (self.kernel.new_loop(Id::new(dim), Id::new(dim)), scope.clone());
         inside.loops.push(over);
+        if let Some(range) = self.range(over, scope) {
+            // It stays there after its loop, which only makes faults rarer.
+            self.ragged.push(over);
+            return Some((Span { over, range }, inside));
+        }
         let Some((offsets, segment)) =
             self.segments.zip(segment).filter(|_| may_be_ragged && dim == DIMS - 1)
         else {
             return Some((Span::whole(over), inside));
         };
-        inside.implied = Some(segment);
+        inside.unnamed.push(segment);
         Some((Span { over, range: self.kernel.segment(offsets, segment) }, inside))
     }
 
@@ -283,6 +307,7 @@ impl Generator {
         if self.rng.u8(..4) == 0 {
             body.extend(self.reduction(scope));
         }
+        body.extend(self.iteration(scope, false));
         let item = self.expression(scope);
         let (monoid, items) = self.monoid(item);
         let results = items.iter().map(|_| self.kernel.value(Op::Result, Dtype::U32)).collect();
@@ -304,7 +329,7 @@ impl Generator {
     }
 
     fn scan(&mut self, scope: &Scope) -> Option<Statement> {
-        let (span, mut inside) = self.enter(scope, false)?;
+        let (span, mut inside) = self.enter(scope, self.kind == Kind::Looping)?;
         self.kernel.loops[span.over].reversed = self.rng.u8(..3) == 0;
         let (monoid, sequence, results) = self.sequence(span, &mut inside.clone());
         inside.results.extend(&results);
@@ -384,6 +409,7 @@ impl Generator {
         let mut body = if scope.loops.is_empty() { Vec::new() } else { self.operands(&mut scope) };
         loop {
             let has_loops = !scope.loops.is_empty();
+            body.extend(self.iteration(&mut scope, true));
             let statement = match self.rng.u8(..if has_loops { 14 } else { 8 }) {
                 0..5 => self
                     .enter(&scope, true)

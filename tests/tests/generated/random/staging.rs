@@ -48,7 +48,7 @@ impl Generator {
         let count = if self.kind == Kind::Staged { self.rng.usize(..3) } else { 0 };
         let copies = (0..count).filter_map(|_| {
             let mut own = Scope { loops: scope.loops.clone(), ..Scope::default() };
-            own.loops.retain(|&over| Some(over) == scope.implied || self.rng.u8(..3) > 0);
+            own.loops.retain(|&over| scope.unnamed.contains(&over) || self.rng.u8(..3) > 0);
             let values = (0..self.rng.u8(1..3)).map(|_| self.expression(&own)).collect();
             let schedule = self.schedule_over(&own)?;
             Some(self.copy(values, schedule, scope))

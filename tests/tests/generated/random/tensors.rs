@@ -33,9 +33,12 @@ impl Generator {
     }
 
     /// Seldom, and once at most: whether to make an argument that is out of range, with one bad index.
-    /// Every executor must then report the very same error.
-    pub(super) fn take_fault(&mut self) -> bool {
-        self.rng.u8(..8) == 0 && !std::mem::replace(&mut self.has_fault, true)
+    /// Every executor must then report the very same error. It varies with `loops`; the front end would guard it by
+    /// any other loop that may take no step.
+    pub(super) fn take_fault(&mut self, loops: &[Id<Loop>]) -> bool {
+        self.rng.u8(..8) == 0
+            && self.ragged.iter().all(|over| loops.contains(over))
+            && !std::mem::replace(&mut self.has_fault, true)
     }
 
     pub(super) fn dtype(&mut self) -> Dtype {
@@ -89,7 +92,9 @@ impl Generator {
         let out_of_range = if extent == 0 { OutOfRange::Skip } else { self.rng.choice(policies).unwrap() };
         let least = if non_negative { 0 } else { -extent };
         let strays = match out_of_range {
-            OutOfRange::Error if self.take_fault() => vec![self.rng.choice([least - 1, extent]).unwrap()],
+            OutOfRange::Error if self.take_fault(loops) => {
+                vec![self.rng.choice([least - 1, extent]).unwrap()]
+            }
             OutOfRange::Error => Vec::new(),
             _ => vec![least - 1, extent, i32::MIN.into(), i32::MAX.into()],
         };

@@ -1,14 +1,11 @@
 use cosize::kernel;
 
 #[kernel]
-fn long_loop() {
-    for j in 0..4000000000_u32 {}
-}
-
-#[kernel]
 fn nested_loops() {
     for i in 0..1000 {
-        for j in 0..1000 {}
+        for j in 0..1000 {
+            let pair = [i, j];
+        }
     }
 }
 
@@ -59,7 +56,7 @@ long_product!(1 2 3 4 5 6 7 8 9 1 2 3 4 5 6 7 8 9);
 fn many_values(v: u32, y: Out<u32, ()>) {
     let mut hash = v;
     for j in 0..11000 {
-        hash = hash * v + j;
+        hash = [hash * v + j][0];
     }
     y[()] = hash;
 }

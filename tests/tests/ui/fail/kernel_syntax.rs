@@ -3,16 +3,8 @@ use cosize::kernel;
 #[kernel]
 fn control(x: In<f32, N>, y: Out<f32, N>) {
     for n in grid(N) {
-        while x[n] > 0.0 {}
-        loop {}
-        let a = match n {
-            _ => 1,
-        };
-        if x[n] < 0.0 {
-            continue;
-        }
         if let 1 = n {}
-        return;
+        while let 1 = n {}
     }
 }
 
@@ -23,7 +15,7 @@ fn statements(x: In<f32, N>, y: Out<f32, N>) {
     let later;
     let (a, 1) = (1, 1);
     let [b] = [1] else { return };
-    let twice = |v| v * 2;
+    let (twice, _) = (|v| v * 2, 1);
     let reference = &x[0];
     let value = *x[0];
     let slice = x[0..2];
@@ -51,21 +43,20 @@ fn assignments(x: In<f32, N>, y: Out<f32, ()>) {
 
 #[kernel]
 fn loops(x: In<f32, N>, bags: Segments<B, N>, pick: In<Index<B>, ()>, count: u32) {
-    for n in 0..N {}
-    for j in 0..count {}
+    for j in 0.0..1.0 {}
     for j in 0.. {}
     for n in grid(M) {}
     for n in grid(count) {}
     for n in grid(N).rev() {}
     for item in x {}
-    for j in (0..4).map(f) {}
+    for j in (0..4).map(|j| j) {}
     for j in (0..4).step_by(0) {}
-    for k in bags[0] {}
-    for k in bags[pick[()]] {}
+    for k in bags[0.5] {}
+    for part in chunks(N, count) {}
     for (m, n) in grid(N) {}
     for (n, total) in scan(sum, N, |n| x[n]).skip(1) {}
     for b in grid(B) {
-        for (k, total) in scan(sum, bags[b], |k| x[k]) {}
+        for (k, total) in scan(sum, (bags[b], N), |k| x[k]) {}
         let whole = bags[b] + 1;
         let middle = bags[b].middle;
         let count = bags.len();
@@ -94,7 +85,6 @@ fn leftovers(x: In<f32, N>, count: u32) {
     }
     let a = 1 + line!();
     let b = [0; count];
-    for n in grid(0..4) {}
     for n in grid(x) {}
     for j in 7 {}
 }

@@ -1,25 +1,48 @@
-//! A sorted merge takes scratch for each update. Where those are many more than any argument has elements, as over all
-//! pairs, a loop is cut into slabs, which run one after the other and so share their scratch.
+//! Cutting a loop of the grid into slabs, which run one after the other and so share their scratch.
+//!
+//! A sorted merge takes scratch for each update, and a split loop for each of its totals. Over all pairs of two axes,
+//! those are far more than any argument has elements.
 
-use super::{Scatter, dense_loops};
+use super::long_loops::LONG_LOOP;
+use super::merge::{Scatter, dense_loops};
+use super::oversize::Hazard;
+use super::segments::LONG_SEGMENTS;
+use super::{Part, Rewriter, Strategy};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::{PlanError, within};
-use crate::pass::atomic_element;
+use crate::pass::{Scratch, atomic_element};
 use crate::tile::*;
-use crate::transform::oversize::Hazard;
-use crate::transform::{Part, Rewriter, Strategy};
 
 /// About the most scratch that one update takes.
 const UPDATE_BYTES: u64 = 32;
 /// Each takes several dispatches to plan and to record.
-const MOST_SLABS: u64 = 1 << 10;
+const MOST_SLABS: u64 = 1 << 11;
+/// The updates that go through bins at once. One loop must count them.
+const BINNED_UPDATES: u64 = 1 << 31;
 
-pub const IN_SLABS: Strategy = Strategy {
-    name: "merge in slabs",
+/// The name of each of these strategies.
+pub const IN_SLABS: &str = "run it in slabs";
+
+pub const FOR_BINS: Strategy = Strategy {
+    name: IN_SLABS,
+    because: Some("one dispatch cannot count all its updates"),
+    applies: |rewriter, part| rewriter.slabs_for_bins(part).is_some(),
+    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_bins(&part).expect("it applies"), part),
+};
+
+pub const FOR_SORTING: Strategy = Strategy {
+    name: IN_SLABS,
     because: Some("scratch for all its updates would outgrow its arguments"),
-    applies: |rewriter, part| rewriter.slabs_for(part).is_some(),
-    rewrite: |rewriter, part| rewriter.merge_in_slabs(rewriter.slabs_for(&part).expect("it applies"), part),
+    applies: |rewriter, part| rewriter.slabs_for_sorting(part).is_some(),
+    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_sorting(&part).expect("it applies"), part),
+};
+
+pub const FOR_TOTALS: Strategy = Strategy {
+    name: IN_SLABS,
+    because: Some("scratch for all its partial totals would outgrow its arguments"),
+    applies: |rewriter, part| rewriter.slabs_for_totals(part).is_some(),
+    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_totals(&part).expect("it applies"), part),
 };
 
 struct Slabs {
@@ -33,13 +56,52 @@ struct Slabs {
 }
 
 impl Rewriter<'_> {
-    fn slabs_for(&self, part @ Part { call, .. }: &Part) -> Option<Slabs> {
-        let least = self.tuning.slab_updates.min(self.target.binding_bytes / UPDATE_BYTES);
-        let most = call.largest_argument().max(least);
-        let steps = |loops: LoopSet| call.steps(&loops.iter().collect::<Vec<_>>());
-        let scratch = self.scratch_loops(part).into_iter().find(|&loops| steps(loops) > most)?;
-        self.aims.spares_scratch.then_some(())?;
+    fn slabs_for_bins(&self, part @ Part { call, .. }: &Part) -> Option<Slabs> {
+        (call.steps(&nest(&call.kernel.body).0) > u32::MAX.into()).then_some(())?;
+        let loops = Scatter::of(part).filter(|scatter| self.bins_for(scatter).is_some())?.loops;
+        self.slabs(call, loops.iter().copied().collect(), call.steps(&loops), BINNED_UPDATES)
+    }
 
+    fn slabs_for_sorting(&self, part @ Part { call, .. }: &Part) -> Option<Slabs> {
+        let least = self.tuning.slab_updates.min(self.target.binding_bytes / UPDATE_BYTES);
+        let steps = |loops: LoopSet| call.steps(&loops.iter().collect::<Vec<_>>());
+        let mut scratch = self.scratch_loops(part).into_iter();
+        scratch.find_map(|loops| self.slabs(call, loops, steps(loops), call.largest_argument().max(least)))
+    }
+
+    /// The split is tried, to see what it takes.
+    fn slabs_for_totals(&self, part @ Part { call, .. }: &Part) -> Option<Slabs> {
+        let least = self.tuning.slab_totals.min(self.target.binding_bytes / UPDATE_BYTES);
+        let (most, loops) = (call.largest_argument().max(least), nest(&call.kernel.body).0);
+        let longest = call
+            .all_spans()
+            .iter()
+            .filter(|span| !loops.contains(&span.over))
+            .map(|span| call.loop_extent(span.over))
+            .max()?;
+        (call.steps(&loops).saturating_mul(longest) / 2 > most).then_some(())?;
+        let split = [&LONG_SEGMENTS, &LONG_LOOP].into_iter().find(|split| (split.applies)(self, part))?;
+        let scratch = &mut Scratch { buffers: Vec::new(), binding_bytes: u64::MAX };
+        let totals =
+            match (split.rewrite)(&mut Rewriter { scratch, parts: Vec::new(), ..*self }, part.clone()) {
+                Ok(()) => scratch.buffers.iter().map(|bytes| bytes.0).sum::<u64>() / 4,
+                Err(PlanError::Limit { needed, .. }) => needed,
+                Err(_) => return None,
+            };
+        // The totals of segments are as many as their items allow, however many segments there are.
+        let (_, fold) = self.only_loop(part)?;
+        let segment =
+            if let Range::Segment { segment, .. } = fold.blocks()[0].0.range { Some(segment) } else { None };
+        let varying = Dependencies::new(&call.kernel).of(fold.results()[0]);
+        let kept =
+            loops.into_iter().filter(|&over| varying.contains(over) && Some(over) != segment).collect();
+        // Aiming at half leaves each slab room for what does not shrink with it.
+        (totals > most).then(|| self.slabs(call, kept, totals, most / 2))?
+    }
+
+    /// A cut that leaves at most `most` of `size`, which grows with each of the loops `scratch`.
+    fn slabs(&self, call: &Call, scratch: LoopSet, size: u64, most: u64) -> Option<Slabs> {
+        (size > most && self.aims.spares_scratch).then_some(())?;
         let (kernel, spans) = (&call.kernel, call.all_spans());
         let names_segments = |over| {
             spans.iter().any(|span| matches!(span.range, Range::Segment { segment, .. } if segment == over))
@@ -49,8 +111,8 @@ impl Rewriter<'_> {
             call.loop_extent(over) > 1 && (is_wanted || orders_merges(kernel, over))
         })?;
         let (extent, hazard) = (call.loop_extent(over), Hazard::of(kernel, None, None));
-        let all = steps(scratch.union(LoopSet::of(over)));
-        let length = if scratch.contains(over) { (most / (all / extent)).max(1) } else { 1 };
+        let all = if scratch.contains(over) { size } else { size.saturating_mul(extent) };
+        let length = if scratch.contains(over) { (most / all.div_ceil(extent)).max(1) } else { 1 };
         let count = extent.div_ceil(length);
         (!names_segments(over) && hazard.is_none_or(|hazard| hazard.is_removable(call))).then(|| Slabs {
             over,
@@ -89,12 +151,14 @@ impl Rewriter<'_> {
             });
             loops.without(implied.collect())
         };
-        results.into_iter().map(|result| naming(dependencies.of(result))).collect()
+        let is_bounded =
+            |loops: &LoopSet| loops.iter().all(|over| part.call.loop_extent(over) < Range::ENDLESS.into());
+        results.into_iter().map(|result| naming(dependencies.of(result))).filter(is_bounded).collect()
     }
 
-    fn merge_in_slabs(&mut self, slabs: Slabs, Part { call, job, stage }: Part) -> Result<(), PlanError> {
+    fn in_slabs(&mut self, slabs: Slabs, Part { call, job, stage }: Part) -> Result<(), PlanError> {
         let Slabs { over, length, count, hazard } = slabs;
-        within("slabs of one merge", count, MOST_SLABS)?;
+        within("slabs to keep its scratch small", count, MOST_SLABS)?;
         let calls = match hazard {
             Some(hazard) => self.without(hazard, call)?,
             None => {

@@ -1,0 +1,184 @@
+//! Sequential loops. They turn in rounds, between which the budget is charged, so that a turn pays nothing for it.
+
+use super::Walk;
+use crate::arena::Id;
+use crate::lane::{Reg, Variable};
+use crate::lower::collective::choose;
+use crate::lower::collective::fold::Accumulator;
+use crate::lower::{Lowering, Point};
+use crate::tile::{Iteration, Leg, LoopSet};
+
+/// The turns in a round: the cost of its end, against the turns that are taken past the budget.
+const ROUND: u32 = 1024;
+
+struct Running<'a> {
+    iteration: &'a Iteration,
+    /// The loops that decide when it ends.
+    control: LoopSet,
+    /// Whether its body has barriers, so that every thread turns until the last is done.
+    together: bool,
+    /// For each point of `control`, whether it has yet to end. A thread with one such point simply leaves the loop.
+    flags: Option<Vec<(Point, Id<Variable>)>>,
+    /// For each point that the state varies with, each field.
+    state: Vec<(Point, Vec<Accumulator<'a>>)>,
+}
+
+impl<'a> Lowering<'a> {
+    pub fn iterate(&mut self, iteration: &'a Iteration) {
+        let (builder, Iteration { span, legs, results, budget, .. }) = (self.builder, iteration);
+        let own = LoopSet::of(span.over);
+        let control = self.dependencies.of(self.kernel.loops[span.over].coordinate).without(own);
+        let together = legs.iter().any(|leg| self.synchronises(&leg.body, own));
+        let inside: Vec<_> =
+            self.points(control).into_iter().map(|at| (at, self.mask(control, at))).collect();
+        let is_wanted = any(inside.iter().map(|&(_, is_inside)| is_inside));
+        let flags = (together || inside.len() > 1).then(|| {
+            inside.iter().map(|&(at, is_inside)| (at, builder.variable("running", is_inside))).collect()
+        });
+        let running = Running { iteration, control, together, flags, state: self.initial_state(iteration) };
+
+        let mut steps = self.turns(span, false).or_else(is_wanted, 0);
+        if together && steps.known().is_none() {
+            steps = self.workgroup.greatest(steps);
+        }
+        let outer = self.turns_left;
+        let fresh = budget.map(|budget| builder.variable("turns_left", builder.constant(budget)));
+        self.turns_left = fresh.or(outer);
+        builder.repeat_breakable("round", steps.div_ceil(ROUND), |round| self.round(&running, round, steps));
+        self.turns_left = outer;
+
+        for (point, fields) in &running.state {
+            self.define_tuple(results, *point, fields.iter().flat_map(Accumulator::get).collect());
+        }
+    }
+
+    fn initial_state(
+        &mut self,
+        Iteration { state, initial, results, .. }: &Iteration,
+    ) -> Vec<(Point, Vec<Accumulator<'a>>)> {
+        self.prepare(initial.iter().copied());
+        let points = self.points(self.dependencies.of_all(results.iter().copied()));
+        let fields = |point| {
+            let named = state.iter().zip(self.values(initial, point));
+            let fields = named.map(|(&field, value)| {
+                Accumulator::new(
+                    self.builder,
+                    self.kernel.values[field].name.as_deref().unwrap_or("state"),
+                    &vec![value],
+                )
+            });
+            (point, fields.collect())
+        };
+        points.into_iter().map(fields).collect()
+    }
+
+    fn round(&mut self, running: &Running<'a>, round: Reg<'a>, steps: Reg<'a>) {
+        let (builder, span) = (self.builder, &running.iteration.span);
+        let name = &self.kernel.dims[self.kernel.loops[span.over].dim].name;
+        builder.break_if(self.in_any_thread(running, self.report.has_run_out(builder)));
+        let allowed = (steps - round * ROUND).min(ROUND).named("allowed");
+        let finished = builder.variable("finished", allowed);
+        builder.repeat_breakable("turn", allowed, |turn| {
+            let walk = Walk::Tile {
+                range: span.range,
+                origin: (round * ROUND + turn).named(&format!("{name}_step")),
+            };
+            let leave = || {
+                builder.set(finished, turn);
+                builder.break_if(builder.constant(true));
+            };
+            self.walking(span.over, walk, |lowering| lowering.step(running, &leave));
+        });
+
+        let (finished, budget) =
+            (builder.get(finished), self.turns_left.expect("an outermost loop has a budget"));
+        let left = builder.get(budget);
+        self.report.note_run_out(finished.gt(left), Some(span.over));
+        builder.set(budget, left - finished.min(left));
+        builder.break_if(finished.lt(ROUND));
+        self.report.look_for_run_out(builder);
+    }
+
+    fn step(&mut self, running: &Running<'a>, leave: &impl Fn()) {
+        let (builder, Iteration { span, state, legs, .. }) = (self.builder, running.iteration);
+        for (point, fields) in &running.state {
+            // Unrolling may show the state to be anything, and hiding it once costs less than at each use.
+            let hidden = |own: Reg<'a>| if own.dtype().is_float() { own.opaque() } else { own };
+            let fields = fields.iter().flat_map(Accumulator::get).map(|field| field.map(hidden));
+            self.define_tuple(state, *point, fields.collect());
+        }
+        let live = running.flags.as_ref().map(|flags| {
+            flags.iter().map(|&(at, flag)| (at, builder.get(flag) & self.is_inside(span.over, at))).collect()
+        });
+        self.turning.insert(span.over, live);
+        for leg in legs {
+            self.block(&leg.body);
+            self.prepare(leg.ends.into_iter().chain(leg.state.iter().copied()));
+            match running.flags {
+                Some(_) => self.end_leg_of_each(running, leg, leave),
+                None => self.end_leg(running, leg, leave),
+            }
+        }
+        self.turning.remove(&span.over);
+    }
+
+    fn end_leg(&mut self, running: &Running<'a>, leg: &Leg, leave: &impl Fn()) {
+        let builder = self.builder;
+        let values: Vec<_> = running.state.iter().map(|&(point, _)| self.values(&leg.state, point)).collect();
+        let update = || {
+            for ((_, fields), values) in running.state.iter().zip(&values) {
+                let changed = leg.state.iter().zip(&running.iteration.state).map(|(new, old)| new != old);
+                for ((field, &value), _) in fields.iter().zip(values).zip(changed).filter(|own| own.1) {
+                    field.set(&vec![value]);
+                }
+            }
+        };
+        let Some(ends) = leg.ends else { return update() };
+        builder.when(self.value(ends, Point(0)).reg(), || {
+            update();
+            leave();
+        });
+        // The guards of what follows then fold. As a copy, it keeps what they guard inside the loop.
+        if self.dependencies.of(ends).contains(running.iteration.span.over) {
+            self.define(ends, Point(0), builder.constant(false).copied("ended").into());
+        }
+    }
+
+    fn end_leg_of_each(&mut self, running: &Running<'a>, leg: &Leg, leave: &impl Fn()) {
+        let (builder, over) = (self.builder, running.iteration.span.over);
+        let is_due = |lowering: &mut Self, point| {
+            let ends = leg.ends.map_or(builder.constant(true), |ends| lowering.value(ends, point).reg());
+            ends & lowering.is_live(over, point)
+        };
+        for (point, fields) in &running.state {
+            let is_due = is_due(self, *point);
+            for (field, value) in fields.iter().zip(self.values(&leg.state, *point)) {
+                field.set(&choose(is_due, &vec![value], &field.get()));
+            }
+        }
+        if leg.ends.is_none() {
+            return;
+        }
+        let flags = running.flags.iter().flatten().map(|&(at, flag)| {
+            let live = self.is_live(over, at) & !is_due(self, at);
+            builder.set(flag, live);
+            (at, live)
+        });
+        let live: Vec<_> = flags.collect();
+        builder.when(!self.in_any_thread(running, any(live.iter().map(|&(_, live)| live))), leave);
+        self.turning.insert(over, Some(live));
+    }
+
+    /// Whether `condition` holds in this thread, or in any that turns together with it.
+    fn in_any_thread(&self, running: &Running<'a>, condition: Reg<'a>) -> Reg<'a> {
+        match (running.together, running.control.iter().any(|over| self.spread(over).threads() > 1)) {
+            (false, _) => condition,
+            (true, false) => self.workgroup.uniform(condition.word()).differs(0),
+            (true, true) => self.workgroup.greatest(condition.word()).differs(0),
+        }
+    }
+}
+
+fn any<'a>(conditions: impl Iterator<Item = Reg<'a>>) -> Reg<'a> {
+    conditions.reduce(|a, b| a | b).expect("there is a point")
+}

@@ -1,0 +1,33 @@
+//! Sequential loops, jumps, ranges from data and closures, on each executor, against plain Rust.
+
+mod budget;
+mod closures;
+mod compaction;
+mod jumps;
+mod ranges;
+mod sequential;
+mod skew;
+
+use cosize::{Gpu, Result};
+
+/// Runs `test` on the CPU executor, the adapter, the portable profile and the simulator.
+fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
+    for gpu in cosize_tests::executors().into_iter().chain([Gpu::simulate(8).unwrap()]) {
+        println!("on {gpu:?}");
+        test(&gpu).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
+/// Numbers below `end` in no order, the same on every run.
+fn numbers(count: usize, end: u32) -> Vec<u32> {
+    (0..count as u32).map(|i| ((i + 7).wrapping_mul(2_654_435_761) >> 9) % end).collect()
+}
+
+/// The offsets of runs with these lengths.
+fn offsets(lengths: &[u32]) -> Vec<u32> {
+    let ends = lengths.iter().scan(0, |end, length| {
+        *end += length;
+        Some(*end)
+    });
+    [0].into_iter().chain(ends).collect()
+}
