@@ -33,6 +33,9 @@ impl Call {
     /// Whether it is proved that every element of the argument is stored to. Each of the index arguments
     /// `permutations` holds every position of its axis.
     pub fn overwrites(&self, param: Id<Param>, permutations: &[Id<Param>]) -> bool {
+        if let [Statement::Sort(_)] = self.kernel.body[..] {
+            return self.kernel.params[param].role == Role::Out;
+        }
         let mut stores = Vec::new();
         walk(&self.kernel.body, &mut |statement, spans| {
             if let Statement::Store { access, .. } = statement

@@ -11,7 +11,7 @@ use crate::tile::*;
 
 /// Says which rule `call` breaks, if any. `buffers` are those of the whole plan.
 pub(crate) fn verify(call: &Call, buffers: &[Bytes]) -> Result<(), String> {
-    if call.kernel.body == [Statement::Group] {
+    if call.kernel.is_built_in() {
         return Ok(());
     }
     let mut parts = 1;

@@ -194,10 +194,11 @@ impl Walk<'_> {
             Statement::Radix(pass) => {
                 self.primitive(statement)?;
                 let exists = has(&kernel.params, pass.tensors().iter().map(|own| own.0))
-                    && has(&kernel.axes, [pass.items, pass.targets, pass.shift]);
+                    && has(&kernel.axes, pass.axes());
                 require(exists && nest(&kernel.body).0.len() == 1, whole, "a pass of a sort is ill-formed")?;
                 (None, None)
             }
+            Statement::Sort(_) => return require(false, whole, "a sort is part of another kernel"),
             Statement::Group => return require(false, whole, "a grouping is part of another kernel"),
         };
         require(has(&kernel.monoids, monoid), whole, DANGLING)?;

@@ -186,9 +186,9 @@ impl Types<'_> {
             }
             Statement::Radix(pass) => {
                 pass.made.is_none_or(|key| self.of(key) == U32)
-                    && pass.tensors().iter().all(|&(param, ..)| self.0.params[param].ty == U32)
+                    && pass.tensors().iter().all(|&(param, ..)| self.0.stored(param).is_integer())
             }
-            Statement::For { .. } | Statement::Group => true,
+            Statement::For { .. } | Statement::Group | Statement::Sort(_) => true,
         };
         let mut bounds = statement.blocks().into_iter().filter_map(|(span, _)| span.range.bounds()).flatten();
         typed

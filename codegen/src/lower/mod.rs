@@ -233,7 +233,7 @@ impl<'a> Lowering<'a> {
             Statement::Copy(copy) => self.copy(copy),
             Statement::Tally(tally) => self.tally(tally),
             Statement::Radix(pass) => self.radix(*pass),
-            Statement::Group => unreachable!("the planner expands a grouping into passes"),
+            Statement::Group | Statement::Sort(_) => unreachable!("the planner expands it into passes"),
         }
     }
 

@@ -40,9 +40,10 @@ impl Scratch {
         Ok(self.view(call.row_major(shape)?, dtype, shared))
     }
 
-    /// Two words for each step of `axis`. Unlike other scratch, they may be more than 2^32.
-    pub(crate) fn pairs(&mut self, call: &Call, axis: Id<Axis>, shared: &mut SharedBuffer) -> View {
-        let layout = Layout::row_major(&[call.extent(axis).into(), 2]).expect("33 bits fit a layout");
+    /// Two words for each position of `shape`, which has under 2^32. Unlike other scratch, they may be more than that.
+    pub(crate) fn pairs(&mut self, call: &Call, shape: &[Id<Axis>], shared: &mut SharedBuffer) -> View {
+        let extents: Vec<i64> = shape.iter().map(|&axis| call.extent(axis).into()).chain([2]).collect();
+        let layout = Layout::row_major(&extents).expect("33 bits fit a layout");
         self.view(layout, Dtype::U32, shared)
     }
 

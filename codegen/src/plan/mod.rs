@@ -22,7 +22,7 @@ use crate::pass::Spec;
 pub use crate::schedule::Tuning;
 use crate::schedule::auto;
 use crate::target::Target;
-use crate::tile::{Statement, nest};
+use crate::tile::nest;
 pub use derivation::{Derivation, Outcome};
 use driver::{Passes, Settings};
 pub use output::{Dispatch, Plan, Shader, Word};
@@ -89,7 +89,7 @@ impl Planner {
     /// to the kernel's.
     fn on_trial(&self, call: &Call) -> Option<Call> {
         let (tuning, kernel) = (self.trial.as_ref()?, &call.kernel);
-        let is_ordinary = kernel.body != [Statement::Group]
+        let is_ordinary = !kernel.is_built_in()
             && call.steps(&nest(&kernel.body).0) > 0
             && call.extents.iter().all(|&extent| extent <= u32::MAX.into());
         (is_ordinary && !kernel.has_own_schedules()).then(|| {

@@ -20,7 +20,7 @@ pub fn summary(planned: &Passes) -> String {
         setback.iter().map(|error| format!("  this is a second choice of plan, since in the first {error}")),
     );
 
-    let races = if kernel.body == [Statement::Group] { "" } else { "no two steps assign to one element; " };
+    let races = if kernel.is_built_in() { "" } else { "no two steps assign to one element; " };
     lines.push(format!(
         "  proved of the kernel: {races}extents agree; views lie in their buffers; outputs overlap nothing"
     ));

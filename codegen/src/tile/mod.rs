@@ -16,6 +16,7 @@ mod print;
 mod rewrite;
 mod schedules;
 mod shared;
+mod sort;
 mod text;
 mod visit;
 
@@ -32,6 +33,7 @@ pub use primitives::*;
 pub(crate) use rewrite::{innermost, nested, running_count, store};
 pub use schedules::Schedules;
 pub use shared::SharedLayout;
+pub use sort::{KeyMasks, KeyOrder, Payload, Sort};
 pub(crate) use visit::edit_spans;
 pub use visit::{edit, nest, walk};
 
@@ -405,6 +407,8 @@ pub enum Statement {
     Radix(Radix),
     /// The whole body of [`Kernel::group_by`].
     Group,
+    /// The whole body of [`Sort::kernel`].
+    Sort(Sort),
 }
 
 /// Runs `body` at each step with `results` holding the combination of the items so far.

@@ -69,12 +69,16 @@ impl Table {
     }
 }
 
-/// The keys of a sort, and the position that each had at first.
+/// The keys of a sort, each with a payload: the position that it had at first, or a value that it came with.
+///
+/// They are moved as unsigned integers, and are cast where two tensors differ in width.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub enum Entries<T> {
-    /// Keys that are still at their first positions.
+    /// When they are read, their payloads are their positions.
     Keys(T),
+    /// The payloads alone, which can only be written.
+    Order(T),
     /// (entry, 2). One write instead of two halves the sectors that a short run touches.
     Paired(T),
     Apart {
@@ -83,38 +87,95 @@ pub enum Entries<T> {
     },
 }
 
-/// A pass of a radix sort over one digit. It works on whole tensors, after the kernel's stores, and is the last
-/// statement in the kernel's one loop, which gives each workgroup a tile of keys.
+impl<T> Entries<T> {
+    pub(crate) fn map<U>(self, mut convert: impl FnMut(T) -> U) -> Entries<U> {
+        match self {
+            Self::Keys(keys) => Entries::Keys(convert(keys)),
+            Self::Order(order) => Entries::Order(convert(order)),
+            Self::Paired(pairs) => Entries::Paired(convert(pairs)),
+            Self::Apart { keys, order } => Entries::Apart { keys: convert(keys), order: convert(order) },
+        }
+    }
+
+    /// The tensor that has the keys, and the one that has the payloads.
+    pub(crate) fn fields(&self) -> [Option<&T>; 2] {
+        match self {
+            Self::Keys(keys) => [Some(keys), None],
+            Self::Order(order) => [None, Some(order)],
+            Self::Paired(pairs) => [Some(pairs); 2],
+            Self::Apart { keys, order } => [Some(keys), Some(order)],
+        }
+    }
+}
+
+/// A pass of a radix sort. It works on whole tensors, after the kernel's stores, and is the last statement in the
+/// kernel's one loop, which gives each workgroup a tile of keys.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
 pub struct Radix {
     pub from: Entries<Id<Param>>,
     /// The key that this step of the loop has stored in `from`, if the kernel makes the keys too.
     pub made: Option<Id<Value>>,
-    /// Where the entries go, in a stable order by digit. Without it, the pass finds `starts`.
+    /// Where the entries go, in a stable order, as far as its rows reach. Without it, the pass finds the starts.
     pub to: Option<Entries<Id<Param>>>,
-    /// (bunch of digits, workgroup, digit): where each digit begins in the sorted tile, and after a scan over the
-    /// workgroups, the running sums of those.
-    pub starts: Id<Param>,
+    /// The first axis of the entries, if there are several rows. Each is sorted by itself.
+    pub rows: Option<Id<Axis>>,
     pub items: Id<Axis>,
+    pub order: KeyOrder,
     /// Greater keys count as this extent.
-    pub targets: Id<Axis>,
-    /// Its extent is the number of bits below the digit.
-    pub shift: Id<Axis>,
+    pub targets: Option<Id<Axis>>,
+    pub digits: Digits,
     pub tile: SortTile,
+}
+
+/// What a [`Radix`] sorts by.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Digits {
+    /// One digit. Each row is cut into tiles.
+    One {
+        /// (bunch of digits, workgroup, digit): where each digit begins in the sorted tile, and after a scan over the
+        /// workgroups, the running sums of those.
+        starts: Id<Param>,
+        /// Its extent is the number of bits below the digit.
+        shift: Id<Axis>,
+    },
+    /// Every digit in turn, in shared memory. Each tile has whole rows.
+    All {
+        /// Its extent is the number of digits in a key.
+        count: Id<Axis>,
+        /// For a tile of several rows: how many it has, and the digits that tell them apart.
+        packed: Option<[Id<Axis>; 2]>,
+    },
 }
 
 impl Radix {
     /// The tensors that it addresses: whether it writes each, and how many elements at once.
     pub(crate) fn tensors(&self) -> Vec<(Id<Param>, bool, u32)> {
-        let all = [(self.from, false), (Entries::Keys(self.starts), self.to.is_none())];
-        let all = all.into_iter().chain(self.to.map(|to| (to, true)));
+        let starts = match self.digits {
+            Digits::One { starts, .. } => Some((Entries::Keys(starts), self.to.is_none())),
+            Digits::All { .. } => None,
+        };
+        let all = [(self.from, false)].into_iter().chain(starts).chain(self.to.map(|to| (to, true)));
         all.flat_map(|(entries, written)| match entries {
-            Entries::Keys(words) => vec![(words, written, 1)],
+            Entries::Keys(words) | Entries::Order(words) => vec![(words, written, 1)],
             Entries::Paired(pairs) => vec![(pairs, written, 2)],
             Entries::Apart { keys, order } => vec![(keys, written, 1), (order, written, 1)],
         })
         .collect()
+    }
+
+    pub(crate) fn axes(&self) -> impl Iterator<Item = Id<Axis>> {
+        let (own, packed) = match self.digits {
+            Digits::One { shift, .. } => (shift, None),
+            Digits::All { count, packed } => (count, packed),
+        };
+        [self.items, own].into_iter().chain(self.rows).chain(self.targets).chain(packed.into_iter().flatten())
+    }
+
+    /// The axis along a row of `to`.
+    pub(crate) fn kept(&self, kernel: &Kernel, to: Entries<Id<Param>>) -> Id<Axis> {
+        let first = to.fields().into_iter().flatten().next().expect("entries have a tensor");
+        kernel.params[*first].shape[usize::from(self.rows.is_some())]
     }
 }
 

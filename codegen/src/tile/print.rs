@@ -322,6 +322,7 @@ impl Printer<'_> {
                 ));
             }
             Statement::Group => self.line("group"),
+            Statement::Sort(_) => self.line("sort"),
         }
     }
 }

@@ -122,7 +122,7 @@ impl Statement {
             }
             Self::Tally(tally) => values.extend([tally.key].into_iter().chain(tally.items.iter().copied())),
             Self::Radix(pass) => values.extend(pass.made),
-            Self::For { .. } | Self::Group => {}
+            Self::For { .. } | Self::Group | Self::Sort(_) => {}
         }
         values
     }
@@ -160,7 +160,7 @@ impl Statement {
                 [key].into_iter().chain(items).chain(results).for_each(visit);
             }
             Self::Radix(pass) => pass.made.iter_mut().for_each(visit),
-            Self::Group => {}
+            Self::Group | Self::Sort(_) => {}
         }
     }
 

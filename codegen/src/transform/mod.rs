@@ -27,6 +27,7 @@ const MAX_TURNS: u64 = 2048;
 /// Every rewrite, in the order in which they are tried.
 pub static STRATEGIES: &[Strategy] = &[
     NO_STEPS,
+    sort::SORT,
     oversize::FAR_INDICES,
     oversize::LONG_AXIS,
     oversize::FITS,

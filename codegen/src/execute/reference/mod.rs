@@ -8,6 +8,7 @@ mod loops;
 mod memory;
 mod program;
 mod radix;
+mod sort;
 
 use std::collections::HashMap;
 
@@ -39,6 +40,10 @@ pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Result<Op
     let mut memory = Memory::new(call, buffers);
     if call.kernel.body == [Statement::Group] {
         group::run(call, &mut memory);
+        return Ok(None);
+    }
+    if let [Statement::Sort(sort)] = call.kernel.body[..] {
+        sort::run(call, sort, &mut memory);
         return Ok(None);
     }
     let program = Program::new(&call.kernel);

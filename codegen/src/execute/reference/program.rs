@@ -166,7 +166,7 @@ impl<'a> Program<'a> {
                 },
                 // It runs once, when all else has.
                 Statement::Radix(_) => continue,
-                Statement::Group => unreachable!("grouping is a whole body"),
+                Statement::Group | Statement::Sort(_) => unreachable!("it is a whole body"),
             });
         }
         steps

@@ -1,51 +1,58 @@
 //! The meaning of a [`Radix`].
 
 use super::memory::Memory;
+use super::sort::{Row, ordinals};
+use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Entries, Radix, SortTile};
+use crate::tile::{Digits, Param, Radix, SortTile};
 
 pub(super) fn run(call: &Call, pass: &Radix, memory: &mut Memory) {
-    let (count, keys, radix) = (call.extent(pass.items), pass.tile.keys(), pass.tile.radix);
-    let entry = |memory: &Memory, item: u32| match pass.from {
-        Entries::Keys(keys) => [memory.word(keys, &[item]), item],
-        Entries::Paired(pairs) => [0, 1].map(|half| memory.word(pairs, &[item, half])),
-        Entries::Apart { keys, order } => [keys, order].map(|words| memory.word(words, &[item])),
-    };
-    let digit = |key: u32| (key.min(call.extent(pass.targets)) >> call.extent(pass.shift)) % radix;
+    let ordinal = ordinals(call, pass.order, pass.targets);
+    for number in 0..pass.rows.map_or(1, |rows| call.extent(rows)) {
+        let row = Row { call, entries: pass.from, number: pass.rows.map(|_| number) };
+        match (pass.digits, pass.to) {
+            (Digits::One { starts, shift }, _) => {
+                let digit = |key| (ordinal(key) >> call.extent(shift)) as u32 % pass.tile.radix;
+                by_digit(pass, row, starts, digit, memory);
+            }
+            (Digits::All { .. }, Some(to)) => {
+                row.sort(memory, to, [pass.items, pass.kept(&call.kernel, to)], &ordinal)
+            }
+            (Digits::All { .. }, None) => unreachable!("whole rows have no starts to find"),
+        }
+    }
+}
+
+fn by_digit(pass: &Radix, row: Row, starts: Id<Param>, digit: impl Fn(u64) -> u32, memory: &mut Memory) {
+    let (count, keys, radix) = (row.call.extent(pass.items), pass.tile.keys(), pass.tile.radix);
     let at = |digit: u32, tile: u32| [digit / SortTile::BUNCH, tile, digit % SortTile::BUNCH];
     let tiles = count.div_ceil(keys);
+    let first = row.number.unwrap_or(0) * tiles;
     for tile in 0..tiles {
         let entries: Vec<_> =
-            (tile * keys..count).take(keys as usize).map(|item| entry(memory, item)).collect();
+            (tile * keys..count).take(keys as usize).map(|item| row.read(memory, item)).collect();
         let mut seen = vec![0; radix as usize];
         let Some(to) = pass.to else {
             entries.iter().for_each(|&[key, _]| seen[digit(key) as usize] += 1);
             (0..radix).fold(0, |start, digit| {
-                memory.set_word(pass.starts, &at(digit, tile), start);
+                memory.set_word(starts, &at(digit, first + tile), start);
                 start + seen[digit as usize]
             });
             continue;
         };
-        for [key, origin] in entries {
-            let below_in_earlier_tiles = |digit: u32| match tile {
-                _ if digit == radix => tile * keys,
-                0 => 0,
-                _ => memory.word(pass.starts, &at(digit, tile - 1)),
+        for entry in entries {
+            // The keys below a digit in the row's first `tiles`.
+            let below = |digit: u32, tiles: u32| {
+                let sum =
+                    |end: u32| end.checked_sub(1).map_or(0, |last| memory.word(starts, &at(digit, last)));
+                if digit == radix { tiles * keys } else { sum(first + tiles).wrapping_sub(sum(first)) }
             };
-            let digit = digit(key);
-            let equal_before = below_in_earlier_tiles(digit + 1) - below_in_earlier_tiles(digit);
-            let place = memory.word(pass.starts, &at(digit, tiles - 1)) + equal_before + seen[digit as usize];
+            let digit = digit(entry[0]);
+            let place =
+                below(digit, tiles) + (below(digit + 1, tile) - below(digit, tile)) + seen[digit as usize];
             seen[digit as usize] += 1;
-            match to {
-                Entries::Keys(keys) => memory.set_word(keys, &[place], key),
-                Entries::Paired(pairs) => {
-                    memory.set_word(pairs, &[place, 0], key);
-                    memory.set_word(pairs, &[place, 1], origin);
-                }
-                Entries::Apart { keys, order } => {
-                    memory.set_word(keys, &[place], key);
-                    memory.set_word(order, &[place], origin);
-                }
+            if place < row.call.extent(pass.kept(&row.call.kernel, to)) {
+                Row { entries: to, ..row }.write(memory, place, entry);
             }
         }
     }

@@ -254,7 +254,7 @@ impl Rewriter<'_> {
         }
 
         let mut shared = SharedBuffer::default();
-        let pairs = self.scratch.pairs(call, items, &mut shared);
+        let pairs = self.scratch.pairs(call, &[items], &mut shared);
         let starts = self.sort(keys, buckets.count << row_bits, row_bits, Entries::Paired(pairs.clone()))?;
         let keys = View { layout: pairs.layout.mode(0).expect("pairs have two modes"), ..pairs.clone() };
         let offsets =

@@ -1,5 +1,6 @@
-//! A stable radix sort of keys, with their positions, by only the bits that matter.
+//! A stable radix sort of keys, with their payloads, by only the bits that matter.
 
+mod rows;
 mod runs;
 
 use cosize_layout::Layout;
@@ -8,10 +9,11 @@ use super::Rewriter;
 use crate::arena::Id;
 use crate::call::{Call, View};
 use crate::dtype::Dtype;
-use crate::error::PlanError;
+use crate::error::{PlanError, extent};
 use crate::pass::SharedBuffer;
 use crate::schedule::Shared;
 use crate::tile::*;
+pub use rows::SORT;
 pub use runs::GROUP;
 
 /// The fewest threads in a workgroup that sorts. Every device has them.
@@ -33,6 +35,70 @@ pub struct Keys {
 impl Keys {
     pub fn count(&self) -> u32 {
         self.view.layout.size() as u32
+    }
+}
+
+/// A view of unsigned integers.
+type Column = (View, Dtype);
+
+/// What is to be sorted, and where it goes.
+struct Job {
+    /// Its views have a first mode for the rows, unless there is but one.
+    from: Entries<Column>,
+    to: Entries<Column>,
+    rows: u32,
+    items: u32,
+    /// How many entries of each row `to` takes.
+    kept: u32,
+    order: KeyOrder,
+    /// Greater keys count as this.
+    targets: Option<u32>,
+    /// The bits at the low end that make no difference.
+    low_bits: u32,
+}
+
+/// The axes that every pass of a [`Job`] has.
+#[derive(Clone, Copy)]
+struct Axes {
+    rows: Option<Id<Axis>>,
+    items: Id<Axis>,
+    pair: Id<Axis>,
+    targets: Option<Id<Axis>>,
+}
+
+impl Job {
+    fn bits(&self) -> u32 {
+        self.targets.map_or(self.order.bits(), |targets| key_bits(targets >> self.low_bits))
+    }
+
+    fn add_axes(&self, call: &mut Call) -> Axes {
+        Axes {
+            rows: (self.rows > 1).then(|| call.add_axis("rows", self.rows)),
+            items: call.add_axis("items", self.items),
+            pair: call.add_axis("pair", 2),
+            targets: self.targets.map(|targets| call.add_axis("targets", targets)),
+        }
+    }
+
+    /// The same axes, for the entries that the last pass writes.
+    fn last_axes(&self, call: &mut Call, axes: Axes) -> Axes {
+        Axes {
+            items: if self.kept < self.items { call.add_axis("kept", self.kept) } else { axes.items },
+            ..axes
+        }
+    }
+
+    /// What the tensors of a pass are called: those that it reads, and those that it writes.
+    fn names(&self) -> [[&'static str; 2]; 2] {
+        match self.from {
+            Entries::Keys(_) => [["keys", "origins"], ["sorted_keys", "order"]],
+            _ => [["keys", "values"], ["sorted_keys", "sorted_values"]],
+        }
+    }
+
+    fn pass(&self, axes: Axes, from: Entries<Id<Param>>, digits: Digits, tile: SortTile) -> Radix {
+        let Axes { rows, items, targets, .. } = axes;
+        Radix { from, made: None, to: None, rows, items, order: self.order, targets, digits, tile }
     }
 }
 
@@ -62,31 +128,61 @@ impl Rewriter<'_> {
     /// If one pass does it, gives where each digit begins.
     pub(crate) fn sort(
         &mut self,
-        mut keys: Keys,
+        keys: Keys,
         targets: u32,
         low_bits: u32,
         sorted: Entries<View>,
     ) -> Result<Option<View>, PlanError> {
-        let (target, count, bits) = (self.target, keys.count(), key_bits(targets >> low_bits));
+        let (items, order) = (keys.count(), KeyOrder { dtype: Dtype::U32, descending: false });
+        let [from, to] =
+            [Entries::Keys(keys.view), sorted].map(|entries| entries.map(|view| (view, Dtype::U32)));
+        let job = Job { from, to, rows: 1, items, kept: items, order, targets: Some(targets), low_bits };
+        self.digit_by_digit(&job, keys.making, keys.shared)
+    }
+
+    /// Scratch for the entries of `job` between two passes. It is whole words, which need no atomics.
+    fn between_passes(&mut self, job: &Job, call: &Call, axes: Axes) -> Result<Entries<Column>, PlanError> {
+        let shape: Vec<_> = axes.rows.into_iter().chain([axes.items]).collect();
+        let [key, payload] =
+            job.from.fields().map(|field| field.map_or(Dtype::U32, |field| field.1.accumulator()));
+        let has_payload = job.to.fields()[1].is_some();
+        if has_payload && [key, payload] == [Dtype::U32; 2] {
+            return Ok(Entries::Paired((
+                self.scratch.pairs(call, &shape, &mut SharedBuffer::default()),
+                Dtype::U32,
+            )));
+        }
+        let mut column =
+            |dtype| Ok((self.scratch.dense(call, dtype, &shape, &mut SharedBuffer::default())?, dtype));
+        let keys = column(key)?;
+        Ok(if has_payload { Entries::Apart { keys, order: column(payload)? } } else { Entries::Keys(keys) })
+    }
+
+    /// Counts, sums and moves for each digit. `making` and `shared` are those of [`Keys`].
+    fn digit_by_digit(
+        &mut self,
+        job: &Job,
+        making: Option<Call>,
+        mut shared: SharedBuffer,
+    ) -> Result<Option<View>, PlanError> {
+        let count = extent(u64::from(job.rows) * u64::from(job.items), "keys in one sort")?;
+        let (target, bits) = (self.target, job.bits());
         let fits = |&bits: &u32| self.sort_bytes(self.sort_tile(count, bits)) <= target.shared_bytes.into();
         let passes = bits.div_ceil((1..=self.tuning.sort_bits).rfind(fits).unwrap_or(1));
         let digit_bits = bits.div_ceil(passes).max(LEAST_BITS);
         let tile = self.sort_tile(count, digit_bits);
         let extents = [
-            ("items", count),
-            ("pair", 2),
-            ("targets", targets),
-            ("shift", low_bits),
+            ("shift", job.low_bits),
             ("bunches", tile.radix / SortTile::BUNCH),
-            ("tiles", count.div_ceil(tile.keys())),
+            ("tiles", job.rows * job.items.div_ceil(tile.keys())),
             ("bunch", SortTile::BUNCH),
         ];
 
         let mut call = Call::named("sort");
-        let [items, pair, targets, shift, table @ ..] =
-            extents.map(|(name, extent)| call.add_axis(name, extent));
+        let axes = job.add_axes(&mut call);
+        let [shift, table @ ..] = extents.map(|(name, extent)| call.add_axis(name, extent));
         // Beside the keys, they cost the pass that makes those no binding.
-        let starts = self.scratch.tensor(&mut call, "starts", Dtype::U32, &table, &mut keys.shared)?;
+        let starts = self.scratch.tensor(&mut call, "starts", Dtype::U32, &table, &mut shared)?;
         let [bunch, workgroup, digit] =
             [0, 1, 2].map(|mode| call.add_loop(["bunch", "tile", "digit"][mode], table[mode]));
         let cell = Access::quiet(starts, call.kernel.coordinates(&[bunch, workgroup, digit]));
@@ -94,45 +190,47 @@ impl Rewriter<'_> {
         let summing = running_count(&mut call.kernel, workgroup, count, |_, sum| vec![store(cell, sum)]);
         let summing = call.with_body(nested(&[bunch, digit], vec![summing]));
 
-        let is_counted = keys.making.is_some();
-        if let Some(mut making) = keys.making {
+        let is_counted = making.is_some();
+        if let Some(mut making) = making {
             let (loops, &[Statement::Store { ref access, value: key, .. }]) = nest(&making.kernel.body)
             else {
                 unreachable!("it is one loop around one store")
             };
             let (from, dim) = (Entries::Keys(access.param), making.kernel.loops[loops[0]].dim);
-            let [items, _, targets, shift, table @ ..] =
-                extents.map(|(name, extent)| making.add_axis(name, extent));
+            let axes = job.add_axes(&mut making);
+            let [shift, table @ ..] = extents.map(|(name, extent)| making.add_axis(name, extent));
             let view = call.operand(starts).view.clone();
             let starts = making.add_tensor("starts", Role::InOut, Dtype::U32, table.into(), view);
             making.kernel.schedule = Some(Schedule::in_rounds(dim, tile.threads, tile.rounds));
-            let pass = Radix { from, made: Some(key), to: None, starts, items, targets, shift, tile };
+            let pass = Radix { made: Some(key), ..job.pass(axes, from, Digits::One { starts, shift }, tile) };
             innermost(&mut making.kernel.body).push(Statement::Radix(pass));
             self.dispatch(making, "make keys, count digits");
         }
 
-        // The threads are along a dim that no loop walks.
-        let threads = call.kernel.dims.push(Dim { name: "thread".into() });
-        call.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
-        let mut stages = vec![Entries::Keys(keys.view)];
+        call.schedule_threads(tile);
+        let mut stages = vec![job.from.clone()];
         for pass in 1..passes as usize {
             stages.push(match pass {
-                1 | 2 => Entries::Paired(self.scratch.pairs(&call, items, &mut SharedBuffer::default())),
+                1 | 2 => self.between_passes(job, &call, axes)?,
                 _ => stages[pass - 2].clone(),
             });
         }
-        stages.push(sorted);
+        stages.push(job.to.clone());
+        let [read, written] = job.names();
         for ([from, to], number) in stages.array_windows().zip(0..) {
             let mut call = call.clone();
-            call.extents[shift.index()] = (low_bits + number * digit_bits).into();
-            let from = call.add_entries(["keys", "origins"], from, [items, pair]);
-            let pass = Radix { from, made: None, to: None, starts, items, targets, shift, tile };
+            call.extents[shift.index()] = (job.low_bits + number * digit_bits).into();
+            let from = call.add_entries(read, from, axes);
+            let pass = job.pass(axes, from, Digits::One { starts, shift }, tile);
             if number > 0 || !is_counted {
-                call.kernel.body = nested(&[workgroup], vec![Statement::Radix(pass)]);
+                // Payloads that lie apart need no binding here.
+                let from = if let Entries::Apart { keys, .. } = from { Entries::Keys(keys) } else { from };
+                call.kernel.body = nested(&[workgroup], vec![Statement::Radix(Radix { from, ..pass })]);
                 self.dispatch(call.clone(), "count digits");
             }
             self.then(summing.clone(), "sum over the tiles");
-            let to = Some(call.add_entries(["sorted_keys", "order"], to, [items, pair]));
+            let axes = if number + 1 == passes { job.last_axes(&mut call, axes) } else { axes };
+            let to = Some(call.add_entries(written, to, axes));
             call.kernel.body = nested(&[workgroup], vec![Statement::Radix(Radix { to, ..pass })]);
             self.dispatch(call, "move by digit");
         }
@@ -178,21 +276,19 @@ fn last_tile(table: &View) -> View {
 }
 
 impl Call {
-    fn add_entries(
-        &mut self,
-        names: [&str; 2],
-        entries: &Entries<View>,
-        shape: [Id<Axis>; 2],
-    ) -> Entries<Id<Param>> {
-        let mut add = |name, rank: usize, view: &View| {
-            self.add_tensor(name, Role::InOut, Dtype::U32, shape[..rank].to_vec(), view.clone())
-        };
-        match entries {
-            Entries::Keys(keys) => Entries::Keys(add(names[0], 1, keys)),
-            Entries::Paired(pairs) => Entries::Paired(add(names[0], 2, pairs)),
-            Entries::Apart { keys, order } => {
-                Entries::Apart { keys: add(names[0], 1, keys), order: add(names[1], 1, order) }
-            }
-        }
+    /// Puts the threads along a dim that no loop walks.
+    fn schedule_threads(&mut self, tile: SortTile) {
+        let threads = self.kernel.dims.push(Dim { name: "thread".into() });
+        self.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
+    }
+
+    fn add_entries(&mut self, names: [&str; 2], entries: &Entries<Column>, axes: Axes) -> Entries<Id<Param>> {
+        let pair = matches!(entries, Entries::Paired(_)).then_some(axes.pair);
+        let shape: Vec<_> = axes.rows.into_iter().chain([axes.items]).chain(pair).collect();
+        let mut names = names.into_iter().skip(usize::from(matches!(entries, Entries::Order(_))));
+        entries.clone().map(|(view, dtype)| {
+            let name = names.next().expect("each field has a name");
+            self.add_tensor(name, Role::InOut, dtype, shape.clone(), view)
+        })
     }
 }
