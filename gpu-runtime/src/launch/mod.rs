@@ -7,7 +7,7 @@ use std::sync::{Arc, OnceLock};
 
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::execute::{reference, simulate};
-use cosize_codegen::tile::Kernel;
+use cosize_codegen::tile::{Kernel, Sort};
 
 pub use self::arguments::Arg;
 use crate::device::Verdict;
@@ -18,23 +18,38 @@ use crate::storage::Memory;
 
 /// A kernel, as `#[kernel]` hands it over.
 pub struct Definition {
-    /// None for the grouping kernel, which is not written in the language.
-    bytes: Option<&'static [u8]>,
+    source: Source,
     decoded: OnceLock<Result<(u64, Kernel)>>,
 }
 
-pub(crate) static GROUP_BY: Definition = Definition { bytes: None, decoded: OnceLock::new() };
+/// Grouping and sorting are built in, and not written in the language.
+#[derive(Clone, Copy)]
+enum Source {
+    Bytes(&'static [u8]),
+    Group,
+    Sort(Sort),
+}
+
+pub(crate) static GROUP_BY: Definition = Definition { source: Source::Group, decoded: OnceLock::new() };
 
 impl Definition {
     /// The kernel with this serialised form. It is decoded and checked at its first launch.
     pub const fn new(bytes: &'static [u8]) -> Self {
-        Self { bytes: Some(bytes), decoded: OnceLock::new() }
+        Self { source: Source::Bytes(bytes), decoded: OnceLock::new() }
+    }
+
+    pub(crate) const fn sort(sort: Sort) -> Self {
+        Self { source: Source::Sort(sort), decoded: OnceLock::new() }
     }
 
     fn decoded(&self) -> Result<&(u64, Kernel)> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let decoded = self.decoded.get_or_init(|| {
-            let kernel = self.bytes.map_or_else(|| Ok(Kernel::group_by()), decode)?;
+            let kernel = match self.source {
+                Source::Bytes(bytes) => decode(bytes)?,
+                Source::Group => Kernel::group_by(),
+                Source::Sort(sort) => sort.kernel(),
+            };
             Ok((COUNT.fetch_add(1, Ordering::Relaxed), kernel))
         });
         decoded.as_ref().map_err(Clone::clone)

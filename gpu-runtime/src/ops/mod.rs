@@ -1,8 +1,8 @@
-//! Ready-made kernels, all written with [`kernel`](crate::kernel).
+//! Ready-made kernels, written with [`kernel`](crate::kernel) around one built-in sort.
 //!
 //! Each op takes the device, its inputs, what to do, and last the tensor that it writes. Any of the tensors may
 //! be any view. An op checks shapes and types before it writes anything, and allocates no result for you.
-//! The exception is [`group_by`], which is built in and returns its groups.
+//! The exception is [`group_by`], which returns its groups.
 //!
 //! ```
 //! use cosize::ops::{self, Reduction};
@@ -21,17 +21,25 @@ mod gather;
 mod indexing;
 mod kernels;
 mod keys;
+mod order;
 mod reduce;
 mod reduction;
 mod reshape;
 mod scatter;
+mod search;
 mod segment;
+mod sort;
+mod top_k;
 
 pub(crate) use copy::copy_any;
 pub use copy::{cast, copy, fill, iota};
 pub use gather::{Gather, gather, gather_elements, gather_nd};
 pub use keys::group_by;
+pub use order::Order;
 pub use reduce::{Scan, argmax, argmin, reduce, scan, softmax};
 pub use reduction::{Reduction, Ties};
 pub use scatter::{Scatter, scatter, scatter_argmax, scatter_argmin, scatter_elements, scatter_nd};
+pub use search::{Side, search_sorted};
 pub use segment::{Bag, embedding_bag, segment_ids, segment_reduce, segment_softmax};
+pub use sort::{Sort, argsort, sort, sort_pairs};
+pub use top_k::top_k;

@@ -12,5 +12,7 @@ pub mod keys;
 pub mod merges;
 mod monoids;
 pub mod moves;
+pub mod order;
 pub mod reductions;
 pub mod rows;
+pub mod selection;

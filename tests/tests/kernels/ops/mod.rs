@@ -10,4 +10,5 @@ mod oracle;
 mod reductions;
 mod scatters;
 mod segments;
+mod sorts;
 mod stage;

@@ -11,7 +11,7 @@ use super::reductions::{FLOATS, map_lanes};
 use super::stage::{Array, Stage, Values, for_each, pairs};
 
 /// Cuts `items` into runs, of which some are empty and one may hold most.
-fn runs(stage: &mut Stage, items: usize) -> (Segments, Vec<Range<usize>>) {
+pub fn runs(stage: &mut Stage, items: usize) -> (Segments, Vec<Range<usize>>) {
     let (cuts, reach) = (stage.pick(&[0, 1, 5, 40]), stage.pick(&[items, items / 8]));
     let mut offsets: Vec<u32> =
         (0..cuts).map(|_| stage.rng.u32(0..=reach as u32)).chain([0, items as u32]).collect();
@@ -21,7 +21,7 @@ fn runs(stage: &mut Stage, items: usize) -> (Segments, Vec<Range<usize>>) {
     (Segments::new(&stage.gpu, &offsets).unwrap(), ranges)
 }
 
-fn shape_and_axis(stage: &mut Stage, budget: usize) -> (Vec<usize>, usize) {
+pub fn shape_and_axis(stage: &mut Stage, budget: usize) -> (Vec<usize>, usize) {
     let shape = stage.shape(1, budget);
     let longest = (0..shape.len()).max_by_key(|&axis| shape[axis]).unwrap();
     let axis = if stage.one_in(4) { stage.rng.usize(..shape.len()) } else { longest };
