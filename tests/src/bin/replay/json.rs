@@ -34,6 +34,8 @@ pub struct Attributes {
     pub starts: Option<Vec<i64>>,
     pub ends: Option<Vec<i64>>,
     pub keepdims: Option<i64>,
+    pub k: Option<i64>,
+    pub largest: Option<i64>,
     pub reduction: Option<String>,
     pub batch_dims: usize,
     pub noop_with_empty_axes: i64,

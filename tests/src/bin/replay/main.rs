@@ -1,6 +1,6 @@
 //! Runs ONNX operators through the public API: one JSON question a line in, one answer a line out.
 //!
-//! A question is `{"op","opset","attrs","inputs"}`. An answer is `{"outputs":[tensor]}` or `{"error":"message"}`.
+//! A question is `{"op","opset","attrs","inputs"}`. An answer is `{"outputs":[tensor, ..]}` or `{"error":"message"}`.
 
 mod json;
 mod operators;
@@ -38,7 +38,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         }
         let question = serde_json::from_str(&line).map_err(|error| format!("syntax: {error}").into());
         let answer = match question.and_then(|question| operators::answer(&gpu, &question)) {
-            Ok(output) => json!({ "outputs": [output] }),
+            Ok(outputs) => json!({ "outputs": outputs }),
             Err(error) => json!({ "error": error.to_string() }),
         };
         writeln!(answers, "{answer}")?;

@@ -1,6 +1,6 @@
 //! Each ONNX operator in terms of the public API. Only shapes are worked out here.
 
-use cosize::ops::{self, Reduction, Scan, Scatter, Ties};
+use cosize::ops::{self, Order, Reduction, Scan, Scatter, Ties};
 use cosize::{Dtype, Gpu, Indices, Tensor, kernel};
 use cosize_tests::{Convert, with_type};
 use serde_json::Value as Json;
@@ -8,15 +8,16 @@ use serde_json::Value as Json;
 use crate::Result;
 use crate::json::{Input, Question, output};
 
-pub fn answer(gpu: &Gpu, question: &Question) -> Result<Json> {
+pub fn answer(gpu: &Gpu, question: &Question) -> Result<Vec<Json>> {
     let data = question.input(0)?;
     let node = Node { gpu, question, shape: &data.shape };
     match (question.op.as_str(), data.dtype()?) {
         ("Softmax", dtype) if dtype.is_float() => {
-            with_type!(dtype, Float, |T| node.softmax(&data.upload::<T>(gpu)?))
+            with_type!(dtype, Float, |T| Ok(vec![node.softmax(&data.upload::<T>(gpu)?)?]))
         }
         ("Softmax", dtype) => Err(format!("Softmax takes floats, not {dtype}").into()),
-        (_, dtype) => with_type!(dtype, |T| node.run(data.upload::<T>(gpu)?)),
+        ("TopK", dtype) => with_type!(dtype, |T| node.top_k(&data.upload::<T>(gpu)?)),
+        (_, dtype) => with_type!(dtype, |T| Ok(vec![node.run(data.upload::<T>(gpu)?)?])),
     }
 }
 
@@ -222,6 +223,22 @@ impl Node<'_> {
         self.compute(self.shape, |out| {
             Ok(ops::softmax(self.gpu, &x.reshape(&matrix)?, 1, &mut out.reshape(&matrix)?)?)
         })
+    }
+
+    /// The result is sorted even where it need not be.
+    fn top_k<T: Convert>(&self, x: &Tensor<T>) -> Result<Vec<Json>> {
+        let (attrs, axis) = (&self.question.attrs, self.axis(-1)?);
+        let Some(&[k]) = self.question.list(attrs.k.map(|k| vec![k]).as_ref(), 1)?.as_deref() else {
+            return Err("k must be one number".into());
+        };
+        let k = usize::try_from(k).map_err(|_| format!("k is {k}, which is negative"))?;
+        let order = if attrs.largest == Some(0) { Order::Ascending } else { Order::Descending };
+        let mut shape = self.shape.to_vec();
+        shape[axis] = k.min(shape[axis]);
+        let (mut values, mut positions) =
+            (Tensor::zeros(self.gpu, &shape)?, Tensor::<i64>::zeros(self.gpu, &shape)?);
+        ops::top_k(self.gpu, x, axis, k, order, &mut values, &mut positions)?;
+        Ok(vec![output(&values)?, output(&positions)?])
     }
 
     /// `Expand` broadcasts both ways.
