@@ -88,7 +88,7 @@ fn select(
 
     if (1..=FEW as usize).contains(&k) && items <= REGISTER_ROW {
         let [values, positions] = outputs()?;
-        let args = [&[Arg::any(&keys)], &masks[..], &[Arg::any(&values), Arg::any(&positions)]].concat();
+        let args = [&[Arg::any(&keys); 2], &masks[..], &[Arg::any(&values), Arg::any(&positions)]].concat();
         return selection::select_few::__KERNEL.launch(gpu, &types, &args);
     }
     let Some(length) = chunk_length(rows, items, k) else {

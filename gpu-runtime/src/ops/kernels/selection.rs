@@ -61,9 +61,11 @@ fn first_few<W: Integer>(
 }
 
 /// Threads that share a row repeat each other's merges, so only two do: enough to read whole sectors.
-#[kernel(tile(group = 2, r = 64), threads = (128, 1) : (1, 128))]
+/// `again` is `x` once more, so that the scattered reads of it cost `x` no vectors.
+#[kernel(tile(group = 2, r = 64, k = 8), threads = (128, 8) : (1, 128))]
 pub fn select_few<T: Integer, W: Integer, U: Integer>(
     x: In<T, (R, N)>,
+    again: In<T, (R, N)>,
     sign: u64,
     limit: u64,
     flip: u64,
@@ -84,7 +86,7 @@ pub fn select_few<T: Integer, W: Integer, U: Integer>(
         });
         for k in grid(K) {
             let at = first[k % FEW].at;
-            values[(r, k)] = x[(r, at)];
+            values[(r, k)] = again[(r, at)];
             positions[(r, k)] = at as U;
         }
     }
