@@ -375,7 +375,6 @@ pub struct Sequence {
 /// A loop or a write.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[allow(missing_docs)]
-#[expect(clippy::large_enum_variant, reason = "a kernel has a handful of statements")]
 pub enum Statement {
     /// Independent steps.
     For {

@@ -1,6 +1,6 @@
 //! Launches with inputs, and the bytes that the CPU executor gives. Floats are small integers, so sums are exact.
 
-use cosize::ops::{self, Reduction, Scatter};
+use cosize::ops::{self, Order, Reduction, Scatter};
 use cosize::{Element, Error, Gpu, Result, Segments, Tensor, f16, kernel};
 use cosize_tests::tabulate;
 use serde_json::json;
@@ -100,6 +100,12 @@ pub fn add(cases: &mut Cases) -> Result<()> {
     cases.answers("long segments", (&x, Some(runs.offsets()), &floats(&[4])), |gpu, out| {
         ops::segment_reduce(gpu, &x, &runs, 0, Reduction::Sum, out)
     })?;
+
+    for (name, shape) in [("argsort of short rows", [2353, 17]), ("argsort of a long row", [1, 40_001])] {
+        cases.answers(name, (&x, no_ids, &cases.zeros::<u32>(&[40_001])), |gpu, out| {
+            ops::argsort(gpu, &x.reshape(&shape)?, 1, Order::Descending, &mut out.reshape(&shape)?)
+        })?;
+    }
 
     let x = tabulate(gpu, &[37, 1000], |at| f16::from_f32(scrambled(at, 9) as f32));
     for (name, axis, extent) in [("row sums of f16", 1, 37), ("column sums of f16", 0, 1000)] {

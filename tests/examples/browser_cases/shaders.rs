@@ -1,6 +1,6 @@
 //! Every op, on shapes and types that reach every kind of pass. These are compiled, and not run.
 
-use cosize::ops::{self, Bag, Gather, Reduction, Scan, Scatter, Ties};
+use cosize::ops::{self, Bag, Gather, Order, Reduction, Scan, Scatter, Side, Sort, Ties};
 use cosize::{Distinct, Element, Gpu, Indices, Number, OutOfRange, Result, Segments, bf16, f16};
 
 use crate::{Cases, PROFILES};
@@ -29,6 +29,9 @@ pub fn add(cases: &mut Cases) -> Result<()> {
     casts::<f16, i8>(cases)?;
     casts::<i64, f32>(cases)?;
     casts::<u16, bool>(cases)?;
+    sorts::<u8>(cases)?;
+    sorts::<f32>(cases)?;
+    sorts::<f64>(cases)?;
     floats(cases)?;
     indices(cases)?;
     large(cases)
@@ -86,6 +89,22 @@ fn number<T: Number>(cases: &mut Cases) -> Result<()> {
         ops::iota(gpu, 1, &mut table)?;
         ops::embedding_bag(gpu, &table, &ids, &bags, Bag::weighted(&weights), &mut pooled)
     })
+}
+
+/// Keys are moved as bits, so even f64 needs no feature.
+fn sorts<T: Element>(cases: &mut Cases) -> Result<()> {
+    for [rows, items] in [[301, 37], [3, 50_021]] {
+        let (x, mut y) = (cases.zeros::<T>(&[rows, items]), cases.zeros::<T>(&[rows, items]));
+        let (mut places, runs) =
+            (cases.zeros::<i64>(&[rows, items]), Segments::new(&cases.gpu, &[0, 30, items as i64])?);
+        cases.compiles(&format!("sorts of {rows} x {items} {}", T::DTYPE), |gpu| {
+            ops::sort(gpu, &x, 1, Order::Descending, &mut y)?;
+            ops::argsort(gpu, &x, 1, Sort::new(Order::Ascending).within(&runs), &mut places)?;
+            ops::top_k(gpu, &x, 1, 5, Order::Descending, &mut y.slice(1, ..5)?, &mut places.slice(1, ..5)?)?;
+            ops::search_sorted(gpu, &y, &x, Side::Right, &mut places)
+        })?;
+    }
+    Ok(())
 }
 
 /// Each reduction has a kernel of its own.

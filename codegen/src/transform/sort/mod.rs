@@ -2,6 +2,8 @@
 
 mod rows;
 mod runs;
+#[cfg(test)]
+mod tests;
 
 use cosize_layout::Layout;
 

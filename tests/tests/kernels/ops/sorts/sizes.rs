@@ -1,8 +1,8 @@
 //! Rows on both sides of each length at which the plan changes, with keys in orders that sorts find hard.
 
 use cosize::ops::{self, Order, Sort};
-use cosize::{Gpu, Segments, Tensor, bf16};
-use cosize_tests::{Convert, Value, adapter, portable, tabulate};
+use cosize::{Gpu, Options, Segments, Tensor, bf16};
+use cosize_tests::{Convert, Value, adapter, open, portable, tabulate};
 use fastrand::Rng;
 
 use super::{origins, sort_by_keys};
@@ -100,6 +100,12 @@ fn a_few_of_short_rows() {
 fn a_few_of_long_rows() {
     check_first::<f32>(&adapter(), [3, 20_011, 50], Order::Descending, &KEYS);
     check_first::<i64>(&portable(), [1, 9001, 1], Order::Ascending, &KEYS);
+}
+
+#[test]
+fn rows_in_several_bindings() {
+    let gpu = open(Options::default().binding_limit(1 << 15));
+    check_first::<u16>(&gpu, [5, 4099, 4099], Order::Ascending, &[Keys::Random]);
 }
 
 /// Only subgroups of 32 rank by ballot, and only the simulator sees a race.

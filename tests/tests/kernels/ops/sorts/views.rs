@@ -1,7 +1,5 @@
 //! Every type, on random shapes and views.
 
-use std::ops::Range;
-
 use cosize::ops::{self, Order, Side, Sort};
 use cosize::{Dtype, Gpu, Result, Tensor};
 use cosize_tests::{Convert, Value, with_type};
@@ -52,10 +50,8 @@ impl Case {
     fn new(stage: &mut Stage, dtype: Dtype, has_segments: bool) -> Self {
         let (shape, axis) = shape_and_axis(stage, 500);
         let (keys, order) = (stage.input(dtype, &shape, Values::Special), stage.pick(&ORDERS));
-        let (segments, runs): (_, Vec<Range<usize>>) = match has_segments {
-            true => Some(runs(stage, shape[axis])).map(|(segments, runs)| (Some(segments), runs)).unwrap(),
-            false => (None, std::iter::once(0..shape[axis]).collect()),
-        };
+        let (segments, runs) = has_segments.then(|| runs(stage, shape[axis])).unzip();
+        let runs = runs.unwrap_or_else(|| std::iter::once(0..shape[axis]).collect());
         let positions = map_lanes(&keys.array(), axis, shape[axis], |lane| {
             let mut positions: Vec<_> = (0..lane.len()).collect();
             runs.iter().for_each(|run| sort_by_keys(&mut positions[run.clone()], lane, order));
