@@ -14,6 +14,7 @@ from verdicts import judge
 PANELS = {
     "rows": "Our time over the fastest peer's",
     "authored": "Kernels as authors write them: our time over the fastest peer's",
+    "order": "Sorts, selections and searches: our time over the fastest peer's",
     "random": "Random shapes: our time over PyTorch eager's",
 }
 COLOURS = {"met": "#2a7ab9", "MISSED": "#d9662b", "-": "#999999"}

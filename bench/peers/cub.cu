@@ -14,6 +14,15 @@ struct Index {
     __host__ __device__ int operator()(int item) const { return (hashed((1ull << 40) + item) >> 32) * extent >> 32; }
 };
 
+// As in bench/src/order.rs.
+template <class K> struct Key {
+    __host__ __device__ K operator()(int item) const { return K(hashed((1ull << 40) + item)); }
+};
+
+struct Position {
+    __host__ __device__ uint32_t operator()(int item) const { return item; }
+};
+
 struct Identity {
     __device__ float operator()(float value) const { return value; }
 };
@@ -116,10 +125,35 @@ Time scatter(int count, int bins) {
     return {"SortPairs and ReduceByKey", measure(call, check)};
 }
 
+template <class K> Time sort_pairs_of(int count) {
+    Device<K> keys = generated(count, Key<K>{}), sorted_keys(count);
+    Device<uint32_t> values = generated(count, Position{}), sorted_values(count);
+    Call call = [&](void *scratch, size_t &bytes) {
+        return cub::DeviceRadixSort::SortPairs(scratch, bytes, raw(keys), raw(sorted_keys), raw(values),
+                                               raw(sorted_values), count);
+    };
+    // The values are positions. If they rise strictly by key and then by position, they are the stable order.
+    Check check = [&] {
+        std::vector<uint32_t> origins(count);
+        require(cudaMemcpy(origins.data(), raw(sorted_values), count * sizeof(uint32_t), cudaMemcpyDeviceToHost));
+        auto entry = [&](int at) { return std::make_pair(Key<K>{}(origins[at]), origins[at]); };
+        for (int at = 0; at < count; at++)
+            if (origins[at] >= uint32_t(count) || (at > 0 && !(entry(at - 1) < entry(at))))
+                throw std::runtime_error("wrong result at element " + std::to_string(at));
+        expect(sorted_keys, 0, [&](int at) { return entry(at).first; });
+    };
+    return {"DeviceRadixSort::SortPairs", measure(call, check)};
+}
+
+Time sort_pairs(int count, int key_bytes) {
+    return key_bytes == 4 ? sort_pairs_of<uint32_t>(count) : sort_pairs_of<uint64_t>(count);
+}
+
 int main(int count, char **arguments) {
     const Kinds kinds{
         {"copy", copy},     {"sum", sum},       {"sum_rows", sum_rows},
         {"argmax", argmax}, {"gather", gather}, {"scatter", scatter},
+        {"sort_pairs", sort_pairs},
     };
     serve("CUB " + std::to_string(CUB_MAJOR_VERSION) + "." + std::to_string(CUB_MINOR_VERSION), kinds, count, arguments);
 }

@@ -6,6 +6,7 @@ from verdicts import Verdict, failures, judge, overall, ratio
 SECTIONS = {
     "rows": "Against the fastest peer",
     "authored": "Kernels as authors write them",
+    "order": "Sorts, selections and searches",
     "cliffs": "No cliffs: odd extents, a view one element in, f16",
     "skew": "No cliffs: Zipf and equal indices",
     "growth": "Growth: a tenth of the size",

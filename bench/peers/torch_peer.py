@@ -15,6 +15,7 @@ import torch
 
 import torch_authored
 import torch_ops
+import torch_order
 from results import Case, Result
 from torch_job import Call, Job
 
@@ -22,7 +23,7 @@ from torch_job import Call, Job
 WARM_UP_SECONDS, BATCH_SECONDS, BATCHES = 0.65, 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
 
-MAKERS = torch_ops.MAKERS | torch_authored.MAKERS
+MAKERS = torch_ops.MAKERS | torch_authored.MAKERS | torch_order.MAKERS
 
 
 def wait(device: str) -> None:

@@ -93,6 +93,8 @@ def nvcc_job(peer: str, case: Case) -> str | None:
             return f"argmax {length} 1"
         case "cub", {"kind": "gather" | "scatter" as kind, "width": 1, "count": count, "rows": rows}:
             return f"{kind} {count} {rows}"
+        case "cub", {"kind": "sort_pairs", "count": count, "key_bytes": key_bytes}:
+            return f"sort_pairs {count} {key_bytes}"
         case "cuda", {"kind": "blur", "side": side, "taps": taps}:
             return f"blur {side} {taps}"
         case "cuda", {"kind": "normals", "cells": cells}:

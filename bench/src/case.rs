@@ -24,7 +24,7 @@ pub struct Case {
 pub enum Task {
     /// Work that the case's type, offset and indices vary.
     Op(Work),
-    /// Kernels that bring their own inputs.
+    /// Kernels and ops that bring their own inputs.
     Authored(Authored),
 }
 

@@ -4,8 +4,8 @@ use anyhow::{Result, ensure};
 
 use crate::authored::{images, meshes, transformers};
 use crate::case::{Case, Dtype, Goal, Task};
-use crate::random;
 use crate::work::{Distribution, Work};
+use crate::{order, random};
 
 /// For each row from 1, the most that our time may be of the fastest peer's.
 const TARGETS: [f64; 18] = [
@@ -90,6 +90,24 @@ fn authored(divisor: usize) -> impl Iterator<Item = Case> {
     })
 }
 
+/// Sorts, selections and searches, likewise.
+fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
+    let (n, side) = (|log2: u32| shrunk(1 << log2, divisor), |side| shrunk(side, divisor.isqrt()));
+    let table = [
+        ("O4", 1.3, order::sort_pairs(n(26), |bits| bits as u32)),
+        ("O5", 1.2, order::sort_pairs(n(20), |bits| bits as u32)),
+        ("O6", 1.3, order::sort_pairs(n(24), |bits| bits)),
+        ("O7", 0.8, order::top_k(n(16), 1024, 1024)),
+        ("O8", 0.3, order::top_k(side(2048), side(1 << 17), 50)),
+        ("O9", 0.6, order::top_k(1, 1 << 17, 50)),
+        ("O10", 0.15, order::top_k(n(20), 64, 8)),
+        ("O12", 1.0, order::search(n(26), n(20))),
+    ];
+    table.into_iter().map(|(name, target, authored)| {
+        Case::new(name, "order", Task::Authored(authored), Goal::Peers { at_most: Some(target) })
+    })
+}
+
 /// Every case, with sizes divided by `divisor`. Those that could stall a device come last.
 pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
     let variant = |number, suffix, group, goal| {
@@ -107,7 +125,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
             cases.push(case);
         }
     }
-    cases.extend(authored(divisor));
+    cases.extend(authored(divisor).chain(ordering(divisor)));
     for number in [3, 8, 10, 13] {
         let cliff = |suffix, at_least| {
             variant(number, suffix, "cliffs", Goal::Bandwidth { of: number.to_string(), at_least })

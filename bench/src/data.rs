@@ -13,21 +13,42 @@ use crate::work::{Distribution, Work};
 pub const PERIOD: usize = (1 << 29) + 1020;
 
 /// What a case can write.
-pub trait Output: Pod + Into<f64> + Display + Send + Sync {
+pub trait Output: Pod + Display + Send + Sync {
     /// The greatest relative error from rounding a result to this type, twice.
     const ROUNDING: f64;
+
+    /// The nearest f64.
+    fn float(self) -> f64;
 }
 
-impl Output for u32 {
-    const ROUNDING: f64 = 0.0;
+macro_rules! integer_outputs {
+    ($($ty:ty)+) => {$(
+        impl Output for $ty {
+            const ROUNDING: f64 = 0.0;
+
+            fn float(self) -> f64 {
+                self as f64
+            }
+        }
+    )+};
 }
+
+integer_outputs!(u32 u64 i64);
 
 impl Output for f32 {
     const ROUNDING: f64 = f32::EPSILON as f64;
+
+    fn float(self) -> f64 {
+        self.into()
+    }
 }
 
 impl Output for f16 {
     const ROUNDING: f64 = f16::EPSILON.to_f64_const();
+
+    fn float(self) -> f64 {
+        self.into()
+    }
 }
 
 /// What a case can read.
@@ -65,7 +86,7 @@ fn hash(position: u64) -> u64 {
 }
 
 /// Different streams are independent of each other and of the pool.
-fn stream_hash(stream: u64, position: usize) -> u64 {
+pub fn stream_hash(stream: u64, position: usize) -> u64 {
     hash(((stream + 1) << 40) + position as u64)
 }
 

@@ -20,7 +20,7 @@ pub struct Expected {
 pub type Reference<'a> = Box<dyn Fn(usize) -> Expected + Sync + 'a>;
 
 impl Expected {
-    fn exactly(value: f64) -> Self {
+    pub fn exactly(value: f64) -> Self {
         Self { value, tolerance: 0.0 }
     }
 
@@ -66,7 +66,7 @@ pub fn of<'a, T: Input>(
     from: impl AsRef<[i32]> + Sync + 'a,
     to: &[i32],
 ) -> Reference<'a> {
-    let x = move |position: usize| -> f64 { T::at(offset + position).into() };
+    let x = move |position: usize| -> f64 { T::at(offset + position).float() };
     match *work {
         Work::Permute { ref shape, ref axes } => {
             let fastest_first = axes.iter().rev().map(|&axis| (shape[axis], elements(&shape[axis + 1..])));
@@ -121,7 +121,7 @@ pub fn compare<O: Output>(found: &[O], start: usize, reference: &Reference) -> R
     let is_right = |position, found: O| {
         let Expected { value, tolerance } = reference(position);
         let rounding = if tolerance > 0.0 { O::ROUNDING * value.abs() } else { 0.0 };
-        (found.into() - value).abs() <= tolerance + rounding
+        (found.float() - value).abs() <= tolerance + rounding
     };
     let wrong = found.par_iter().enumerate().filter(|&(k, &found)| !is_right(start + k, found));
     if let Some(k) = wrong.map(|(k, _)| k).min() {

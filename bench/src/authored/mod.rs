@@ -30,7 +30,7 @@ pub struct Authored {
 }
 
 impl Authored {
-    fn new(
+    pub fn new(
         title: String,
         bytes: usize,
         peer_work: Value,
