@@ -91,6 +91,13 @@ fn long_rows() {
 }
 
 #[test]
+fn ten_times_as_long() {
+    check_first::<f32>(&adapter(), [1, 500_009, 500_009], Order::Ascending, &KEYS);
+    // Both its chunks and its candidates are narrowed down in their turn.
+    check_first::<f32>(&adapter(), [1, 900_001, 50], Order::Descending, &[Keys::Random, Keys::Few]);
+}
+
+#[test]
 fn a_few_of_short_rows() {
     check_first::<f32>(&adapter(), [131, 64, 8], Order::Descending, &KEYS);
     check_first::<u64>(&portable(), [67, 251, 5], Order::Ascending, &KEYS);
