@@ -1,5 +1,6 @@
 //! A stable radix sort of keys, with their payloads, by only the bits that matter.
 
+mod job;
 mod rows;
 mod runs;
 #[cfg(test)]
@@ -8,13 +9,13 @@ mod tests;
 use cosize_layout::Layout;
 
 use super::Rewriter;
-use crate::arena::Id;
 use crate::call::{Call, View};
 use crate::dtype::Dtype;
 use crate::error::{PlanError, extent};
 use crate::pass::SharedBuffer;
 use crate::schedule::Shared;
 use crate::tile::*;
+use job::{Axes, Column, Job};
 pub use rows::SORT;
 pub use runs::GROUP;
 
@@ -37,70 +38,6 @@ pub struct Keys {
 impl Keys {
     pub fn count(&self) -> u32 {
         self.view.layout.size() as u32
-    }
-}
-
-/// A view of unsigned integers.
-type Column = (View, Dtype);
-
-/// What is to be sorted, and where it goes.
-struct Job {
-    /// Its views have a first mode for the rows, unless there is but one.
-    from: Entries<Column>,
-    to: Entries<Column>,
-    rows: u32,
-    items: u32,
-    /// How many entries of each row `to` takes.
-    kept: u32,
-    order: KeyOrder,
-    /// Greater keys count as this.
-    targets: Option<u32>,
-    /// The bits at the low end that make no difference.
-    low_bits: u32,
-}
-
-/// The axes that every pass of a [`Job`] has.
-#[derive(Clone, Copy)]
-struct Axes {
-    rows: Option<Id<Axis>>,
-    items: Id<Axis>,
-    pair: Id<Axis>,
-    targets: Option<Id<Axis>>,
-}
-
-impl Job {
-    fn bits(&self) -> u32 {
-        self.targets.map_or(self.order.bits(), |targets| key_bits(targets >> self.low_bits))
-    }
-
-    fn add_axes(&self, call: &mut Call) -> Axes {
-        Axes {
-            rows: (self.rows > 1).then(|| call.add_axis("rows", self.rows)),
-            items: call.add_axis("items", self.items),
-            pair: call.add_axis("pair", 2),
-            targets: self.targets.map(|targets| call.add_axis("targets", targets)),
-        }
-    }
-
-    /// The same axes, for the entries that the last pass writes.
-    fn last_axes(&self, call: &mut Call, axes: Axes) -> Axes {
-        Axes {
-            items: if self.kept < self.items { call.add_axis("kept", self.kept) } else { axes.items },
-            ..axes
-        }
-    }
-
-    /// What the tensors of a pass are called: those that it reads, and those that it writes.
-    fn names(&self) -> [[&'static str; 2]; 2] {
-        match self.from {
-            Entries::Keys(_) => [["keys", "origins"], ["sorted_keys", "order"]],
-            _ => [["keys", "values"], ["sorted_keys", "sorted_values"]],
-        }
-    }
-
-    fn pass(&self, axes: Axes, from: Entries<Id<Param>>, digits: Digits, tile: SortTile) -> Radix {
-        let Axes { rows, items, targets, .. } = axes;
-        Radix { from, made: None, to: None, rows, items, order: self.order, targets, digits, tile }
     }
 }
 
@@ -275,22 +212,4 @@ fn last_tile(table: &View) -> View {
     let layout = Layout::from_leaves([digit, bunch]).and_then(|row| Layout::from_modes([row]));
     let offset = table.offset + (tile.extent - 1) * tile.stride;
     View { buffer: table.buffer, offset, layout: layout.expect("a part of a layout is one") }
-}
-
-impl Call {
-    /// Puts the threads along a dim that no loop walks.
-    fn schedule_threads(&mut self, tile: SortTile) {
-        let threads = self.kernel.dims.push(Dim { name: "thread".into() });
-        self.kernel.schedule = Some(Schedule::in_rounds(threads, tile.threads, 1));
-    }
-
-    fn add_entries(&mut self, names: [&str; 2], entries: &Entries<Column>, axes: Axes) -> Entries<Id<Param>> {
-        let pair = matches!(entries, Entries::Paired(_)).then_some(axes.pair);
-        let shape: Vec<_> = axes.rows.into_iter().chain([axes.items]).chain(pair).collect();
-        let mut names = names.into_iter().skip(usize::from(matches!(entries, Entries::Order(_))));
-        entries.clone().map(|(view, dtype)| {
-            let name = names.next().expect("each field has a name");
-            self.add_tensor(name, Role::InOut, dtype, shape.clone(), view)
-        })
-    }
 }
