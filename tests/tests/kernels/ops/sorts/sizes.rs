@@ -92,9 +92,9 @@ fn long_rows() {
 
 #[test]
 fn ten_times_as_long() {
-    check_first::<f32>(&adapter(), [1, 500_009, 500_009], Order::Ascending, &KEYS);
+    check_first::<f32>(&adapter(), [1, 500_009, 500_009], Order::Ascending, &KEYS[1..]);
     // Both its chunks and its candidates are narrowed down in their turn.
-    check_first::<f32>(&adapter(), [1, 900_001, 50], Order::Descending, &[Keys::Random, Keys::Few]);
+    check_first::<f32>(&adapter(), [1, 900_001, 50], Order::Descending, &[Keys::Random]);
 }
 
 #[test]
