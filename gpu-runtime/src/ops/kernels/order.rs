@@ -25,8 +25,8 @@ pub fn search_sorted<T: Integer, W: Integer, U: Integer>(
     for (r, m) in grid(R, M) {
         let wanted = ordinal(values[(r, m)] as W, sign as W, limit as W, flip as W);
         let mut passed = 0_u32;
-        for bit in (0..32).rev() {
-            let next = passed | 1 << bit;
+        for zeros in N.leading_zeros()..32 {
+            let next = passed | 1 << (31 - zeros);
             if next <= N {
                 let key = ordinal(sorted[(r, next.wrapping_sub(1))] as W, sign as W, limit as W, flip as W);
                 if key < wanted || (right && key == wanted) {
