@@ -10,7 +10,7 @@ peers:
   recast         PyTorch doing the work as another operation: sums as matrix-vector products, and bags and reused
                  groups as sparse products
   cub            what CUB has a device-wide call for, built by nvcc
-  cuda           plain CUDA kernels for a copy, the blur and the vertex normals, built by nvcc
+  cuda           plain CUDA kernels for a copy, the blur, the vertex normals and rows L1 to L4, built by nvcc
   burn           burn on wgpu, once `cargo build --release` has run in bench/peers/burn
 """
 

@@ -149,11 +149,66 @@ Time sort_pairs(int count, int key_bytes) {
     return key_bytes == 4 ? sort_pairs_of<uint32_t>(count) : sort_pairs_of<uint64_t>(count);
 }
 
+struct Small {
+    __host__ __device__ uint32_t operator()(int item) const { return Key<uint32_t>{}(item) % 16; }
+};
+
+// `expect` asks for the elements in order, so the reference is a running total.
+template <class F> Time scan_of(int count, F item, double tolerance) {
+    auto x = generated(count, item);
+    decltype(x) out(count);
+    Call call = [&](void *scratch, size_t &bytes) {
+        return cub::DeviceScan::InclusiveSum(scratch, bytes, raw(x), raw(out), count);
+    };
+    double total = 0;
+    Check check = [&] { expect(out, tolerance, [&](int at) { return total += item(at); }); };
+    return {"DeviceScan::InclusiveSum", measure(call, check)};
+}
+
+Time scan(int count, int floats) {
+    return floats ? scan_of(count, Value{}, 1e-4 * std::sqrt(count)) : scan_of(count, Small{}, 0);
+}
+
+// The segments of bench/src/scans.rs.
+Time segment_scan(int count, int mean) {
+    std::vector<int> owners;
+    for (int segment = 1; int(owners.size()) < count; segment++)
+        owners.insert(owners.end(), 1 + hashed((2ull << 40) + segment) % (2 * mean - 1), segment);
+    Device<int> keys(owners.begin(), owners.begin() + count);
+    Device<float> x = generated(count, Value{}), out(count);
+    Call call = [&](void *scratch, size_t &bytes) {
+        return cub::DeviceScan::InclusiveSumByKey(scratch, bytes, raw(keys), raw(x), raw(out), count);
+    };
+    double total = 0;
+    auto running = [&](int at) { return total = (at > 0 && owners[at - 1] == owners[at] ? total : 0) + Value{}(at); };
+    return {"DeviceScan::InclusiveSumByKey", measure(call, [&] { expect(out, 1e-4 * std::sqrt(mean), running); })};
+}
+
+struct Kept {
+    __host__ __device__ bool operator()(int item) const { return Key<uint64_t>{}(item) >> 63; }
+};
+
+Time compact(int count, int) {
+    Device<uint32_t> x = generated(count, Key<uint32_t>{}), out(count);
+    Device<bool> keep = generated(count, Kept{});
+    Device<int> total(1);
+    Call call = [&](void *scratch, size_t &bytes) {
+        return cub::DeviceSelect::Flagged(scratch, bytes, raw(x), raw(keep), raw(out), raw(total), count);
+    };
+    int next = 0;
+    auto kept = [&](int) {
+        while (next < count && !Kept{}(next)) next++;
+        return next < count ? Key<uint32_t>{}(next++) : 0u;
+    };
+    return {"DeviceSelect::Flagged", measure(call, [&] { expect(out, 0, kept); })};
+}
+
 int main(int count, char **arguments) {
     const Kinds kinds{
         {"copy", copy},     {"sum", sum},       {"sum_rows", sum_rows},
         {"argmax", argmax}, {"gather", gather}, {"scatter", scatter},
-        {"sort_pairs", sort_pairs},
+        {"scan", scan},     {"compact", compact},
+        {"sort_pairs", sort_pairs}, {"segment_scan", segment_scan},
     };
     serve("CUB " + std::to_string(CUB_MAJOR_VERSION) + "." + std::to_string(CUB_MINOR_VERSION), kinds, count, arguments);
 }

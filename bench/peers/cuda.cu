@@ -113,8 +113,140 @@ Time normals(int cells, int) {
     return {"atomicAdd", median_ms(launch, [&] { expect(out, 1e-4, [&](int k) { return totals[k]; }); })};
 }
 
+template <class Real>
+__global__ void add_densities(const float4 *__restrict__ particles, const int *__restrict__ starts, int side,
+                              float *__restrict__ out, int count) {
+    int n = blockIdx.x * blockDim.x + threadIdx.x;
+    if (n >= count) return;
+    float4 own = particles[n];
+    Real total = 0;
+    for (int z = max(int(own.z) - 1, 0); z < min(int(own.z) + 2, side); z++)
+        for (int y = max(int(own.y) - 1, 0); y < min(int(own.y) + 2, side); y++) {
+            const int *row = starts + (z * side + y) * side;
+            for (int k = row[max(int(own.x) - 1, 0)], end = row[min(int(own.x) + 2, side)]; k < end; k++) {
+                float4 other = particles[k];
+                Real dx = other.x - own.x, dy = other.y - own.y, dz = other.z - own.z;
+                Real q = fmax(Real(1) - (dx * dx + dy * dy + dz * dz), Real(0));
+                total += other.w * q * q * q;
+            }
+        }
+    out[n] = total;
+}
+
+// Checks `out` against what `precise` writes there.
+template <class T, class F> Check against(Device<T> &out, double tolerance, F precise) {
+    precise();
+    std::vector<T> expected(out.size());
+    require(cudaMemcpy(expected.data(), raw(out), out.size() * sizeof(T), cudaMemcpyDeviceToHost));
+    require(cudaMemset(raw(out), 0, out.size() * sizeof(T)));
+    return [&out, tolerance, expected] { expect(out, tolerance, [&](int k) { return expected[k]; }); };
+}
+
+// The cloud of bench/src/authored/particles.rs.
+Time density(int side, int crowd) {
+    int cells = side * side * side, count = 8 * cells;
+    std::vector<float4> particles(count);
+    for (int n = 0; n < count; n++) {
+        auto unit = [&](int axis) { return float(hashed((1ull << 40) + 4 * n + axis) >> 48) / 65536; };
+        auto place = [&](int axis) { return n < crowd ? side / 2 + unit(axis) : side * unit(axis); };
+        particles[n] = make_float4(place(0), place(1), place(2), 0.5f + unit(3));
+    }
+    auto cell = [&](const float4 &p) { return (int(p.z) * side + int(p.y)) * side + int(p.x); };
+    std::stable_sort(particles.begin(), particles.end(), [&](auto &a, auto &b) { return cell(a) < cell(b); });
+    std::vector<int> starts(cells + 1);
+    for (const float4 &particle : particles) starts[cell(particle) + 1]++;
+    for (int k = 0; k < cells; k++) starts[k + 1] += starts[k];
+    Device<float4> device_particles(particles.begin(), particles.end());
+    Device<int> device_starts(starts.begin(), starts.end());
+    Device<float> out(count);
+    auto run = [&](auto kernel) {
+        kernel<<<blocks(count, THREADS), THREADS>>>(raw(device_particles), raw(device_starts), side, raw(out), count);
+        return cudaGetLastError();
+    };
+    Check check = against(out, 1e-3, [&] { require(run(add_densities<double>)); });
+    return {"a thread for each particle", median_ms([&] { return run(add_densities<float>); }, check)};
+}
+
+template <class Real> __global__ void escape_times(int *out, int side, int limit) {
+    int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
+    if (column >= side || row >= side) return;
+    Real cx = Real(column) / side * 3 - 2, cy = Real(row) / side * 3 - Real(1.5), x = 0, y = 0;
+    int steps = 0;
+    for (; steps < limit && x * x + y * y < 4; steps++) {
+        Real next = x * x - y * y + cx;
+        y = 2 * x * y + cy;
+        x = next;
+    }
+    out[row * side + column] = steps;
+}
+
+// The orbit is chaotic, so one pixel in fifty may differ from doubles.
+Time mandelbrot(int side, int limit) {
+    Device<int> out(side * side);
+    dim3 block(32, THREADS / 32), grid(blocks(side, 32), blocks(side, THREADS / 32));
+    Check check = [&] {
+        Device<int> precise(out.size());
+        escape_times<double><<<grid, block>>>(raw(precise), side, limit);
+        std::vector<int> found(out.size()), expected(out.size());
+        require(cudaMemcpy(found.data(), raw(out), out.size() * sizeof(int), cudaMemcpyDeviceToHost));
+        require(cudaMemcpy(expected.data(), raw(precise), out.size() * sizeof(int), cudaMemcpyDeviceToHost));
+        size_t wrong = 0;
+        for (size_t k = 0; k < out.size(); k++) wrong += found[k] != expected[k];
+        if (wrong > out.size() / 50) throw std::runtime_error("wrong result in " + std::to_string(wrong) + " pixels");
+    };
+    auto launch = [&] {
+        escape_times<float><<<grid, block>>>(raw(out), side, limit);
+        return cudaGetLastError();
+    };
+    return {"a thread for each pixel", median_ms(launch, check)};
+}
+
+constexpr int BATCH = 8, STATE = 16;
+
+template <class Real>
+__global__ void recur(const float *__restrict__ u, const float *__restrict__ delta, const float *__restrict__ a,
+                      const float *__restrict__ into, const float *__restrict__ from, float *__restrict__ out,
+                      int length, int width) {
+    int d = blockIdx.x * blockDim.x + threadIdx.x;
+    if (d >= width) return;
+    Real h[STATE] = {}, rates[STATE];
+    for (int n = 0; n < STATE; n++) rates[n] = a[d * STATE + n];
+    for (int row = blockIdx.y * length, end = row + length; row < end; row++) {
+        Real step = delta[row * width + d], input = step * u[row * width + d], total = 0;
+#pragma unroll
+        for (int n = 0; n < STATE; n++) {
+            h[n] = exp(rates[n] * step) * h[n] + into[row * STATE + n] * input;
+            total += h[n] * from[row * STATE + n];
+        }
+        out[row * width + d] = total;
+    }
+}
+
+struct Scaled {
+    float middle, scale;
+    __host__ __device__ float operator()(int position) const { return middle + scale * Value{}(position + (1 << 28)); }
+};
+
+Time selective_scan(int length, int width) {
+    int rows = BATCH * length;
+    Device<float> u = generated(rows * width, Value{}), delta = generated(rows * width, Scaled{0.1f, 0.1f});
+    Device<float> a = generated(width * STATE, Scaled{-1.5f, 1}), out(rows * width);
+    Device<float> into = generated(rows * STATE, Value{}), from = generated(rows * STATE, Scaled{0, 1});
+    // There are few channels, so small blocks spread them over the cores.
+    auto run = [&](auto kernel) {
+        kernel<<<dim3(blocks(width, 32), BATCH), 32>>>(raw(u), raw(delta), raw(a), raw(into), raw(from), raw(out),
+                                                       length, width);
+        return cudaGetLastError();
+    };
+    Check check = against(out, 1e-5, [&] { require(run(recur<double>)); });
+    return {"a thread for each channel", median_ms([&] { return run(recur<float>); }, check)};
+}
+
 int main(int count, char **arguments) {
-    const Kinds kinds{{"copy", copy}, {"blur", blur}, {"normals", normals}};
+    const Kinds kinds{
+        {"copy", copy},       {"blur", blur},             {"normals", normals},
+        {"density", density}, {"mandelbrot", mandelbrot}, {"selective_scan", selective_scan},
+    };
     serve("CUDA " + std::to_string(CUDART_VERSION / 1000) + "." + std::to_string(CUDART_VERSION % 1000 / 10), kinds,
           count, arguments);
 }

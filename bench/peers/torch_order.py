@@ -1,4 +1,4 @@
-"""The work of bench/src/order.rs in PyTorch."""
+"""The work of bench/src/order.rs and scans.rs in PyTorch."""
 
 from collections.abc import Callable
 
@@ -59,4 +59,36 @@ def search(count: int, length: int) -> Job:
     return Job(torch.searchsorted(table.double(), wanted.double()).double(), None, eager, narrow)
 
 
-MAKERS: dict[str, Callable[..., Job]] = {maker.__name__: maker for maker in (sort_pairs, sort_rows, top_k, search)}
+def scan(count: int, floats: bool) -> Job:
+    x = values(count) if floats else torch.randint(8, (count,), dtype=torch.int32)
+
+    def call() -> Tensor:
+        return x.cumsum(0, dtype=x.dtype)
+
+    return Job(x.double().cumsum(0), None, {"cumsum": call}, call, tolerance=1e-4 * count**0.5 if floats else 0.0)
+
+
+def compact(count: int) -> Job:
+    x, keep = torch.randint(2**31 - 1, (count,), dtype=torch.int32), torch.rand(count) < 0.5
+
+    def call() -> Tensor:
+        return x[keep]
+
+    return Job(x[keep.nonzero()[:, 0]].double(), None, {"mask": call}, call)
+
+
+def unique(count: int) -> Job:
+    kinds = torch.randint(torch.iinfo(torch.int64).min, torch.iinfo(torch.int64).max, (-(-count // 4),))
+    x = kinds[torch.randint(len(kinds), (count,))]
+    distinct, lengths = x.sort().values.unique_consecutive(return_counts=True)
+
+    def call() -> tuple[Tensor, ...]:
+        return tuple(torch.unique(x, return_inverse=True, return_counts=True))
+
+    expected = (distinct.double(), torch.searchsorted(distinct, x).double(), lengths.double())
+    return Job(expected, None, {"unique": call}, call)
+
+
+MAKERS: dict[str, Callable[..., Job]] = {
+    maker.__name__: maker for maker in (sort_pairs, sort_rows, top_k, search, scan, compact, unique)
+}

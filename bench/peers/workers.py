@@ -24,6 +24,7 @@ TORCH_PEERS = ["eager", "deterministic", "compile", "recast"]
 # Each is the program of a .cu file of its name.
 NVCC_PEERS = ["cub", "cuda"]
 PEERS = [*TORCH_PEERS, *NVCC_PEERS, "burn"]
+NOT_IN_TORCH = ["density", "mandelbrot", "selective_scan", "segment_scan"]
 # A worker that dies this often in a row before its first result cannot start.
 FALSE_STARTS = 3
 
@@ -48,6 +49,8 @@ def takes(peer: str, case: Case) -> bool:
         return goal == "eager" and peer == "eager"
     kind = work["kind"]
     match peer:
+        case "eager" | "compile" if kind in NOT_IN_TORCH:
+            return False
         case "deterministic":
             return kind in ("scatter", "propagate") and not work.get("unordered")
         case "recast":
@@ -95,6 +98,18 @@ def nvcc_job(peer: str, case: Case) -> str | None:
             return f"{kind} {count} {rows}"
         case "cub", {"kind": "sort_pairs", "count": count, "key_bytes": key_bytes}:
             return f"sort_pairs {count} {key_bytes}"
+        case "cub", {"kind": "scan", "count": count, "floats": floats}:
+            return f"scan {count} {int(floats)}"
+        case "cub", {"kind": "segment_scan", "count": count, "mean": mean}:
+            return f"segment_scan {count} {mean}"
+        case "cub", {"kind": "compact", "count": count}:
+            return f"compact {count} 1"
+        case "cuda", {"kind": "density", "side": side, "crowd": crowd}:
+            return f"density {side} {crowd}"
+        case "cuda", {"kind": "mandelbrot", "side": side, "limit": limit}:
+            return f"mandelbrot {side} {limit}"
+        case "cuda", {"kind": "selective_scan", "batch": 8, "length": length, "width": width}:
+            return f"selective_scan {length} {width}"
         case "cuda", {"kind": "blur", "side": side, "taps": taps}:
             return f"blur {side} {taps}"
         case "cuda", {"kind": "normals", "cells": cells}:

@@ -2,10 +2,10 @@
 
 use anyhow::{Result, ensure};
 
-use crate::authored::{images, meshes, transformers};
+use crate::authored::{images, loops, meshes, particles, transformers};
 use crate::case::{Case, Dtype, Goal, Task};
 use crate::work::{Distribution, Work};
-use crate::{order, random};
+use crate::{data, order, random, scans};
 
 /// For each row from 1, the most that our time may be of the fastest peer's.
 const TARGETS: [f64; 18] = [
@@ -76,6 +76,7 @@ fn narrow(width: usize, divisor: usize) -> Vec<Case> {
 /// Kernels as their authors write them, each with the most that our time may be of the fastest peer's.
 fn authored(divisor: usize) -> impl Iterator<Item = Case> {
     let (rows, side) = (|rows| shrunk(rows, divisor), |side| shrunk(side, divisor.isqrt()));
+    let cells = 64 >> (divisor.ilog2() / 3);
     let table = [
         ("A1", 1.05, transformers::add_and_norm(rows(16384), 4096)),
         ("A2", 1.1, transformers::rotary_embedding(rows(16384), 32, 64)),
@@ -84,16 +85,24 @@ fn authored(divisor: usize) -> impl Iterator<Item = Case> {
         ("A5", 1.0, images::separable_blur(side(4096), 9)),
         ("A6", 1.2, meshes::normals(side(2048), meshes::Order::Any)),
         ("A7", 1.5, meshes::normals(side(2048), meshes::Order::SavedGroups)),
+        ("L1", 1.2, particles::density(cells, 0)),
+        ("L2", 1.3, particles::density(cells, 512)),
+        ("L3", 1.15, loops::escape_times(side(4096), 1000)),
+        ("L4", 1.25, loops::state_space(8, side(2048), side(1536))),
     ];
     table.into_iter().map(|(name, target, authored)| {
         Case::new(name, "authored", Task::Authored(authored), Goal::Peers { at_most: Some(target) })
     })
 }
 
-/// Sorts, selections and searches, likewise.
+/// Scans, sorts, selections and searches, likewise.
 fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
     let (n, side) = (|log2: u32| shrunk(1 << log2, divisor), |side| shrunk(side, divisor.isqrt()));
     let table = [
+        ("O1", 1.15, scans::scan(n(28), |at| data::stream_hash(0, at) as u32 % 16)),
+        ("O1-f32", 1.15, scans::scan(n(28), |at| data::value::<f32>(0, at))),
+        ("O2", 1.0, scans::segment_scan(n(26), 128)),
+        ("O3", 1.3, scans::compact(n(28))),
         ("O4", 1.3, order::sort_pairs(n(26), |bits| bits as u32)),
         ("O5", 1.2, order::sort_pairs(n(20), |bits| bits as u32)),
         ("O6", 1.3, order::sort_pairs(n(24), |bits| bits)),
@@ -101,6 +110,7 @@ fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
         ("O8", 0.3, order::top_k(side(2048), side(1 << 17), 50)),
         ("O9", 0.6, order::top_k(1, 1 << 17, 50)),
         ("O10", 0.15, order::top_k(n(20), 64, 8)),
+        ("O11", 0.8, scans::unique(n(24))),
         ("O12", 1.0, order::search(n(26), n(20))),
     ];
     table.into_iter().map(|(name, target, authored)| {

@@ -15,6 +15,7 @@ mod pools;
 mod probe;
 mod random;
 mod reference;
+mod scans;
 mod stage;
 mod timing;
 mod work;

@@ -6,16 +6,93 @@ use cosize_codegen::dtype::Dtype;
 use half::{bf16, f16};
 
 pub(crate) mod sealed {
-    pub trait Sealed: bytemuck::NoUninit {
+    use cosize_codegen::dtype::Dtype;
+
+    pub trait Scalar: bytemuck::NoUninit {}
+
+    pub trait Bytes: Sized {
         /// A type of the same size for which any bytes are valid.
         type Stored: bytemuck::Pod + Send;
+        /// What it is copied as.
+        const UNIT: Dtype;
 
+        fn bytes(items: &[Self]) -> &[u8];
         fn from_stored(stored: Vec<Self::Stored>) -> Vec<Self>;
     }
 }
 
-/// A type that a tensor can hold: `bool`, the integers of 8 to 64 bits, [`struct@f16`], [`bf16`], `f32` or `f64`.
-pub trait Element: sealed::Sealed + Default + PartialOrd + Debug + Display + Send + Sync {
+/// What a tensor can hold: an [`Element`], a `#[device] #[repr(C)]` struct that is `bytemuck::Pod`, or an array of either.
+#[diagnostic::on_unimplemented(
+    message = "a tensor cannot hold `{Self}`",
+    note = "a struct needs `#[device]`, `#[repr(C)]` and `#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]`"
+)]
+pub trait Item: sealed::Bytes + Copy + Send + Sync + 'static {}
+
+/// Any bytes are one.
+pub trait Plain: bytemuck::Pod + Send + Sync {}
+
+impl<T: bytemuck::Pod + Send + Sync> Plain for T {}
+
+/// `#[device]` gives it to a struct whose fields lie in order.
+pub trait Struct: Plain {}
+
+#[diagnostic::do_not_recommend]
+impl<T: Struct> Item for T {}
+
+impl<T: Struct> sealed::Bytes for T {
+    type Stored = Self;
+    const UNIT: Dtype = [Dtype::U32, Dtype::U8, Dtype::U16, Dtype::U8][size_of::<T>() % 4];
+
+    fn bytes(items: &[Self]) -> &[u8] {
+        bytemuck::cast_slice(items)
+    }
+
+    fn from_stored(stored: Vec<Self>) -> Vec<Self> {
+        stored
+    }
+}
+
+impl<T: Item, const N: usize> Item for [T; N] {}
+
+impl<T: Item, const N: usize> sealed::Bytes for [T; N] {
+    type Stored = [T::Stored; N];
+    const UNIT: Dtype = T::UNIT;
+
+    fn bytes(items: &[Self]) -> &[u8] {
+        T::bytes(items.as_flattened())
+    }
+
+    fn from_stored(stored: Vec<Self::Stored>) -> Vec<Self> {
+        T::from_stored(stored.into_flattened()).as_chunks().0.to_vec()
+    }
+}
+
+/// An [`Item`]'s type as a value: `units` of `dtype`.
+#[derive(Clone, Copy)]
+pub(crate) struct ItemType {
+    pub dtype: Dtype,
+    pub units: usize,
+}
+
+impl ItemType {
+    pub fn of<T: Item>() -> Self {
+        const { assert!(size_of::<T>() > 0, "a tensor cannot hold items of no size") };
+        Self { dtype: T::UNIT, units: size_of::<T>() / T::UNIT.size() as usize }
+    }
+
+    pub fn size(self) -> u64 {
+        self.units as u64 * u64::from(self.dtype.size())
+    }
+}
+
+impl From<Dtype> for ItemType {
+    fn from(dtype: Dtype) -> Self {
+        Self { dtype, units: 1 }
+    }
+}
+
+/// A scalar: `bool`, the integers of 8 to 64 bits, [`struct@f16`], [`bf16`], `f32` or `f64`.
+pub trait Element: sealed::Scalar + Item + Default + PartialOrd + Debug + Display {
     /// The type as a value.
     const DTYPE: Dtype;
     /// The type that sums and products are kept in: at least 32 bits wide, except for `bool`.
@@ -42,8 +119,15 @@ pub trait IndexElement: Integer + Into<i64> {}
 
 macro_rules! numbers {
     ($($ty:ty: $dtype:ident, $acc:ty, $($kind:ident)+;)+) => {$(
-        impl sealed::Sealed for $ty {
+        impl sealed::Scalar for $ty {}
+        impl Item for $ty {}
+        impl sealed::Bytes for $ty {
             type Stored = Self;
+            const UNIT: Dtype = Dtype::$dtype;
+
+            fn bytes(items: &[Self]) -> &[u8] {
+                bytemuck::cast_slice(items)
+            }
 
             fn from_stored(stored: Vec<Self>) -> Vec<Self> {
                 stored
@@ -73,8 +157,17 @@ numbers! {
     f64: F64, f64, Float;
 }
 
-impl sealed::Sealed for bool {
+impl sealed::Scalar for bool {}
+
+impl Item for bool {}
+
+impl sealed::Bytes for bool {
     type Stored = u8;
+    const UNIT: Dtype = Dtype::Bool;
+
+    fn bytes(items: &[Self]) -> &[u8] {
+        bytemuck::cast_slice(items)
+    }
 
     fn from_stored(stored: Vec<u8>) -> Vec<Self> {
         stored.into_iter().map(|byte| byte != 0).collect()

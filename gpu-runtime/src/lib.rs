@@ -31,6 +31,7 @@ cfg_if::cfg_if! {
         mod capture;
         pub mod ops;
         mod read;
+        pub mod random;
 
         pub use capture::{Export, Profile, Recorded, Timing};
         pub use cosize_codegen::call::CallError;
@@ -39,7 +40,7 @@ cfg_if::cfg_if! {
         pub use cosize_codegen::plan::PlanError;
         pub use cosize_codegen::execute::simulate::{Hazard, HazardKind};
         pub use cosize_macros::{device, kernel, monoid};
-        pub use element::{Bits, Element, Float, IndexElement, Integer, Number};
+        pub use element::{Bits, Element, Float, IndexElement, Integer, Item, Number};
         pub use error::{Error, Result};
         pub use gpu::{Gpu, Options};
         pub use half::{bf16, f16};
@@ -53,7 +54,8 @@ cfg_if::cfg_if! {
         #[doc(hidden)]
         pub mod __private {
             pub use crate::capture::{placeholder, plans};
-            pub use crate::launch::{Arg, Definition};
+            pub use crate::element::{Plain, Struct};
+            pub use crate::launch::{Arg, Definition, Parameter, scalars};
         }
 
         /// Locks a mutex. No panic can leave what ours guard half changed, so poison is ignored.

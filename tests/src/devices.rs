@@ -41,6 +41,14 @@ pub fn executors() -> [Gpu; 3] {
     [Gpu::cpu(), adapter(), portable()]
 }
 
+/// Runs `test` on each of the [`executors`], and on the simulator.
+pub fn everywhere(test: impl Fn(&Gpu) -> cosize::Result<()>) {
+    for gpu in executors().into_iter().chain([Gpu::simulate(8).unwrap()]) {
+        println!("on {gpu:?}");
+        test(&gpu).unwrap_or_else(|error| panic!("{error}"));
+    }
+}
+
 /// The bytes that the device has allocated, once all that was dropped has been freed.
 pub fn allocated(gpu: &Gpu) -> cosize::Result<u64> {
     gpu.wait()?;

@@ -10,7 +10,7 @@ mod submissions;
 mod tensors;
 mod views;
 
-pub use devices::{adapter, allocated, executors, open, own_device, portable};
+pub use devices::{adapter, allocated, everywhere, executors, open, own_device, portable};
 pub use number::{Convert, Value};
 pub use submissions::{buffer, doom_batch, encoder, submit, submit_refused};
 pub use tensors::{refused, tabulate, vector};

@@ -1,14 +1,14 @@
 //! Short ways to make tensors and judge errors.
 
-use cosize::{Element, Gpu, Tensor};
+use cosize::{Gpu, Item, Tensor};
 
 /// A vector of these elements.
-pub fn vector<T: Element>(gpu: &Gpu, data: &[T]) -> Tensor<T> {
+pub fn vector<T: Item>(gpu: &Gpu, data: &[T]) -> Tensor<T> {
     Tensor::from_slice(gpu, data, &[data.len()]).expect("a vector fits its data")
 }
 
 /// A row-major tensor whose elements are made from their numbers.
-pub fn tabulate<T: Element>(gpu: &Gpu, shape: &[usize], element: impl FnMut(usize) -> T) -> Tensor<T> {
+pub fn tabulate<T: Item>(gpu: &Gpu, shape: &[usize], element: impl FnMut(usize) -> T) -> Tensor<T> {
     let data: Vec<T> = (0..shape.iter().product()).map(element).collect();
     Tensor::from_slice(gpu, &data, shape).expect("the data fits the shape")
 }

@@ -1,7 +1,9 @@
 //! Kernels as their authors write them. A row is its kernel, one function here, and a line in the catalog.
 
 pub mod images;
+pub mod loops;
 pub mod meshes;
+pub mod particles;
 pub mod transformers;
 
 use std::rc::Rc;

@@ -176,7 +176,7 @@ fn operand(param: &Param, argument: &Argument, signature: &Signature) -> Result<
     };
     Ok(Some(match argument {
         Argument::Index(index) => Operand { groups: index.groups.clone(), ..view.into() },
-        Argument::Segments { longest, .. } => Operand { longest: *longest, ..view.into() },
+        &Argument::Segments { longest, holds_all, .. } => Operand { longest, holds_all, ..view.into() },
         _ => view.into(),
     }))
 }

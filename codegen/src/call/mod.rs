@@ -63,13 +63,15 @@ pub(crate) struct Operand {
     pub groups: Option<Box<SavedGroups>>,
     /// For segments: a length that no run exceeds, if the host knows one.
     pub longest: Option<u32>,
+    /// Whether it is known that every item is in a segment.
+    pub holds_all: bool,
     /// For an index, in a part of a divided call.
     pub window: Option<Window>,
 }
 
 impl From<View> for Operand {
     fn from(view: View) -> Self {
-        Self { view, groups: None, longest: None, window: None }
+        Self { view, groups: None, longest: None, holds_all: false, window: None }
     }
 }
 

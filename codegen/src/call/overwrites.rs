@@ -94,9 +94,9 @@ impl Call {
         let uses = |over| store.walks.iter().filter(|(walked, _)| *walked == over).count();
         let is_whole = |span: &&Span| match span.range {
             Range::Whole => uses(span.over) <= 1 && self.length(self.kernel.loops[span.over].axis) > 0,
-            // Segments that the host made hold every item, so with their loop they are one loop over the items.
+            // With their own loop, segments that hold every item are one loop over the items.
             Range::Segment { offsets, segment, .. } => {
-                self.operand(offsets).longest.is_some() && uses(span.over) == 1 && uses(segment) == 0
+                self.operand(offsets).holds_all && uses(span.over) == 1 && uses(segment) == 0
             }
             _ => false,
         };

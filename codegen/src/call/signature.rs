@@ -30,6 +30,8 @@ pub enum Argument {
         view: View,
         items: u32,
         longest: Option<u32>,
+        /// Whether it is known that every item is in one.
+        holds_all: bool,
     },
 }
 

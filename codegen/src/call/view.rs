@@ -48,7 +48,7 @@ impl View {
     }
 
     /// Whether it is proved that no byte is in both views, each of which fits its buffer.
-    pub(super) fn is_disjoint(&self, dtype: Dtype, other: &View, other_dtype: Dtype) -> bool {
+    pub fn is_disjoint(&self, dtype: Dtype, other: &View, other_dtype: Dtype) -> bool {
         let (ours, theirs) = (self.bytes(dtype), other.bytes(other_dtype));
         if self.buffer != other.buffer || ours.end <= theirs.start || theirs.end <= ours.start {
             return true;

@@ -21,7 +21,7 @@ pub use error::{CheckError, Problem};
 const MAX_RANK: usize = 16;
 
 /// The most parameters that a kernel has.
-const MAX_PARAMS: usize = 64;
+const MAX_PARAMS: usize = 128;
 
 /// The most scalar values in a kernel, once helpers are inlined and static loops unrolled.
 const MAX_VALUES: usize = 1 << 15;

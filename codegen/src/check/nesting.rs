@@ -138,6 +138,7 @@ impl Walk<'_> {
             match statement {
                 Statement::For { span, body } => self.inside(span, |walk| walk.block(body, None))?,
                 Statement::Reduce { monoid, parts, .. } => {
+                    self.use_all(parts[0].guard);
                     self.inside(&parts[0].span, |walk| walk.sequence(*monoid, &parts[0]))?
                 }
                 Statement::Scan(scan) => {

@@ -27,7 +27,7 @@ impl Rows {
         let [r, c] = [outer, inner].map(|over| kernel.loops[over].coordinate);
         let (item, total) = (kernel.load(Access::quiet(x, [r, c])), kernel.value(Op::Result, Dtype::F32));
         let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::F32.into());
-        let parts = vec![Sequence { span: Span::whole(inner), body: Vec::new(), items: vec![item] }];
+        let parts = vec![Sequence::new(Span::whole(inner), Vec::new(), vec![item])];
         let body = vec![
             Statement::Reduce { monoid, parts, results: vec![total], schedule: None },
             Statement::Store {

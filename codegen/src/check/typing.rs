@@ -162,7 +162,9 @@ impl Types<'_> {
             |monoid: Id<Monoid>, tuple: &[Id<Value>]| self.alike(&self.0.monoids[monoid].identity, tuple);
         let typed = match statement {
             Statement::Reduce { monoid, parts, results, .. } => {
-                fields(*monoid, &parts[0].items) && fields(*monoid, results)
+                fields(*monoid, &parts[0].items)
+                    && fields(*monoid, results)
+                    && parts[0].guard.is_none_or(|guard| self.0.values[guard].ty == Dtype::Bool.into())
             }
             Statement::Scan(scan) => [&scan.sequence.items, &scan.start, &scan.results]
                 .iter()

@@ -4,7 +4,7 @@
 use std::cell::RefCell;
 use std::mem::replace;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::*;
 
@@ -53,6 +53,8 @@ struct State {
     known: FxHashMap<(Expr, Dtype), Id<Register>>,
     /// For each array, how many blocks were open at its declaration.
     array_depths: Vec<usize>,
+    /// The bools that may get a branch.
+    conditions: FxHashSet<Id<Register>>,
     is_in_phase: bool,
     line: u32,
     exact_floats: bool,
@@ -177,8 +179,14 @@ impl Builder {
 
     /// The program, without what no write depends on, and with its shared memory laid out.
     pub fn finish(self, threads: u32) -> Program {
-        let State { program, array_depths, .. } = self.0.into_inner();
-        shared::allocate(prune::prune(Program { threads, ..program }), &array_depths)
+        let State { program, array_depths, conditions, .. } = self.0.into_inner();
+        let program = prune::prune(Program { threads, ..program });
+        shared::allocate(branches::branch(program, &conditions), &array_depths)
+    }
+
+    /// Lets costly arithmetic that matters only where `condition` holds, or only where it does not, be skipped.
+    pub fn may_branch_on(&self, condition: Reg<'_>) {
+        self.0.borrow_mut().conditions.insert(condition.id());
     }
 
     pub(super) fn register(&self, id: Id<Register>) -> (Expr, Dtype) {

@@ -56,8 +56,8 @@ struct Lowering<'a> {
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
-    /// For each running iteration, whether each point that decides its end has yet to end, unless there is but one.
-    turning: FxHashMap<Id<Loop>, Option<Vec<(Point, Reg<'a>)>>>,
+    /// For each running iteration.
+    turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
     /// Of the budget of the running iteration.
     turns_left: Option<Id<Variable>>,
     /// The last key is the first schedule that puts the value in the same threads.
@@ -206,7 +206,7 @@ impl<'a> Lowering<'a> {
         match &block[position] {
             Statement::For { span, body } => {
                 let together = self.synchronises(body, LoopSet::of(span.over));
-                self.run_loop(span, together, |lowering| lowering.block(body));
+                self.run_loop(span, None, together, |lowering| lowering.block(body));
             }
             Statement::Reduce { monoid, parts, results, .. } => self.reduce(*monoid, parts, results),
             Statement::Scan(scan) => self.scan(scan),

@@ -50,6 +50,9 @@ impl<'a> Lowering<'a> {
             }
             _ => self.arithmetic(id, &operands),
         };
+        if number.dtype == Dtype::Bool {
+            self.builder.may_branch_on(number.reg());
+        }
         self.define(id, point, number);
         number
     }

@@ -7,14 +7,24 @@ use crate::call::{Bytes, Call, View};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::schedule::VECTOR_BYTES;
-use crate::tile::{Access, Axis, Kernel, Param, Role, Statement, Type, Value, store};
+use crate::tile::{Access, Axis, Kernel, Op, Param, Role, Statement, Type, Value, store};
 
 /// Scratch buffers that several tensors share, so that they share a binding: one for words and one for f64s.
 #[derive(Default)]
 pub struct SharedBuffer([Option<usize>; 2]);
 
-/// A scratch tensor for each field of a tuple.
-pub struct ScratchTuple(Vec<(Id<Param>, Type)>);
+/// From this many, neighbouring fields of one type share a tensor. Each tensor costs the shader an offset and strides.
+const SHARING_FIELDS: usize = 9;
+
+/// Where the fields of a tuple lie.
+pub struct ScratchTuple(Vec<Field>);
+
+struct Field {
+    param: Id<Param>,
+    ty: Type,
+    /// Its first subscript, if it shares the tensor.
+    plane: Option<u32>,
+}
 
 /// The buffers of a plan: the call's own, and then those that are added for it.
 pub struct Scratch {
@@ -79,39 +89,52 @@ impl Scratch {
         shape: &[Id<Axis>],
         shared: &mut SharedBuffer,
     ) -> Result<ScratchTuple, PlanError> {
-        let fields = like.iter().map(|&value| {
-            // Whole words, which need no atomics.
-            let dtype = Some(call.kernel.dtype(value).accumulator())
-                .filter(|&dtype| dtype != Dtype::Bool)
-                .unwrap_or(Dtype::U32);
-            Ok((self.tensor(call, name, dtype, shape, shared)?, call.kernel.values[value].ty))
-        });
-        fields.collect::<Result<_, _>>().map(ScratchTuple)
+        // Whole words, which need no atomics.
+        let stored = |&value: &Id<Value>| match call.kernel.dtype(value).accumulator() {
+            Dtype::Bool => (Dtype::U32, call.kernel.values[value].ty),
+            dtype => (dtype, call.kernel.values[value].ty),
+        };
+        let (types, mut fields) = (Vec::from_iter(like.iter().map(stored)), Vec::new());
+        for run in types.chunk_by(|a, b| a.0 == b.0) {
+            let planes = (run.len() >= SHARING_FIELDS).then(|| call.add_axis("fields", run.len() as u32));
+            let (shape, mut last) = (Vec::from_iter(planes.into_iter().chain(shape.iter().copied())), None);
+            for (plane, &(dtype, ty)) in (0..).zip(run) {
+                let param =
+                    planes.and(last).map_or_else(|| self.tensor(call, name, dtype, &shape, shared), Ok)?;
+                fields.push(Field { param: *last.insert(param), ty, plane: planes.map(|_| plane) });
+            }
+            planes.into_iter().for_each(|axis| call.kernel.axes[axis].fixed = Some(run.len() as u32));
+        }
+        Ok(ScratchTuple(fields))
+    }
+}
+
+impl Field {
+    fn access(&self, kernel: &mut Kernel, positions: &[Id<Value>]) -> Access {
+        let plane = self.plane.map(|plane| kernel.value(Op::Literal(plane.into()), Dtype::U32));
+        Access::quiet(self.param, plane.into_iter().chain(positions.iter().copied()))
     }
 }
 
 impl ScratchTuple {
-    pub fn accesses(&self, positions: &[Id<Value>]) -> impl Iterator<Item = Access> {
-        self.0.iter().map(|&(param, _)| Access::quiet(param, positions.iter().copied()))
-    }
-
     pub fn store(
         &self,
         kernel: &mut Kernel,
         positions: &[Id<Value>],
         values: &[Id<Value>],
     ) -> Vec<Statement> {
-        let stores = self.accesses(positions).zip(values).map(|(access, &value)| {
-            let value = kernel.convert(value, kernel.params[access.param].ty);
-            store(access, value)
+        let stores = self.0.iter().zip(values).map(|(field, &value)| {
+            let value = kernel.convert(value, kernel.params[field.param].ty);
+            store(field.access(kernel, positions), value)
         });
         stores.collect()
     }
 
     pub fn load(&self, kernel: &mut Kernel, positions: &[Id<Value>]) -> Vec<Id<Value>> {
-        let loads = self.accesses(positions).zip(&self.0).map(|(access, &(_, ty))| {
+        let loads = self.0.iter().map(|field| {
+            let access = field.access(kernel, positions);
             let value = kernel.load(access);
-            kernel.convert(value, ty)
+            kernel.convert(value, field.ty)
         });
         loads.collect()
     }

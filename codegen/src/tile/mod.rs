@@ -370,6 +370,15 @@ pub struct Sequence {
     /// Only what writes nothing: reductions, iterations and copies.
     pub body: Vec<Statement>,
     pub items: Vec<Id<Value>>,
+    /// Of a reduction: where it is false, the results go unused and nothing inside reports, so steps may be left out.
+    pub guard: Option<Id<Value>>,
+}
+
+impl Sequence {
+    /// One with no guard.
+    pub fn new(span: Span, body: Vec<Statement>, items: Vec<Id<Value>>) -> Self {
+        Self { span, body, items, guard: None }
+    }
 }
 
 /// A loop or a write.

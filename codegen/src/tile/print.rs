@@ -250,6 +250,10 @@ impl Printer<'_> {
                 let names = self.names(results, "total", scope);
                 let mut lead = format!("let {names} = reduce({})", monoids[*monoid].name);
                 for part in parts {
+                    if let Some(guard) = part.guard {
+                        self.compute([guard], scope);
+                        lead += &format!(" if {}", texts(&[guard], scope));
+                    }
                     let mut inside =
                         self.open(&std::mem::replace(&mut lead, "then".into()), &part.span, scope);
                     let items = self.items(part, &mut inside);

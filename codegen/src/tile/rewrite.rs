@@ -31,7 +31,7 @@ pub fn running_count(
 ) -> Statement {
     let monoid = kernel.builtin_monoid(Builtin::Sum, Dtype::U32.into());
     let sum = kernel.value(Op::Result, Dtype::U32);
-    let sequence = Sequence { span: Span::whole(over), body: Vec::new(), items: vec![count] };
+    let sequence = Sequence::new(Span::whole(over), Vec::new(), vec![count]);
     let start = kernel.monoids[monoid].identity.clone();
     Statement::Scan(Scan {
         monoid,

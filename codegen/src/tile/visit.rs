@@ -110,7 +110,7 @@ impl Statement {
         values.extend(self.written().iter().flat_map(Access::operands));
         match self {
             Self::Reduce { parts, .. } => {
-                values.extend(parts.iter().flat_map(|part| part.items.iter().copied()))
+                values.extend(parts.iter().flat_map(|part| part.items.iter().chain(&part.guard).copied()))
             }
             Self::Scan(scan) => values.extend(scan.start.iter().chain(&scan.sequence.items).copied()),
             Self::Iterate(Iteration { initial, legs, .. }) => values.extend(
@@ -133,7 +133,11 @@ impl Statement {
             Self::For { span, .. } => span.range.edit_bounds(visit),
             Self::Reduce { parts, results, .. } => {
                 parts.iter_mut().for_each(|part| part.span.range.edit_bounds(visit));
-                parts.iter_mut().flat_map(|part| &mut part.items).chain(results).for_each(visit);
+                parts
+                    .iter_mut()
+                    .flat_map(|part| part.items.iter_mut().chain(&mut part.guard))
+                    .chain(results)
+                    .for_each(visit);
             }
             Self::Scan(Scan { sequence, start, results, .. }) => {
                 sequence.span.range.edit_bounds(visit);

@@ -175,7 +175,10 @@ impl Fission<'_, '_> {
                 Statement::Scan(mut scan) => {
                     let inside = within(&scan.sequence.span);
                     scan.sequence.body = self.block(std::mem::take(&mut scan.sequence.body), &inside)?;
-                    if !self.is_worth_saving(&scan.results, &inside)
+                    // Stores cost less than saving the results would, unless the scan is repeated for them.
+                    let only_stores = scan.body.iter().all(|own| matches!(own, Statement::Store { .. }))
+                        && self.varying(&scan.results, &inside).0 == inside;
+                    if (only_stores || !self.is_worth_saving(&scan.results, &inside))
                         && self.rewriter.merges_are_atomic(&self.call.kernel, &scan.body, false)
                     {
                         self.pieces.push(Piece { spans: spans.to_vec(), body: vec![Statement::Scan(scan)] });

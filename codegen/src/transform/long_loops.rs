@@ -229,10 +229,6 @@ impl ChunkTotals {
     /// The totals, chunk by chunk.
     fn sequence(&self, call: &mut Call) -> Sequence {
         let positions = self.positions(call, self.joining);
-        Sequence {
-            span: Span::whole(self.joining),
-            body: Vec::new(),
-            items: self.saved.load(&mut call.kernel, &positions),
-        }
+        Sequence::new(Span::whole(self.joining), Vec::new(), self.saved.load(&mut call.kernel, &positions))
     }
 }

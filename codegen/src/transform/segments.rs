@@ -155,7 +155,7 @@ impl Rewriter<'_> {
             let positions = call.kernel.coordinates(&replacing(along));
             tails.push(with_range(&level, Range::Between { start: tail, end: steps[1], typical }));
             let items = saved.load(&mut call.kernel, &positions);
-            (level, steps) = (Sequence { span: Span::whole(along), body: Vec::new(), items }, slots);
+            (level, steps) = (Sequence::new(Span::whole(along), Vec::new(), items), slots);
         }
 
         let top = with_range(&level, Range::Between { start: steps[0], end: steps[1], typical });

@@ -27,11 +27,11 @@ impl Groups {
         items: u32,
         target: u32,
     ) -> Self {
-        [&keys, &order, &offsets, &touched].iter().for_each(|tensor| tensor.any.storage.freeze());
+        [&keys, &order, &touched].iter().for_each(|tensor| tensor.any.storage.freeze());
         Self {
             keys,
             order: Distinct { positions: order, target: items, all_present: true },
-            segments: Segments { offsets, items, longest: None },
+            segments: Segments::computed(offsets, items),
             touched: Distinct { positions: touched, target, all_present: false },
         }
     }

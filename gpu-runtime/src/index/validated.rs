@@ -23,6 +23,8 @@ pub struct Segments {
     pub(crate) offsets: Tensor<u32>,
     pub(crate) items: u32,
     pub(crate) longest: Option<u32>,
+    /// Whether it is known that every item is in a run.
+    pub(crate) holds_all: bool,
 }
 
 impl Segments {
@@ -45,7 +47,29 @@ impl Segments {
             (items, longest) = (end, longest.max(end - items));
             words.push(end);
         }
-        Ok(Self { offsets: frozen(gpu, &words)?, items, longest: Some(longest) })
+        Ok(Self { offsets: frozen(gpu, &words)?, items, longest: Some(longest), holds_all: true })
+    }
+
+    /// The same runs on an axis of this many `items`. Those after the last run are in none.
+    pub fn padded_to(&self, items: usize) -> Result<Self> {
+        const NAME: &str = "Segments::padded_to";
+        require!(
+            items >= self.items(),
+            NAME,
+            "the segments cut {} items, which is more than {items}",
+            self.items
+        );
+        Ok(Self {
+            items: narrow(NAME, items)?,
+            holds_all: self.holds_all && items == self.items(),
+            ..self.clone()
+        })
+    }
+
+    /// From `offsets` that a launch has been given to write, which it freezes.
+    pub(crate) fn computed(offsets: Tensor<u32>, items: u32) -> Self {
+        offsets.any.storage.freeze();
+        Self { offsets, items, longest: None, holds_all: false }
     }
 
     /// The number of runs.

@@ -53,6 +53,10 @@ impl<'a> Arg<'a> {
         Self(Kind::Extent(extent))
     }
 
+    pub(crate) fn bits(dtype: Dtype, bits: u64) -> Self {
+        Self(Kind::Scalar(dtype, bits))
+    }
+
     pub fn scalar<T: Element>(value: T) -> Self {
         let mut bytes = [0; 8];
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
@@ -101,10 +105,11 @@ impl<'a> Binder<'a, '_> {
             Kind::Tensor(tensor) => Argument::Tensor(tensor.dtype, self.view(param, tensor)?),
             Kind::Indices(indices) => self.index(param, &indices.tensor, indices)?,
             Kind::Distinct(distinct) => self.index(param, &distinct.positions.any, &distinct.into())?,
-            Kind::Segments(Segments { offsets, items, longest }) => Argument::Segments {
+            Kind::Segments(Segments { offsets, items, longest, holds_all }) => Argument::Segments {
                 view: self.trusted(param, &offsets.any)?,
                 items: *items,
                 longest: *longest,
+                holds_all: *holds_all,
             },
         })
     }

@@ -11,15 +11,28 @@ use cosize_codegen::tile::{Kernel, Sort};
 
 pub use self::arguments::Arg;
 use crate::device::Verdict;
+use crate::element::{Element, Item};
 use crate::error::{Error, Result, invalid};
 use crate::gpu::{Gpu, Launch, Prepared};
 use crate::lock;
 use crate::storage::Memory;
+use crate::tensor::Tensor;
 
 /// A kernel, as `#[kernel]` hands it over.
 pub struct Definition {
     source: Source,
     decoded: OnceLock<Result<(u64, Kernel)>>,
+}
+
+/// Names the struct of a kernel's parameter, for its launcher.
+pub trait Parameter<const POSITION: usize> {
+    /// The struct.
+    type Struct;
+}
+
+/// [`Tensor::scalars`], as a function: rustc then says why `T` is no [`Item`].
+pub fn scalars<T: Item, U: Element>(tensor: &Tensor<T>) -> Result<Tensor<U>> {
+    tensor.scalars()
 }
 
 /// Grouping and sorting are built in, and not written in the language.

@@ -9,7 +9,7 @@ use super::reshape::{arranged, column, modes, spliced, vector};
 use crate::index::narrow;
 use crate::launch::{Arg, GROUP_BY};
 use crate::tensor::{AnyTensor, merged};
-use crate::{Gpu, Groups, Indices, Result, Tensor};
+use crate::{Gpu, Groups, Indices, Integer, Result, Segments, Tensor};
 
 /// The parts of one buffer start on multiples of this many words, so that each can be bound alone.
 const PART_ALIGNMENT: usize = 64;
@@ -138,4 +138,45 @@ impl Groups {
         ranks.storage.freeze();
         Ok(Tensor::typed(ranks))
     }
+
+    /// Cuts [`Groups::order`] into one run for every position, empty or not, so that a key subscripts its own run.
+    pub fn segments_by_key(&self, gpu: &Gpu) -> Result<Segments> {
+        let (groups, touched) = (self.segments(), self.touched());
+        offsets(gpu, "segments_by_key", touched.extent(), groups.items, |offsets| {
+            let args = [Arg::tensor(touched.positions()), Arg::segments(groups), Arg::any(offsets)];
+            keys::offsets_by_key::__KERNEL.launch(gpu, &[], &args)
+        })
+    }
+}
+
+impl Segments {
+    /// Runs with these `lengths`, in row-major order, from the start of an axis of this many `items`. Nothing is read back.
+    ///
+    /// Items after the last run are in none. A negative length, or a total past `items`, is an index error in
+    /// `items`, which comes back from whatever is computed with the segments.
+    pub fn from_lengths<I: Integer>(gpu: &Gpu, lengths: &Tensor<I>, items: usize) -> Result<Self> {
+        const NAME: &str = "Segments::from_lengths";
+        let ends = narrow(NAME, items.saturating_add(1))?;
+        let zeros = AnyTensor::temporary(gpu, Dtype::U32, &[1])?;
+        fill_any(gpu, Arg::scalar(0_u32), &zeros)?;
+        let (lengths, zeros) = (vector(&lengths.any)?, zeros.broadcast(&[items + 1])?);
+        offsets(gpu, NAME, lengths.shape()[0], ends - 1, |offsets| {
+            let args = [&lengths, &zeros, offsets].map(Arg::any);
+            keys::offsets_of_lengths::__KERNEL.launch(gpu, &[I::DTYPE], &args)
+        })
+    }
+}
+
+/// The `count` segments whose offsets `write` computes.
+fn offsets(
+    gpu: &Gpu,
+    operation: &'static str,
+    count: usize,
+    items: u32,
+    write: impl FnOnce(&AnyTensor) -> Result<()>,
+) -> Result<Segments> {
+    narrow(operation, count.saturating_add(1))?;
+    let offsets = AnyTensor::result(gpu, Dtype::U32, &[count + 1], Some(&gpu.promise()?))?;
+    write(&offsets)?;
+    Ok(Segments::computed(Tensor::typed(offsets), items))
 }

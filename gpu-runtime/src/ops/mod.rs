@@ -16,6 +16,7 @@
 //! # Ok::<(), cosize::Error>(())
 //! ```
 
+mod compact;
 mod copy;
 mod gather;
 mod indexing;
@@ -25,21 +26,26 @@ mod order;
 mod reduce;
 mod reduction;
 mod reshape;
+mod runs;
+mod scan;
 mod scatter;
 mod search;
 mod segment;
 mod sort;
 mod top_k;
 
+pub use compact::{compact, nonzero};
 pub(crate) use copy::copy_any;
 pub use copy::{cast, copy, fill, iota};
 pub use gather::{Gather, gather, gather_elements, gather_nd};
 pub use keys::group_by;
 pub use order::Order;
-pub use reduce::{Scan, argmax, argmin, reduce, scan, softmax};
+pub use reduce::{argmax, argmin, reduce, softmax};
 pub use reduction::{Reduction, Ties};
+pub use runs::{Runs, runs, unique};
+pub use scan::{Scan, scan};
 pub use scatter::{Scatter, scatter, scatter_argmax, scatter_argmin, scatter_elements, scatter_nd};
 pub use search::{Side, search_sorted};
-pub use segment::{Bag, embedding_bag, segment_ids, segment_reduce, segment_softmax};
+pub use segment::{Bag, embedding_bag, segment_ids, segment_reduce, segment_scan, segment_softmax};
 pub use sort::{Sort, argsort, sort, sort_pairs};
 pub use top_k::top_k;

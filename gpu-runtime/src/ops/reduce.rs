@@ -6,7 +6,7 @@ use super::kernels::{extremes, reductions, rows};
 use super::reduction::check_positions;
 use super::reshape::{Joint, arranged, expect_shape, modes, partition};
 use super::{Reduction, Ties};
-use crate::error::{invalid, require};
+use crate::error::require;
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
 use crate::{Dtype, Element, Float, Gpu, Integer, Result, Tensor};
@@ -132,7 +132,7 @@ fn extreme(
 }
 
 /// Runs a kernel on two tensors of one shape as (rows, `axis`). If `ordered`, the axis keeps its order.
-fn along(
+pub(super) fn along(
     gpu: &Gpu,
     kernel: &Definition,
     x: &AnyTensor,
@@ -153,62 +153,4 @@ pub fn softmax<T: Float>(gpu: &Gpu, x: &Tensor<T>, axis: usize, out: &mut Tensor
     x.any.extent("softmax", axis)?;
     expect_shape("softmax", "out", &out.any, &x.any.shape())?;
     along(gpu, &rows::softmax::__KERNEL, &x.any, axis, false, &out.any)
-}
-
-/// How to scan. A bare [`Reduction`] stands for [`Scan::new`] of it.
-#[derive(Clone, Copy, Debug)]
-#[must_use]
-pub struct Scan {
-    reduction: Reduction,
-    exclusive: bool,
-    reverse: bool,
-}
-
-impl Scan {
-    /// An inclusive, forward scan by `Sum`, `Product`, `Min`, `Max`, `And`, `Or` or `LogSumExp`.
-    pub fn new(reduction: Reduction) -> Self {
-        Self { reduction, exclusive: false, reverse: false }
-    }
-
-    /// Leaves each element out of its own result.
-    pub fn exclusive(self, exclusive: bool) -> Self {
-        Self { exclusive, ..self }
-    }
-
-    /// Starts from the end of the axis.
-    pub fn reverse(self, reverse: bool) -> Self {
-        Self { reverse, ..self }
-    }
-
-    fn run(self, gpu: &Gpu, x: &AnyTensor, axis: usize, out: &AnyTensor) -> Result<()> {
-        let Self { reduction, exclusive, reverse } = self;
-        let kernels = rows::scans(reduction).ok_or_else(|| {
-            invalid!(
-                "scan",
-                "a scan takes Sum, Product, Min, Max, And, Or or LogSumExp, but not {reduction:?}"
-            )
-        })?;
-        reduction.check("scan", x.dtype, out.dtype)?;
-        x.extent("scan", axis)?;
-        expect_shape("scan", "out", out, &x.shape())?;
-        let directed = |tensor: &AnyTensor| if reverse { tensor.flip(axis) } else { Ok(tensor.clone()) };
-        along(gpu, kernels[usize::from(exclusive)], &directed(x)?, axis, true, &directed(out)?)
-    }
-}
-
-impl From<Reduction> for Scan {
-    fn from(reduction: Reduction) -> Self {
-        Self::new(reduction)
-    }
-}
-
-/// Sets each element of `out` to the reduction of `x` up to there along `axis`. Its type may be wider.
-pub fn scan<T: Element, O: Element>(
-    gpu: &Gpu,
-    x: &Tensor<T>,
-    axis: usize,
-    how: impl Into<Scan>,
-    out: &mut Tensor<O>,
-) -> Result<()> {
-    how.into().run(gpu, &x.any, axis, &out.any)
 }

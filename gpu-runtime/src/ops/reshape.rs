@@ -2,6 +2,7 @@
 
 use std::ops::Range;
 
+use cosize_codegen::call::View;
 use cosize_layout::{Layout, Leaf};
 use num_integer::Integer;
 use smallvec::{SmallVec, smallvec};
@@ -151,5 +152,18 @@ pub(super) fn expect_shape(
 ) -> Result<()> {
     let found = tensor.shape();
     require!(found[..] == *shape, operation, "`{name}` must have shape {shape:?}, but has {found:?}");
+    Ok(())
+}
+
+/// Refuses tensors that may share an element, which an op of several launches would otherwise not notice.
+pub(super) fn expect_apart(operation: &'static str, tensors: &[(&str, &AnyTensor)]) -> Result<()> {
+    let view = |tensor: &AnyTensor| View { buffer: 0, offset: tensor.offset, layout: tensor.layout.clone() };
+    for (position, (name, a)) in tensors.iter().enumerate() {
+        for (other, b) in tensors[..position].iter().filter(|(_, b)| a.storage.is(&b.storage)) {
+            let [ours, theirs] = [a, b].map(|own| view(own));
+            let is_apart = ours.is_disjoint(a.dtype, &theirs, b.dtype);
+            require!(is_apart, operation, "`{name}` ({ours}) may share elements with `{other}` ({theirs})");
+        }
+    }
     Ok(())
 }

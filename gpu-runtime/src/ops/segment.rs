@@ -1,9 +1,9 @@
 //! Ops along the runs of a [`Segments`].
 
-use super::Reduction;
 use super::kernels::{bags, reductions, rows};
 use super::reduction::check_positions;
 use super::reshape::{around, expect_shape, spliced, vector};
+use super::{Reduction, Scan};
 use crate::error::{invalid, require};
 use crate::launch::Arg;
 use crate::tensor::AnyTensor;
@@ -58,11 +58,26 @@ pub fn segment_softmax<T: Float>(
     )
 }
 
+/// [`scan`](super::scan) within each run of `axis`. An item in no run is left as it is.
+pub fn segment_scan<T: Element, O: Element>(
+    gpu: &Gpu,
+    x: &Tensor<T>,
+    segments: &Segments,
+    axis: usize,
+    how: impl Into<Scan>,
+    out: &mut Tensor<O>,
+) -> Result<()> {
+    let how: Scan = how.into();
+    let kernel = how.kernels("segment_scan", T::DTYPE, O::DTYPE)?.segments[usize::from(how.reverse)];
+    let [x, out] = arrange("segment_scan", &x.any, segments, axis, (&out.any, segments.items()))?;
+    kernel.launch(gpu, &[T::DTYPE, O::DTYPE], &[Arg::any(&x), Arg::segments(segments), Arg::any(&out)])
+}
+
 /// Sets each element of the vector `out` to the number of the run that holds that item.
-/// An item in no run, which only those of [`Groups`](crate::Groups) have, gets -1 or the greatest unsigned value.
+/// An item in no run gets -1 or the greatest unsigned value.
 pub fn segment_ids<I: Integer>(gpu: &Gpu, segments: &Segments, out: &mut Tensor<I>) -> Result<()> {
     // The mark for "no run" must be no run's number.
-    let marks = usize::from(segments.longest.is_none() && !I::DTYPE.is_signed());
+    let marks = usize::from(!segments.holds_all && !I::DTYPE.is_signed());
     check_positions("segment_ids", segments.count() + marks, I::DTYPE)?;
     expect_shape("segment_ids", "out", &out.any, &[segments.items()])?;
     rows::segment_ids::__KERNEL.launch(gpu, &[I::DTYPE], &[Arg::segments(segments), Arg::tensor(out)])

@@ -32,7 +32,7 @@ impl<'a> Sort<'a> {
     }
 
     /// Sorts each run of the axis by itself. Positions still count from the start of the axis.
-    /// An item in no run, which only those of [`Groups`](crate::Groups) have, keeps its place.
+    /// An item in no run keeps its place.
     pub fn within(self, segments: &'a Segments) -> Self {
         Self { segments: Some(segments), ..self }
     }

@@ -6,13 +6,13 @@ mod display;
 mod pieces;
 
 use crate::device::{Drive, Effect, Verdict};
-use crate::element::Element;
+use crate::element::Item;
 use crate::error::{Error, Result, require};
 use crate::faults::Event;
 use crate::storage::{Memory, host_zeros};
 use crate::tensor::Tensor;
 
-impl<T: Element> Tensor<T> {
+impl<T: Item> Tensor<T> {
     /// Waits for the launches so far, and gives the elements in row-major order.
     ///
     /// It fails if a launch that they came from, however indirectly, met an index out of range or was refused.
@@ -27,7 +27,7 @@ impl<T: Element> Tensor<T> {
 
     async fn read(&self, drive: Drive) -> Result<Vec<T>> {
         let mut stored = host_zeros(self.any.layout.size() as u64)?;
-        self.any.read(bytemuck::cast_slice_mut(&mut stored), drive).await?;
+        self.any.plain()?.read(bytemuck::cast_slice_mut(&mut stored), drive).await?;
         Ok(T::from_stored(stored))
     }
 
@@ -51,8 +51,8 @@ impl<T: Element> Tensor<T> {
         match (&self.any.storage.memory, &self.any.owner.queue) {
             _ if self.is_empty() => Ok(()),
             (Memory::Absent, _) => Err(Error::NotComputed),
-            (_, Some(queue)) => queue.ask(self.any.question(), drive).await,
-            (_, None) => self.any.storage.tracker.check(&self.any.region()),
+            (_, Some(queue)) => queue.ask(self.any.plain()?.question(), drive).await,
+            (_, None) => self.any.storage.tracker.check(&self.any.plain()?.region()),
         }
     }
 
@@ -62,7 +62,7 @@ impl<T: Element> Tensor<T> {
         if self.any.storage.is_frozen() {
             return Err(Error::ReadOnly { what: "the tensor of `clear_error`".into() });
         }
-        let event = Event::Clear(self.any.storage.tracker.clone(), Box::new(self.any.region()));
+        let event = Event::Clear(self.any.storage.tracker.clone(), Box::new(self.any.plain()?.region()));
         match &self.any.owner.queue {
             Some(queue) => {
                 queue.note(event);

@@ -6,6 +6,7 @@ use cosize_codegen::dtype::Dtype;
 
 use super::{AnyTensor, row_major};
 use crate::device::Promise;
+use crate::element::ItemType;
 use crate::error::{Result, require};
 use crate::gpu::Gpu;
 use crate::storage::{Memory, Storage};
@@ -14,22 +15,29 @@ impl AnyTensor {
     /// A row-major tensor that fills what `allocate` makes of its size in bytes.
     fn dense(
         gpu: &Gpu,
-        dtype: Dtype,
+        item: ItemType,
         shape: &[usize],
         allocate: impl FnOnce(u128) -> Result<Storage>,
     ) -> Result<Self> {
         let layout = row_major(shape)?;
-        let storage = Arc::new(allocate(layout.size() as u128 * u128::from(dtype.size()))?);
-        Ok(Self { storage, owner: gpu.shared.clone(), dtype, offset: 0, layout })
+        let storage = Arc::new(allocate(layout.size() as u128 * u128::from(item.size()))?);
+        Ok(Self {
+            storage,
+            owner: gpu.shared.clone(),
+            dtype: item.dtype,
+            units: item.units,
+            offset: 0,
+            layout,
+        })
     }
 
-    pub fn zeros(gpu: &Gpu, dtype: Dtype, shape: &[usize]) -> Result<Self> {
-        Self::dense(gpu, dtype, shape, |length| fresh(gpu, length, &[]))
+    pub fn zeros(gpu: &Gpu, item: ItemType, shape: &[usize]) -> Result<Self> {
+        Self::dense(gpu, item, shape, |length| fresh(gpu, length, &[]))
     }
 
-    pub fn from_bytes(gpu: &Gpu, dtype: Dtype, bytes: &[u8], shape: &[usize]) -> Result<Self> {
-        Self::dense(gpu, dtype, shape, |length| {
-            let [wanted, given] = [length, bytes.len() as u128].map(|bytes| bytes / u128::from(dtype.size()));
+    pub fn from_bytes(gpu: &Gpu, item: ItemType, bytes: &[u8], shape: &[usize]) -> Result<Self> {
+        Self::dense(gpu, item, shape, |length| {
+            let [wanted, given] = [length, bytes.len() as u128].map(|bytes| bytes / u128::from(item.size()));
             require!(
                 wanted == given,
                 "from_slice",
@@ -41,13 +49,13 @@ impl AnyTensor {
 
     /// A tensor that launches will fill, from the pool.
     pub fn temporary(gpu: &Gpu, dtype: Dtype, shape: &[usize]) -> Result<Self> {
-        Self::dense(gpu, dtype, shape, |length| pooled(gpu, length))
+        Self::dense(gpu, dtype.into(), shape, |length| pooled(gpu, length))
     }
 
     /// Like [`Self::temporary`], for a result that goes to the user. It cannot be read until a launch has written it.
     /// With a `promise`, shaders may trust it.
     pub fn result(gpu: &Gpu, dtype: Dtype, shape: &[usize], promise: Option<&Arc<Promise>>) -> Result<Self> {
-        Self::dense(gpu, dtype, shape, |length| Ok(pooled(gpu, length)?.awaiting(promise.cloned())))
+        Self::dense(gpu, dtype.into(), shape, |length| Ok(pooled(gpu, length)?.awaiting(promise.cloned())))
     }
 }
 

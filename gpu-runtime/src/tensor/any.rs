@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use cosize_codegen::call::reach;
 use cosize_codegen::dtype::Dtype;
-use cosize_layout::Layout;
+use cosize_layout::{Layout, Leaf};
 use smallvec::SmallVec;
 
+use crate::element::ItemType;
 use crate::error::{Result, invalid, require};
 use crate::faults::{Event, Region};
 use crate::gpu::{Gpu, Shared};
@@ -21,6 +22,8 @@ pub(crate) struct AnyTensor {
     /// It follows `storage`, so that a device outlives its buffers.
     pub owner: Arc<Shared>,
     pub dtype: Dtype,
+    /// How many of those make an element. A kernel takes only tensors with one.
+    pub units: usize,
     pub offset: i64,
     /// A tuple, with one mode for each axis.
     pub layout: Layout,
@@ -45,12 +48,12 @@ impl AnyTensor {
         operation: &'static str,
         owner: &Arc<Shared>,
         storage: Arc<Storage>,
-        dtype: Dtype,
+        item: ItemType,
         offset: i128,
         layout: Layout,
     ) -> Result<Self> {
         let layout = if layout.depth() == 0 { Layout::from_modes([layout])? } else { layout };
-        let (reach, elements) = (reach(0, &layout), storage.length / u64::from(dtype.size()));
+        let (reach, elements) = (reach(0, &layout), storage.length / item.size());
         let (first, last) = (offset + reach.start, offset + reach.end - 1);
         require!(
             layout.size() == 0 || first >= 0 && last < elements.into(),
@@ -63,7 +66,7 @@ impl AnyTensor {
             "the size of {layout} does not fit a usize"
         );
         let offset = if layout.size() == 0 { 0 } else { offset as i64 };
-        Ok(Self { storage, owner: owner.clone(), dtype, offset, layout })
+        Ok(Self { storage, owner: owner.clone(), dtype: item.dtype, units: item.units, offset, layout })
     }
 
     /// Another view of the same storage, whose coordinate zero is `shift` elements after this one's.
@@ -72,10 +75,39 @@ impl AnyTensor {
             "with_layout",
             &self.owner,
             self.storage.clone(),
-            self.dtype,
+            self.item_type(),
             i128::from(self.offset) + i128::from(shift),
             layout,
         )
+    }
+
+    fn item_type(&self) -> ItemType {
+        ItemType { dtype: self.dtype, units: self.units }
+    }
+
+    /// The same bytes as scalars of `dtype`, with one more axis along those of each element.
+    pub fn scalars(&self, dtype: Dtype) -> Result<Self> {
+        let (bytes, size) = (self.item_type().size(), u64::from(dtype.size()));
+        require!(bytes % size == 0, "scalars", "an element of {bytes} bytes is no whole number of {dtype}s");
+        let count = (bytes / size) as i64;
+        // Only the stride of a leaf that never moves can overflow.
+        let scaled = |leaf: &Leaf| Leaf::new(leaf.extent, leaf.stride.checked_mul(count).unwrap_or(0));
+        let modes = self.layout.modes().map(|mode| Layout::from_leaves(mode.leaves().iter().map(scaled)));
+        let layout =
+            Layout::from_modes(modes.chain([Layout::new(count, 1)]).collect::<Result<Vec<_>, _>>()?)?;
+        Self::new(
+            "scalars",
+            &self.owner,
+            self.storage.clone(),
+            dtype.into(),
+            (self.offset * count).into(),
+            layout,
+        )
+    }
+
+    /// The same bytes, in a tensor of scalars.
+    pub fn plain(&self) -> Result<Self> {
+        if self.units == 1 { Ok(self.clone()) } else { self.scalars(self.dtype) }
     }
 
     pub fn with_modes(&self, shift: i64, modes: impl IntoIterator<Item = Layout>) -> Result<Self> {

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub(crate) use any::{AnyTensor, merged, row_major};
 use cosize_layout::Layout;
 
-use crate::element::Element;
+use crate::element::{Item, ItemType};
 use crate::error::{Error, Result, invalid};
 use crate::gpu::Gpu;
 use crate::storage::Storage;
@@ -35,20 +35,20 @@ pub struct Tensor<T> {
     element: PhantomData<T>,
 }
 
-impl<T: Element> Tensor<T> {
+impl<T: Item> Tensor<T> {
     pub(crate) fn typed(any: AnyTensor) -> Self {
-        debug_assert_eq!(any.dtype, T::DTYPE);
+        debug_assert_eq!(any.dtype, T::UNIT);
         Self { any, element: PhantomData }
     }
 
     /// A row-major tensor of this shape that holds a copy of `data`.
     pub fn from_slice(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
-        AnyTensor::from_bytes(gpu, T::DTYPE, bytemuck::cast_slice(data), shape).map(Self::typed)
+        AnyTensor::from_bytes(gpu, ItemType::of::<T>(), T::bytes(data), shape).map(Self::typed)
     }
 
     /// A row-major tensor of zeros.
     pub fn zeros(gpu: &Gpu, shape: &[usize]) -> Result<Self> {
-        AnyTensor::zeros(gpu, T::DTYPE, shape).map(Self::typed)
+        AnyTensor::zeros(gpu, ItemType::of::<T>(), shape).map(Self::typed)
     }
 
     /// A view of your own buffer, whose coordinate zero is element `offset`. The buffer needs the usage `STORAGE`.
@@ -58,7 +58,7 @@ impl<T: Element> Tensor<T> {
     pub fn wrap(gpu: &Gpu, buffer: &wgpu::Buffer, offset: usize, layout: Layout) -> Result<Self> {
         let storage =
             Storage::wrap(gpu.adapter("wrap")?.device.adopt(buffer)?, gpu.shared.buffers.wrap(buffer));
-        AnyTensor::new("wrap", &gpu.shared, Arc::new(storage), T::DTYPE, offset as i128, layout)
+        AnyTensor::new("wrap", &gpu.shared, Arc::new(storage), ItemType::of::<T>(), offset as i128, layout)
             .map(Self::typed)
     }
 
@@ -118,8 +118,9 @@ impl<T: Element> Tensor<T> {
 }
 
 /// Gives the type and the view, and reads nothing back.
-impl<T: Element> fmt::Debug for Tensor<T> {
+impl<T: Item> fmt::Debug for Tensor<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Tensor<{}>({} at offset {})", T::DTYPE, self.layout(), self.offset())
+        let units = if self.any.units > 1 { format!(" x {}", self.any.units) } else { String::new() };
+        write!(f, "Tensor<{}{units}>({} at offset {})", T::UNIT, self.layout(), self.offset())
     }
 }

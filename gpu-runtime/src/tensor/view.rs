@@ -6,10 +6,17 @@ use cosize_layout::{Layout, Leaf};
 use smallvec::SmallVec;
 
 use super::{AnyTensor, Tensor, merged, row_major};
-use crate::element::Element;
+use crate::element::{Element, Item};
 use crate::error::{Result, invalid, require};
 
-impl<T: Element> Tensor<T> {
+impl<T: Item> Tensor<T> {
+    /// The same bytes as scalars, with one more axis, the last, along those of each element.
+    ///
+    /// That is how an op takes a tensor of arrays or structs: `[f32; 3]` in the shape `[n]` is `f32` in `[n, 3]`.
+    pub fn scalars<U: Element>(&self) -> Result<Tensor<U>> {
+        self.any.scalars(U::DTYPE).map(Tensor::typed)
+    }
+
     /// Any view of the same buffer. Its coordinate zero is `offset` elements after this tensor's.
     pub fn with_layout(&self, offset: i64, layout: Layout) -> Result<Self> {
         self.any.view(offset, layout).map(Self::typed)

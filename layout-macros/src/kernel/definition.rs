@@ -53,6 +53,12 @@ impl Definition {
         item.fields.members().map(|member| syntax::member_name(&member)).collect()
     }
 
+    /// A field as Rust spells it.
+    pub fn member(&self, position: usize) -> String {
+        let Item::Struct(item) = &self.item else { unreachable!("only a struct has fields") };
+        item.fields.members().nth(position).to_token_stream().to_string()
+    }
+
     pub fn derives_copy(&self) -> bool {
         let Item::Struct(item) = &self.item else { return false };
         let mut derives = item.attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));

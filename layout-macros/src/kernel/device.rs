@@ -1,7 +1,7 @@
 //! `#[device]` and `#[monoid]`: check an item where it is written, and export it for kernels.
 
 use cosize_codegen::tile::Op;
-use proc_macro2::{Ident, TokenStream};
+use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Error, Item, ItemFn, parse_quote};
 
@@ -10,7 +10,7 @@ use super::eval::{BUILTINS, Evaluator, Hosting};
 use super::library::Library;
 use super::options::MonoidOptions;
 use super::report::{Outcome, Reported, all};
-use super::{Payload, syntax};
+use super::{Payload, glance, syntax};
 use crate::import::{self, Definition, Imports};
 
 /// `#[device]`.
@@ -58,7 +58,21 @@ fn expand(kind: &str, tokens: TokenStream, imports: &Imports) -> syn::Result<Tok
     };
     let export = import::export(vis, name, &definition);
     let host = on_host(&item, hosting, is_sound).map(|item| quote!(#[allow(dead_code, unused_parens)] #item));
-    Ok([report.to_compile_errors(), quote!(#host #export)].into_iter().collect())
+    let element = as_element(&item);
+    Ok([report.to_compile_errors(), quote!(#host #element #export)].into_iter().collect())
+}
+
+/// Lets tensors hold a struct whose fields lie in order, if it turns out to be `Pod`.
+fn as_element(item: &Item) -> Option<TokenStream> {
+    let Item::Struct(item) = item else { return None };
+    let orders = |_: Option<&_>, token: &_| matches!(token, TokenTree::Ident(word) if word == "C" || word == "transparent");
+    let mut reprs = item.attrs.iter().filter(|attribute| attribute.path().is_ident("repr"));
+    reprs.find(|repr| glance::any(repr.to_token_stream(), &orders))?;
+    let (cosize, name, mut generics) = (import::crate_path(), &item.ident, item.generics.clone());
+    // Without the lifetime, rustc would refuse a bound that does not hold.
+    generics.make_where_clause().predicates.push(parse_quote!(for<'any> Self: #cosize::__private::Plain));
+    let (declared, applied, bounds) = generics.split_for_impl();
+    Some(quote!(impl #declared #cosize::__private::Struct for #name #applied #bounds {}))
 }
 
 /// The item as ordinary Rust, where it is that. After an error a function keeps its signature for its callers.

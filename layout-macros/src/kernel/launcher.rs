@@ -4,10 +4,13 @@ use cosize_codegen::dtype::Dtype;
 use cosize_codegen::tile::{Kernel, Role, Type};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
-use syn::{ItemFn, Lifetime};
+use syn::{ItemFn, Lifetime, Visibility};
 
+use super::infer::Ty;
 use super::named::Named;
 use super::signature::Input;
+use super::syntax;
+use super::tree::{Shape, Tree};
 use crate::import::crate_path;
 
 struct Launcher<'a> {
@@ -43,12 +46,16 @@ pub fn module(
         .iter()
         .filter(|attribute| !["inline", "budget"].iter().any(|own| attribute.path().is_ident(own)));
     let name = &sig.ident;
+    let (marker, structs) = launcher.struct_types(function);
     quote! {
+        #structs
+
         #(#attrs)*
-        #[allow(dead_code, unreachable_pub, clippy::too_many_arguments)]
+        #[allow(dead_code, unreachable_pub, private_interfaces, clippy::too_many_arguments)]
         #vis mod #name {
             // The ops launch it with types that they know only at run time.
             pub(crate) #definition
+            #marker
             #functions
             #schedules
         }
@@ -59,6 +66,45 @@ impl Launcher<'_> {
     fn definition(&self, bytes: &[u8]) -> TokenStream {
         let (cosize, bytes) = (&self.cosize, Literal::byte_string(bytes));
         quote!(static __KERNEL: #cosize::__private::Definition = #cosize::__private::Definition::new(#bytes);)
+    }
+
+    fn declared_generics(&self) -> Vec<TokenStream> {
+        let (cosize, mut generics) = (&self.cosize, self.kernel.generics.iter());
+        let declared = self.generics.iter().map(|name| {
+            let bound =
+                generics.next().map_or("Element".into(), |(_, generic)| format!("{:?}", generic.bound));
+            let bound = format_ident!("{bound}");
+            quote!(#name: #cosize::#bound)
+        });
+        declared.collect()
+    }
+
+    /// The module cannot name a struct that is declared inside a function. So it has a marker, for which the code
+    /// around it says what each parameter's struct is.
+    fn struct_types(&self, function: &ItemFn) -> (TokenStream, TokenStream) {
+        let (Self { cosize, generics, .. }, module) = (self, &function.sig.ident);
+        let declared = self.declared_generics();
+        let named = self.inputs.iter().enumerate().filter_map(|(position, input)| {
+            let (_, written) = input.compound.as_ref().filter(|(ty, _)| is_struct(ty))?;
+            let written = syntax::innermost_type(written);
+            Some(quote! {
+                impl<#(#declared),*> #cosize::__private::Parameter<#position> for #module::__Structs<#(#generics),*> {
+                    type Struct = #written;
+                }
+            })
+        });
+        let named: TokenStream = named.collect();
+        // As visible as the module, and no more, since the structs need not be.
+        let visibility = match &function.vis {
+            Visibility::Inherited => quote!(pub(super)),
+            Visibility::Restricted(own) if own.path.segments[0].ident != "crate" => {
+                let above = own.path.segments.iter().filter(|segment| segment.ident != "self");
+                quote!(pub(in super #(::#above)*))
+            }
+            other => quote!(#other),
+        };
+        let marker = quote!(#[doc(hidden)] #visibility struct __Structs<#(#generics),*>(#(#generics),*););
+        (if named.is_empty() { TokenStream::new() } else { marker }, named)
     }
 
     /// The enum of the kernel's schedules, which has the module's functions as methods.
@@ -102,19 +148,17 @@ impl Launcher<'_> {
         definition: TokenStream,
         prefix: TokenStream,
     ) -> TokenStream {
-        let Self { kernel, inputs, generics, cosize } = self;
+        let Self { inputs, generics, cosize, .. } = self;
         let mut lifetimes = Vec::new();
-        let arguments: Vec<_> = inputs.iter().map(|input| self.argument(input, &mut lifetimes)).collect();
+        let arguments: Vec<_> =
+            (0..inputs.len()).map(|position| self.argument(position, &mut lifetimes)).collect();
         let written: Vec<_> = arguments.iter().map(|argument| &argument.written).collect();
         let inspected = arguments.iter().map(|argument| &argument.inspected);
         let passed = arguments.iter().map(|argument| &argument.passed);
         let names: Vec<_> = inputs.iter().map(|input| &input.name).collect();
 
-        let mut bounds =
-            kernel.generics.iter().map(|(_, generic)| format_ident!("{}", format!("{:?}", generic.bound)));
-        let bounds: Vec<_> =
-            generics.iter().map(|_| bounds.next().unwrap_or_else(|| format_ident!("Element"))).collect();
-        let declared = quote!(<#(#lifetimes,)* #(#generics: #cosize::#bounds),*>);
+        let bounded = self.declared_generics();
+        let declared = quote!(<#(#lifetimes,)* #(#bounded),*>);
         // Hygiene keeps these apart from the user's arguments of the same names.
         let [gpu, encoder] = ["gpu", "encoder"].map(|name| Ident::new(name, Span::mixed_site()));
         let call = quote!((#gpu, &[#(<#generics as #cosize::Element>::DTYPE),*], &[#(#passed),*]));
@@ -164,23 +208,46 @@ impl Launcher<'_> {
         }
     }
 
-    fn argument(&self, Input { name, param }: &Input, lifetimes: &mut Vec<Lifetime>) -> Argument {
-        let cosize = &self.cosize;
+    /// The array or struct of the parameter at `position`.
+    fn compound_type(&self, ty: &Tree<Ty>, position: usize) -> TokenStream {
+        let Self { cosize, generics, .. } = self;
+        match ty {
+            Tree::Leaf(Ty::Known(scalar)) => self.rust_type(*scalar),
+            Tree::Group(Shape::Array, parts) => {
+                let (part, length) = (self.compound_type(&parts[0], position), parts.len());
+                quote!([#part; #length])
+            }
+            _ => quote!(<__Structs<#(#generics),*> as #cosize::__private::Parameter<#position>>::Struct),
+        }
+    }
+
+    fn argument(&self, position: usize, lifetimes: &mut Vec<Lifetime>) -> Argument {
+        let (cosize, Input { name, params, compound }) = (&self.cosize, &self.inputs[position]);
         let arg = quote!(#cosize::__private::Arg);
         let read_only = |ty: TokenStream, passed| Argument { written: ty.clone(), inspected: ty, passed };
-        let Some(param) = param.map(|param| &self.kernel.params[param]) else {
+        let Some(param) = params.as_ref().map(|params| &self.kernel.params[params[0]]) else {
             return read_only(quote!(impl Sized), quote!({ let _ = #name; #arg::extent(0) }));
         };
-        let element = self.rust_type(param.ty);
+        let scalar = self.rust_type(param.ty);
+        let (element, paths, view) = match compound {
+            Some((ty, _)) => (
+                self.compound_type(ty, position),
+                ty.paths(),
+                quote!(&#cosize::__private::scalars::<_, #scalar>(#name)?),
+            ),
+            None => (scalar, vec![String::new()], quote!(#name)),
+        };
+        let paths =
+            paths.iter().map(|path| path.parse::<TokenStream>().expect("fields and subscripts are tokens"));
         let tensor = quote!(#cosize::Tensor<#element>);
         match param.role {
-            Role::Scalar => read_only(element, quote!(#arg::scalar(#name))),
+            Role::Scalar => read_only(element, quote!(#(#arg::scalar(#name #paths)),*)),
             Role::Extent(_) => read_only(quote!(usize), quote!(#arg::extent(#name))),
-            Role::In => read_only(quote!(&#tensor), quote!(#arg::tensor(#name))),
+            Role::In => read_only(quote!(&#tensor), quote!(#arg::tensor(#view))),
             Role::Out | Role::InOut => Argument {
                 written: quote!(&mut #tensor),
                 inspected: quote!(&#tensor),
-                passed: quote!(#arg::tensor(#name)),
+                passed: quote!(#arg::tensor(#view)),
             },
             Role::Index { distinct: true, .. } => {
                 read_only(quote!(&#cosize::Distinct), quote!(#arg::distinct(#name)))
@@ -196,4 +263,8 @@ impl Launcher<'_> {
             Role::Segments { .. } => read_only(quote!(&#cosize::Segments), quote!(#arg::segments(#name))),
         }
     }
+}
+
+fn is_struct(ty: &Tree<Ty>) -> bool {
+    ty.any_shape(&|shape| matches!(shape, Shape::Struct(_)))
 }

@@ -178,7 +178,7 @@ impl Evaluator<'_> {
         let Ok(written) = self.typed_inputs(function) else { return (Vec::new(), Err(report::Reported)) };
         let inputs = self.parameters(&written);
         // A parameter with an error may have been the one to name an axis, so the body could not be judged.
-        if generics.is_err() || inputs.iter().any(|input| input.param.is_none()) {
+        if generics.is_err() || inputs.iter().any(|input| input.params.is_none()) {
             return (inputs, Err(report::Reported));
         }
         let budgets = function.attrs.iter().filter(|attribute| attribute.path().is_ident("budget"));

@@ -11,18 +11,35 @@ use super::eval::{Binding, Evaluator};
 use super::infer::Ty;
 use super::report::{Outcome, Site, all};
 use super::syntax::{self, bare_type};
-use super::tree::Tree;
+use super::tree::{Shape, Tree};
 
 const KINDS: &str = "a kernel's parameter is `In<T, (M, N)>`, `Out<T, ..>`, `InOut<T, ..>`, `In<Index<V>, ..>`, \
-                     `In<Distinct<V>, ..>`, `Segments<B, K>`, `Extent<N>` or a scalar such as `f32`";
+                     `In<Distinct<V>, ..>`, `Segments<B, K>`, `Extent<N>` or a value such as `f32`, `[f32; 3]` or a `#[device]` struct";
 
 /// What the name of the axis of offsets has after that of their segments. A kernel cannot name it.
 const ENDS: &str = " + 1";
 
-/// A parameter as the launcher takes it. One that has an error has no `param`.
+/// A parameter as the launcher takes it.
 pub struct Input {
     pub name: Ident,
-    pub param: Option<Id<Param>>,
+    /// One, or one for each scalar of an array or a struct. None after an error.
+    pub params: Option<Vec<Id<Param>>>,
+    /// If it or its elements are arrays or structs: that type, and how it is written.
+    pub compound: Option<(Tree<Ty>, Type)>,
+}
+
+/// What a parameter's type says.
+struct Kind {
+    role: Role,
+    ty: tile::Type,
+    shape: Vec<Id<Axis>>,
+    compound: Option<(Tree<Ty>, Type)>,
+}
+
+impl Kind {
+    fn new(role: Role, ty: impl Into<tile::Type>, shape: Vec<Id<Axis>>) -> Self {
+        Self { role, ty: ty.into(), shape, compound: None }
+    }
 }
 
 /// The name of a type such as `In<T, N>`, and its arguments.
@@ -52,24 +69,23 @@ impl Evaluator<'_> {
                 Pat::Wild(_) => Ok(quote::format_ident!("_{position}")),
                 other => self.fail(other, "a kernel's parameter has a plain name"),
             };
-            let param = name.clone().and_then(|name| self.parameter(&name, input));
-            declared.push(Input {
-                name: name.unwrap_or_else(|_| quote::format_ident!("_{position}")),
-                param: param.ok(),
-            });
+            let made = name.clone().and_then(|name| self.parameter(name, input));
+            let name = name.unwrap_or_else(|_| quote::format_ident!("_{position}"));
+            declared.push(made.unwrap_or(Input { name, params: None, compound: None }));
         }
         let axes = self.graph.kernel.axes.clone();
         for (id, axis) in axes.iter().filter(|(_, axis)| axis.fixed.is_none() && !axis.name.ends_with(ENDS)) {
             self.declare_item(axis.name.clone(), Binding::Axis(id));
         }
-        for (Input { name, param }, input) in declared.iter().zip(inputs) {
+        for (Input { name, params, compound }, input) in declared.iter().zip(inputs) {
             if axes.iter().any(|(_, axis)| axis.name == syntax::name(name)) {
                 self.report.error(
                     name,
                     "an axis has this name; name axes in upper case and parameters in lower case",
                 );
             }
-            let binding = param.map_or(Binding::Broken, |param| self.parameter_value(param));
+            let binding =
+                params.as_ref().map_or(Binding::Broken, |params| self.parameter_value(params, compound));
             // Only a value can be assigned as a whole, so on a tensor or an extent `mut` means nothing.
             let mutable = matches!((&*input.pat, &binding), (Pat::Ident(name), Binding::Value(_)) if name.mutability.is_some());
             self.declare(name, binding, mutable);
@@ -77,27 +93,30 @@ impl Evaluator<'_> {
         declared
     }
 
-    fn parameter_value(&mut self, id: Id<Param>) -> Binding {
-        let Param { role, ty, location, ref name, .. } = self.graph.kernel.params[id];
-        let name = name.clone();
-        self.graph.here = location;
-        match role {
+    fn parameter_value(&mut self, params: &[Id<Param>], compound: &Option<(Tree<Ty>, Type)>) -> Binding {
+        match self.graph.kernel.params[params[0]].role {
             Role::Extent(axis) => Binding::Axis(axis),
             Role::Scalar => {
-                let node = self.graph.node(Op::Argument(id), Ty::Known(ty));
-                self.graph.kernel.values[node].name = Some(name);
-                Binding::Value(Tree::Leaf(node))
+                let scalars = Vec::from_iter(params.iter().map(|&id| {
+                    let Param { ty, location, name, .. } = self.graph.kernel.params[id].clone();
+                    self.graph.here = location;
+                    let node = self.graph.node(Op::Argument(id), Ty::Known(ty));
+                    self.graph.kernel.values[node].name = Some(name);
+                    node
+                }));
+                Binding::Value(compound.as_ref().map_or(Tree::Leaf(scalars[0]), |(ty, _)| ty.refill(scalars)))
             }
-            _ => Binding::Tensor(id),
+            _ => Binding::Tensor(params[0]),
         }
     }
 
-    fn parameter(&mut self, name: &Ident, input: &PatType) -> Outcome<Id<Param>> {
-        let (role, ty, shape) = self.role(&input.ty)?;
+    fn parameter(&mut self, name: Ident, input: &PatType) -> Outcome<Input> {
+        let Kind { role, ty, shape, compound } = self.kind(&input.ty)?;
         let mut param =
-            Param { name: syntax::name(name), role, ty, shape, inner: None, location: self.at(name) };
+            Param { name: syntax::name(&name), role, ty, shape, inner: None, location: self.at(&name) };
         for attribute in &input.attrs {
-            let is_tensor = !matches!(role, Role::Scalar | Role::Extent(_) | Role::Segments { .. });
+            let is_tensor =
+                !matches!(role, Role::Scalar | Role::Extent(_) | Role::Segments { .. }) && compound.is_none();
             if attribute.path().is_ident("layout") && is_tensor && param.inner.is_none() {
                 let expr = self.parsed(attribute.parse_args())?;
                 // Without its layout the parameter can still be used, so the body still reports.
@@ -110,40 +129,59 @@ impl Evaluator<'_> {
             } else if !syntax::is_inert(&syntax::path_name(attribute.path())) {
                 return self.fail(
                     attribute,
-                    "the one attribute of a parameter is a single `#[layout(..)]`, on a tensor",
+                    "the one attribute of a parameter is a single `#[layout(..)]`, on a tensor of scalars",
                 );
             }
         }
-        Ok(self.graph.kernel.params.push(param))
+        let params = &mut self.graph.kernel.params;
+        let params = match &compound {
+            Some((ty, _)) if role == Role::Scalar => {
+                let scalars = ty.paths().into_iter().zip(ty.leaves()).map(|(path, scalar)| {
+                    let Ty::Known(ty) = scalar else { unreachable!("its type is written out") };
+                    params.push(Param { name: format!("{}{path}", param.name), ty, ..param.clone() })
+                });
+                scalars.collect()
+            }
+            _ => vec![params.push(param)],
+        };
+        if let Some((ty, _)) = compound.as_ref().filter(|_| role != Role::Scalar) {
+            self.element_types.insert(params[0], ty.clone());
+        }
+        Ok(Input { name, params: Some(params), compound })
     }
 
-    fn role(&mut self, ty: &Type) -> Outcome<(Role, tile::Type, Vec<Id<Axis>>)> {
-        let Some((name, arguments)) = constructor(ty) else { return self.fail(ty, KINDS) };
-        let u32 = Dtype::U32.into();
+    fn kind(&mut self, ty: &Type) -> Outcome<Kind> {
+        let (name, arguments) = match constructor(ty) {
+            Some(found) => found,
+            None if matches!(bare_type(ty), Type::Array(_)) => Default::default(),
+            None => return self.fail(ty, KINDS),
+        };
         match (&*name, &arguments[..]) {
             ("In" | "Out" | "InOut", [GenericArgument::Type(element), shape]) => {
-                let (element, shape) = (self.element_type(&name, element), self.shape(shape));
-                element.and_then(|(role, ty)| Ok((role, ty, shape?)))
+                let (kind, shape) = (self.element_kind(&name, element), self.shape(shape));
+                let (kind, shape) = (kind?, shape?);
+                Ok(Kind { shape: [shape, kind.shape].concat(), ..kind })
             }
             ("Segments", [count, items]) => {
                 let (count, items) = (self.axis_argument(count), self.axis_argument(items));
                 let (count, items) = (count?, items?);
                 let ends = format!("{}{ENDS}", self.graph.kernel.axes[count].name);
-                Ok((Role::Segments { count, items }, u32, vec![self.named_axis(&ends)]))
+                Ok(Kind::new(Role::Segments { count, items }, Dtype::U32, vec![self.named_axis(&ends)]))
             }
-            ("Extent", [axis]) => Ok((Role::Extent(self.axis_argument(axis)?), u32, Vec::new())),
+            ("Extent", [axis]) => {
+                Ok(Kind::new(Role::Extent(self.axis_argument(axis)?), Dtype::U32, Vec::new()))
+            }
             ("usize", []) => self.fail(
                 ty,
                 "a size is passed as `Extent<N>`, and any other number with a fixed width, such as `u32`",
             ),
-            (_, []) if !matches!(&*name, "In" | "Out" | "InOut" | "Segments" | "Extent") => {
-                Ok((Role::Scalar, self.stored_type(ty)?, Vec::new()))
-            }
-            _ => self.fail(ty, KINDS),
+            ("In" | "Out" | "InOut" | "Segments" | "Extent" | "Tensor" | "Vec", _) => self.fail(ty, KINDS),
+            _ => self.stored_kind(Role::Scalar, ty),
         }
     }
 
-    fn element_type(&mut self, kind: &str, element: &Type) -> Outcome<(Role, tile::Type)> {
+    /// Its shape is the axes within an element.
+    fn element_kind(&mut self, kind: &str, element: &Type) -> Outcome<Kind> {
         let role = match constructor(element) {
             Some((name, arguments)) if name == "Index" || name == "Distinct" => {
                 let ("In", [into]) = (kind, &arguments[..]) else {
@@ -159,20 +197,35 @@ impl Evaluator<'_> {
                     distinct: name == "Distinct",
                     policy: IndexPolicy::default(),
                 };
-                return Ok((role, Dtype::U32.into()));
+                return Ok(Kind::new(role, Dtype::U32, Vec::new()));
             }
             _ if kind == "In" => Role::In,
             _ if kind == "Out" => Role::Out,
             _ => Role::InOut,
         };
-        Ok((role, self.stored_type(element)?))
+        self.stored_kind(role, element)
     }
 
-    fn stored_type(&mut self, ty: &Type) -> Outcome<tile::Type> {
-        match self.plain_scalar(ty) {
-            Some(Ty::Known(known)) => Ok(known),
-            _ => self.fail(ty, "expected a type such as `f32`, `u8` or `bool`, a type parameter or `T::Acc`; a struct is one parameter for each field"),
+    /// A value that the host passes, or the elements of a tensor.
+    fn stored_kind(&mut self, role: Role, written: &Type) -> Outcome<Kind> {
+        if let Some(Ty::Known(known)) = self.plain_scalar(written) {
+            return Ok(Kind::new(role, known, Vec::new()));
         }
+        let (ty, core) = (self.ty(written)?, syntax::innermost_type(written));
+        let is_struct =
+            matches!(core, Type::Path(_)) && ty.any_shape(&|shape| matches!(shape, Shape::Struct(_)));
+        let is_written_out = ty.leaves().iter().all(|scalar| matches!(scalar, Ty::Known(_)));
+        if !is_written_out || ty.leaves().is_empty() || !(is_struct || self.plain_scalar(core).is_some()) {
+            return self.fail(
+                written,
+                "expected a type such as `f32`, `u8` or `bool`, a type parameter, `T::Acc`, a `#[device]` struct, or an array of one",
+            );
+        }
+        let kind = match role {
+            Role::Scalar => Kind::new(role, Dtype::U32, Vec::new()),
+            _ => self.units_of(&ty, written).map(|(unit, axis)| Kind::new(role, unit, vec![axis]))?,
+        };
+        Ok(Kind { compound: Some((ty, written.clone())), ..kind })
     }
 
     fn shape(&mut self, shape: &GenericArgument) -> Outcome<Vec<Id<Axis>>> {

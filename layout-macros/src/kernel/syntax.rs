@@ -234,3 +234,11 @@ pub fn stray_attributes(tokens: TokenStream) -> Vec<syn::Error> {
     }
     errors
 }
+
+/// What `ty` is an array of, or an array of arrays of; or else `ty`.
+pub fn innermost_type(ty: &syn::Type) -> &syn::Type {
+    match bare_type(ty) {
+        syn::Type::Array(array) => innermost_type(&array.elem),
+        other => other,
+    }
+}

@@ -62,6 +62,20 @@ impl<T: Copy> Tree<T> {
         leaves
     }
 
+    /// What follows a name to reach each leaf, as in `.eye[2]`.
+    pub fn paths(&self) -> Vec<String> {
+        let Self::Group(shape, parts) = self else { return vec![String::new()] };
+        let paths = parts.iter().enumerate().flat_map(|(at, part)| {
+            let step = match shape {
+                Shape::Array => format!("[{at}]"),
+                Shape::Struct(definition) => format!(".{}", definition.member(at)),
+                _ => format!(".{at}"),
+            };
+            part.paths().into_iter().map(move |rest| format!("{step}{rest}"))
+        });
+        paths.collect()
+    }
+
     pub fn map<U>(&self, convert: &mut impl FnMut(T) -> U) -> Tree<U> {
         match self {
             Self::Leaf(leaf) => Tree::Leaf(convert(*leaf)),

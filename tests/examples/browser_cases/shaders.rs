@@ -103,6 +103,20 @@ fn sorts<T: Element>(cases: &mut Cases) -> Result<()> {
             ops::top_k(gpu, &x, 1, 5, Order::Descending, &mut y.slice(1, ..5)?, &mut places.slice(1, ..5)?)?;
             ops::search_sorted(gpu, &y, &x, Side::Right, &mut places)
         })?;
+        let (mut count, mut values) = (cases.zeros::<u32>(&[]), y.reshape(&[rows * items])?);
+        cases.compiles(&format!("counted ops of {rows} x {items} {}", T::DTYPE), |gpu| {
+            ops::compact(gpu, &x, &x.select(0, 0)?, 1, &mut y, &mut count)?;
+            ops::compact(gpu, &x.select(0, 0)?, &x.select(0, 1)?, 0, &mut values, &mut count)?;
+            ops::unique(gpu, &x, ops::Runs::new(&mut values, &mut count).inverse(&mut places))?;
+            ops::segment_scan(
+                gpu,
+                &places.clone(),
+                &runs,
+                1,
+                Reduction::Sum,
+                &mut cosize::Tensor::<i64>::zeros(gpu, &[rows, items])?,
+            )
+        })?;
     }
     Ok(())
 }

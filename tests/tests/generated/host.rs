@@ -42,6 +42,7 @@ impl Host {
             }
             // With no longest run known, as for segments that were made on the device.
             Argument::Segments(offsets) => call::Argument::Segments {
+                holds_all: true,
                 view: self.words(offsets),
                 items: offsets[offsets.len() - 1],
                 longest: None,

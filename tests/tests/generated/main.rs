@@ -36,7 +36,10 @@ fn search(default: Range<u64>, kinds: &[Kind], attempt: impl Fn(u64, &Case) -> R
         let case = random::case(seed, kinds[seed as usize % kinds.len()]);
         match attempt(seed, &case) {
             Ok(()) => {}
-            Err(Failure::Refused(error)) if refusals::is_expected(&case, &error) => refused += 1,
+            Err(Failure::Refused(error)) if refusals::is_expected(&case, &error) => {
+                println!("seed {seed} is refused, as expected: {error}");
+                refused += 1;
+            }
             Err(Failure::Refused(error)) => failures.push(format!("seed {seed} is refused: {error}")),
             Err(Failure::Wrong(how)) => failures.push(format!("seed {seed}: {how}")),
         }

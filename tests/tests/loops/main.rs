@@ -1,5 +1,6 @@
 //! Sequential loops, jumps, ranges from data and closures, on each executor, against plain Rust.
 
+mod branches;
 mod budget;
 mod closures;
 mod compaction;
@@ -9,14 +10,7 @@ mod sequential;
 mod skew;
 
 use cosize::{Gpu, Result};
-
-/// Runs `test` on the CPU executor, the adapter, the portable profile and the simulator.
-fn everywhere(test: impl Fn(&Gpu) -> Result<()>) {
-    for gpu in cosize_tests::executors().into_iter().chain([Gpu::simulate(8).unwrap()]) {
-        println!("on {gpu:?}");
-        test(&gpu).unwrap_or_else(|error| panic!("{error}"));
-    }
-}
+use cosize_tests::everywhere;
 
 /// Numbers below `end` in no order, the same on every run.
 fn numbers(count: usize, end: u32) -> Vec<u32> {

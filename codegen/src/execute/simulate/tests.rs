@@ -44,7 +44,7 @@ fn plan(scatters: bool) -> Plan {
         vec![Statement::For { span: Span::whole(over), body: vec![Statement::Merge(merge)] }]
     } else {
         let (parts, value) = (
-            vec![Sequence { span: Span::whole(over), body: Vec::new(), items: vec![item] }],
+            vec![Sequence::new(Span::whole(over), Vec::new(), vec![item])],
             kernel.value(crate::tile::Op::Result, Dtype::U32),
         );
         vec![

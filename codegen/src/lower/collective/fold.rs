@@ -81,7 +81,7 @@ impl<'a> Lowering<'a> {
         let (mut totals, masked) = (Vec::new(), self.masked_rows(monoid, results[0]));
         for part in parts {
             let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
-            self.run_loop(&part.span, together, |lowering| {
+            self.run_loop(&part.span, part.guard.filter(|_| !is_single), together, |lowering| {
                 let items = lowering.items(monoid, part, &rows, masked, &identity);
                 let combine = lowering.combiner(monoid);
                 totals = match by_tile {
@@ -114,7 +114,7 @@ impl<'a> Lowering<'a> {
             Accumulator::new(self.builder, "carry", &choose(self.mask(masked, row), &start, &identity))
         };
         let carries: Vec<_> = rows.iter().map(carry).collect();
-        self.run_loop(&sequence.span, true, |lowering| {
+        self.run_loop(&sequence.span, None, true, |lowering| {
             let items = lowering.items(*monoid, sequence, &rows, masked, &identity);
             let combine = lowering.combiner(*monoid);
             let before: Vec<_> = carries.iter().map(Accumulator::get).collect();

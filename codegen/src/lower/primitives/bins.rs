@@ -74,7 +74,7 @@ impl<'a> Lowering<'a> {
             in_turn(&|| updates.chunks(batch).for_each(|batch| merge(tensor, batch, &combine)));
         };
         let roots = || [tally.key].into_iter().chain(tally.items.iter().copied());
-        self.run_loop(&tally.span, true, |lowering| {
+        self.run_loop(&tally.span, None, true, |lowering| {
             lowering.start_loads(roots());
             merge_waiting(lowering);
             lowering.prepare(roots());

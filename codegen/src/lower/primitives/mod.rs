@@ -16,6 +16,6 @@ impl<'a> Lowering<'a> {
         };
         self.leave_in_shared(&tally.results, source);
         let together = self.synchronises(&tally.body, LoopSet::of(tally.rows.over));
-        self.run_loop(&tally.rows, together, |lowering| lowering.block(&tally.body));
+        self.run_loop(&tally.rows, None, together, |lowering| lowering.block(&tally.body));
     }
 }

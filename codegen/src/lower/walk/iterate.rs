@@ -1,6 +1,6 @@
 //! Sequential loops. They turn in rounds, between which the budget is charged, so that a turn pays nothing for it.
 
-use super::Walk;
+use super::{Turning, Walk};
 use crate::arena::Id;
 use crate::lane::{Reg, Variable};
 use crate::lower::collective::choose;
@@ -107,10 +107,16 @@ impl<'a> Lowering<'a> {
             let fields = fields.iter().flat_map(Accumulator::get).map(|field| field.map(hidden));
             self.define_tuple(state, *point, fields.collect());
         }
-        let live = running.flags.as_ref().map(|flags| {
-            flags.iter().map(|&(at, flag)| (at, builder.get(flag) & self.is_inside(span.over, at))).collect()
-        });
-        self.turning.insert(span.over, live);
+        let turning = match &running.flags {
+            Some(flags) => Turning::Each(
+                flags
+                    .iter()
+                    .map(|&(at, flag)| (at, builder.get(flag) & self.is_inside(span.over, at)))
+                    .collect(),
+            ),
+            None => Turning::Alone(builder.constant(true).copied("turning")),
+        };
+        self.turning.insert(span.over, turning);
         for leg in legs {
             self.block(&leg.body);
             self.prepare(leg.ends.into_iter().chain(leg.state.iter().copied()));
@@ -166,7 +172,7 @@ impl<'a> Lowering<'a> {
         });
         let live: Vec<_> = flags.collect();
         builder.when(!self.in_any_thread(running, any(live.iter().map(|&(_, live)| live))), leave);
-        self.turning.insert(over, Some(live));
+        self.turning.insert(over, Turning::Each(live));
     }
 
     /// Whether `condition` holds in this thread, or in any that turns together with it.

@@ -10,7 +10,7 @@ use super::{Lowering, Point};
 use crate::arena::Id;
 use crate::lane::{Reg, Uniform};
 use crate::schedule::Spread;
-use crate::tile::{Dim, Loop, LoopSet, Range, Span};
+use crate::tile::{Dim, Loop, LoopSet, Range, Span, Value};
 
 /// A loop that is running.
 #[derive(Clone, Copy)]
@@ -19,6 +19,14 @@ pub enum Walk<'a> {
     Tile { range: Range, origin: Reg<'a> },
     /// At one step of a range from data, whatever the slot.
     Step { range: Range, step: Reg<'a> },
+}
+
+/// A step of an iteration.
+pub enum Turning<'a> {
+    /// One point decides its end, so the step exists. This `true` is made inside it, and keeps loads from leaving it.
+    Alone(Reg<'a>),
+    /// Whether each point that decides its end has yet to end.
+    Each(Vec<(Point, Reg<'a>)>),
 }
 
 impl<'a> Lowering<'a> {
@@ -118,15 +126,36 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// Runs `body` for each tile of `span`. If `together`, every thread takes as many turns as the busiest.
-    pub fn run_loop(&mut self, span: &Span, together: bool, body: impl FnOnce(&mut Self)) {
+    /// Runs `body` for each tile of `span`, if `guard` holds at any point. If `together`, every thread takes as many
+    /// turns as the busiest.
+    pub fn run_loop(
+        &mut self,
+        span: &Span,
+        guard: Option<Id<Value>>,
+        together: bool,
+        body: impl FnOnce(&mut Self),
+    ) {
         let name = &self.kernel.dims[self.kernel.loops[span.over].dim].name;
-        let (turns, first) =
-            (self.turns(span, together).named(&format!("{name}_tiles")), self.first_origin(span));
+        let is_wanted = guard.map_or(self.builder.constant(true), |guard| self.holds_anywhere(guard));
+        let turns = match is_wanted.known() {
+            None if together => self.turns(span, false).or_else(is_wanted, 0),
+            _ => self.turns(span, together).or_else(is_wanted, 0),
+        };
+        let turns =
+            if together && is_wanted.known().is_none() { self.workgroup.greatest(turns) } else { turns };
+        let (turns, first) = (turns.named(&format!("{name}_tiles")), self.first_origin(span));
         self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
             let origin = (first + turn * self.spread(span.over).extent()).named(&format!("{name}_origin"));
             self.walking(span.over, Walk::Tile { range: span.range, origin }, body)
         });
+    }
+
+    fn holds_anywhere(&mut self, condition: Id<Value>) -> Reg<'a> {
+        self.prepare([condition]);
+        let points = self.points(self.dependencies.of(condition));
+        points
+            .into_iter()
+            .fold(self.builder.constant(false), |any, point| any | self.value(condition, point).reg())
     }
 
     /// Where the first tile of `span` begins.
@@ -211,8 +240,8 @@ impl<'a> Lowering<'a> {
 
     /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.
     pub fn is_inside(&mut self, over: Id<Loop>, point: Point) -> Reg<'a> {
-        if let Some(None) = self.turning.get(&over) {
-            return self.builder.constant(true);
+        if let Some(&Turning::Alone(exists)) = self.turning.get(&over) {
+            return exists;
         }
         let Loop { axis, dim, .. } = self.kernel.loops[over];
         let (range, origin) = match self.walk(over) {
@@ -242,7 +271,7 @@ impl<'a> Lowering<'a> {
 
     /// Whether `over` has yet to end at `point`, if it is an iteration.
     pub fn is_live(&self, over: Id<Loop>, point: Point) -> Reg<'a> {
-        let Some(Some(live)) = self.turning.get(&over) else { return self.builder.constant(true) };
+        let Some(Turning::Each(live)) = self.turning.get(&over) else { return self.builder.constant(true) };
         let own = self.project(point, self.dependencies.of(self.kernel.loops[over].coordinate));
         live.iter().find(|(at, _)| *at == own).expect("each point has a flag").1
     }

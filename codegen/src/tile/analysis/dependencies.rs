@@ -91,7 +91,7 @@ impl Dependencies {
     fn sequence(&mut self, kernel: &Kernel, sequence: &Sequence) -> LoopSet {
         let steps = self.enter(kernel, &sequence.span);
         self.block(kernel, &sequence.body);
-        self.derive(kernel, sequence.items.iter().copied()).union(steps)
+        self.derive(kernel, sequence.items.iter().chain(&sequence.guard).copied()).union(steps)
     }
 
     fn define(&mut self, results: &[Id<Value>], loops: LoopSet) {

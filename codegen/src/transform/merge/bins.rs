@@ -91,8 +91,7 @@ impl Rewriter<'_> {
 
         let kernel = &mut call.kernel;
         let positions = kernel.coordinates(&[chunk, bin]);
-        let sequence =
-            Sequence { span: Span::whole(chunk), body: Vec::new(), items: saved.load(kernel, &positions) };
+        let sequence = Sequence::new(Span::whole(chunk), Vec::new(), saved.load(kernel, &positions));
         let place = Access::quiet(
             access.param,
             kernel.unflatten(&kernel.params[access.param].shape.clone(), positions[1]),

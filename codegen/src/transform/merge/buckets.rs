@@ -218,7 +218,7 @@ impl Rewriter<'_> {
         let typical = (marks / buckets.count).next_power_of_two();
         let range = Range::Between { start, end: kernel.select(applies, end, start), typical };
         let items = tables.load(kernel, &in_tables(mark_number, row_number));
-        let sequence = Sequence { span: Span { over: mark, range }, body: Vec::new(), items };
+        let sequence = Sequence::new(Span { over: mark, range }, Vec::new(), items);
         let subscripts = target_at(kernel, bucket, row_number, applies);
         let body = fold_into_targets(kernel, merge, sequence, &subscripts);
         let loops = [&[candidate, row], &scatter.slice[..]].concat();

@@ -109,7 +109,7 @@ impl Rewriter<'_> {
         if !takes_last {
             let span = Span { over: member, range: kernel.segment(offsets, group) };
             let (reduction, results) =
-                kernel.reduction(merge.monoid, Sequence { span, body: Vec::new(), items: totals });
+                kernel.reduction(merge.monoid, Sequence::new(span, Vec::new(), totals));
             (body, totals) = (vec![reduction], results);
         }
         body.extend(update_targets(kernel, merge, &subscripts, &totals, is_touched));

@@ -154,7 +154,7 @@ impl Rewriter<'_> {
         let body = fold_into_targets(
             kernel,
             &merge,
-            Sequence { span: Span::whole(over), body: reductions, items },
+            Sequence::new(Span::whole(over), reductions, items),
             &access.subscripts,
         );
         (kernel.body, kernel.schedule) = (nested(&kept, body), schedule);

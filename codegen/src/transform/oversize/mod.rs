@@ -163,11 +163,8 @@ impl Rewriter<'_> {
             let shape = call.kernel.axes_of(&named);
             let saved = self.scratch.tuple(&mut call, "halves", &results, &shape, &mut shared)?;
             let mut positions = call.kernel.coordinates(&named);
-            let totals = Sequence {
-                span: Span::whole(half),
-                body: Vec::new(),
-                items: saved.load(&mut call.kernel, &positions),
-            };
+            let totals =
+                Sequence::new(Span::whole(half), Vec::new(), saved.load(&mut call.kernel, &positions));
             for is_second in [false, true] {
                 let mut part = call.clone();
                 let kernel = &mut part.kernel;

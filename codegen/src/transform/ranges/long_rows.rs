@@ -119,7 +119,7 @@ impl Rewriter<'_> {
         });
         let from_there = |over, start| Span { over, range: Range::Data { start, end, typical: Some(1) } };
         let least = kernel.builtin_monoid(Builtin::Min, Dtype::U32.into());
-        let sequence = Sequence { span: from_there(looking, from), body: Vec::new(), items: vec![item] };
+        let sequence = Sequence::new(from_there(looking, from), Vec::new(), vec![item]);
         let (search, found) = kernel.reduction(least, sequence);
         let (is_done, row, next) = kernel.build(|build| {
             let found = build.value(found[0]);

@@ -158,7 +158,7 @@ fn in_parts(call: &mut Call, statement: Statement, count: u32) -> Statement {
         Statement::For { body, .. } => nested(&[part], vec![Statement::For { span, body }]).remove(0),
         Statement::Reduce { monoid, mut parts, results, schedule } => {
             let (inner, items) = kernel.reduction(monoid, Sequence { span, ..parts.remove(0) });
-            let parts = vec![Sequence { span: Span::whole(part), body: vec![inner], items }];
+            let parts = vec![Sequence::new(Span::whole(part), vec![inner], items)];
             Statement::Reduce { monoid, parts, results, schedule }
         }
         _ => unreachable!("it is worth cutting"),

@@ -82,8 +82,7 @@ impl Skeleton<'_> {
         }
         let inner = inner.map(|Work { body: inside, steps }| {
             let sum = self.kernel.builtin_monoid(Builtin::Sum, Dtype::F32.into());
-            let (reduction, results) =
-                self.kernel.reduction(sum, Sequence { span, body: inside, items: vec![steps] });
+            let (reduction, results) = self.kernel.reduction(sum, Sequence::new(span, inside, vec![steps]));
             body.push(reduction);
             results[0]
         });

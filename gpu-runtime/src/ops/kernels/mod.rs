@@ -7,6 +7,7 @@
 #![allow(dead_code)]
 
 pub mod bags;
+pub mod compaction;
 pub mod extremes;
 pub mod keys;
 pub mod merges;
@@ -15,4 +16,6 @@ pub mod moves;
 pub mod order;
 pub mod reductions;
 pub mod rows;
+pub mod runs;
+pub mod scans;
 pub mod selection;

@@ -7,6 +7,7 @@ use syn::spanned::Spanned;
 use syn::{Expr, ExprIndex, ExprMethodCall};
 
 use super::ranges::Bounds;
+use super::stored::InTensor;
 use super::{Binding, Evaluator};
 use crate::kernel::forward::{Read, Stored};
 use crate::kernel::graph::Node;
@@ -44,8 +45,8 @@ impl Evaluator<'_> {
         self.graph.kernel.axes[axis].name.clone()
     }
 
-    /// The access that `index` makes, if it subscripts a tensor.
-    pub(super) fn element(&mut self, index: &ExprIndex) -> Option<Outcome<(Access, Site)>> {
+    /// The element or the row that `index` names, if it subscripts a tensor.
+    pub(super) fn element(&mut self, index: &ExprIndex) -> Option<Outcome<InTensor>> {
         let param = match self.binding(&index.expr)? {
             Binding::Tensor(param) => param,
             Binding::Broken => return Some(self.expr(&index.index).and(Err(Reported))),
@@ -55,10 +56,10 @@ impl Evaluator<'_> {
         if segment_axes(&self.graph.kernel, param).is_some() {
             return None;
         }
-        Some(self.subscripts(param, &index.index).map(|subscripts| (self.access(param, subscripts), site)))
+        Some(self.subscripts(param, &index.index).map(|subscripts| self.in_tensor(param, subscripts, site)))
     }
 
-    fn access(&mut self, param: Id<Param>, subscripts: Vec<Subscript>) -> Access {
+    pub(super) fn access(&mut self, param: Id<Param>, subscripts: Vec<Subscript>) -> Access {
         let may_fail = matches!(self.graph.kernel.params[param].role, Role::Index { .. })
             || subscripts.iter().any(|subscript| subscript.reports);
         let values: Vec<_> = subscripts.iter().map(|subscript| subscript.value).collect();
@@ -71,17 +72,27 @@ impl Evaluator<'_> {
             Tree::Group(Shape::Tuple, parts) => parts.to_vec(),
             single => vec![single],
         };
-        let Param { name, shape, .. } = self.graph.kernel.params[param].clone();
-        if positions.len() != shape.len() {
+        let (name, shape) = (self.graph.kernel.params[param].name.clone(), self.declared_axes(param));
+        let row = shape.get(positions.len()..).and_then(|rest| {
+            rest.iter().try_fold(1_usize, |size, &axis| {
+                Some(size.saturating_mul(self.graph.kernel.axes[axis].fixed? as usize))
+            })
+        });
+        let Some(row) = row else {
             let axes: Vec<_> = shape.iter().map(|&axis| self.axis_name(axis)).collect();
             let (axes, given) = (axes.join(", "), positions.len());
             return self.fail(
                 written,
                 format!(
-                    "`{name}` has the shape ({axes}), so it takes {}, not {given}",
-                    counted(shape.len(), "subscript")
+                    "`{name}` has the shape ({axes}), so it takes {}, not {given}{}",
+                    counted(shape.len(), "subscript"),
+                    if given < shape.len() { "; a row is an array only along `Fixed` axes" } else { "" },
                 ),
             );
+        };
+        if positions.len() < shape.len() {
+            let each = self.element_types.get(&param).map_or(1, Tree::size);
+            self.fits_aggregate(row.saturating_mul(each), written.span())?;
         }
         let sites = syntax::members(written);
         all(positions.iter().zip(shape).enumerate().map(|(at, (position, axis))| {
@@ -91,7 +102,13 @@ impl Evaluator<'_> {
         }))
     }
 
-    fn subscript(&mut self, tensor: &str, axis: Id<Axis>, value: Node, site: &Expr) -> Outcome<Subscript> {
+    pub(super) fn subscript(
+        &mut self,
+        tensor: &str,
+        axis: Id<Axis>,
+        value: Node,
+        site: &Expr,
+    ) -> Outcome<Subscript> {
         if let Some(own) = axis_of(&self.graph.kernel, self.graph.op(value)) {
             if own == axis {
                 return Ok(Subscript { value, reports: false });
@@ -155,14 +172,12 @@ impl Evaluator<'_> {
         found.unwrap_or_else(|| self.graph.node(Op::Load(access.clone()), ty))
     }
 
-    pub(super) fn store(&mut self, access: Access, site: Site, value: Node, source: &Expr) -> Outcome<()> {
-        self.expect(Ty::Known(self.graph.kernel.params[access.param].ty), value, source)?;
+    pub(super) fn store(&mut self, access: Access, site: Site, value: Node) {
         let location = self.at(site);
         if self.graph.kernel.params[access.param].role.is_writable() {
             self.stores.push(Stored { access: access.clone(), value, inside: self.loops.last().copied() });
         }
         self.block.push(Statement::Store { access, value, location, schedule: None });
-        Ok(())
     }
 
     /// Whether `expr` names a segment.

@@ -63,7 +63,7 @@ impl Evaluator<'_> {
         value.map(&mut |node| self.graph.ty(node))
     }
 
-    pub(super) fn describe(&self, ty: &Tree<Ty>) -> String {
+    pub fn describe(&self, ty: &Tree<Ty>) -> String {
         ty.describe(&|leaf| self.graph.types.describe(&self.graph.kernel, leaf))
     }
 

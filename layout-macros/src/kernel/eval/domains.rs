@@ -43,7 +43,7 @@ pub(super) enum Items {
 }
 
 impl Domain {
-    fn new(axis: Id<Axis>, range: Range, items: Items, site: Site) -> Self {
+    pub fn new(axis: Id<Axis>, range: Range, items: Items, site: Site) -> Self {
         Self { axis, range, reversed: false, site, items }
     }
 }
@@ -79,17 +79,21 @@ impl Evaluator<'_> {
         Ok(self.graph.kernel.axes.push(Axis { name, fixed: None, computed: Some(node) }))
     }
 
-    /// Equal constants are one axis.
     fn constant_axis(&mut self, node: Node, written: &Expr) -> Outcome<Id<Axis>> {
         self.as_extent(node);
         let Some(Ok(extent)) = self.decide(node, written).map(u32::try_from) else {
             return self.fail(written, "an extent is an axis, or a constant that fits a u32");
         };
+        Ok(self.axis_of_extent(extent))
+    }
+
+    /// Equal constants are one axis.
+    pub(super) fn axis_of_extent(&mut self, extent: u32) -> Id<Axis> {
         let axes = &mut self.graph.kernel.axes;
         let found = axes.ids().find(|&axis| axes[axis].fixed == Some(extent));
-        Ok(found.unwrap_or_else(|| {
+        found.unwrap_or_else(|| {
             axes.push(Axis { name: extent.to_string(), fixed: Some(extent), computed: None })
-        }))
+        })
     }
 
     pub(super) fn domains<'e>(

@@ -14,8 +14,8 @@ use super::ranges::Bounds;
 use super::{Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Kind, Need, Ty};
-use crate::kernel::report::{Outcome, all};
-use crate::kernel::syntax::{bare, bare_type};
+use crate::kernel::report::{Outcome, Site, all};
+use crate::kernel::syntax::{self, bare, bare_type};
 use crate::kernel::tree::{Shape, Tree};
 
 /// A binary operator that evaluates both sides.
@@ -64,9 +64,9 @@ impl Evaluator<'_> {
         self.deeper(expr, |this| match bare(expr) {
             Expr::Lit(literal) => this.literal(&literal.lit, false, None).map(Tree::Leaf),
             Expr::Path(_) | Expr::Field(_) | Expr::Index(_) => this.read_expr(bare(expr)),
-            Expr::Unary(unary) => this.unary(unary).map(Tree::Leaf),
+            Expr::Unary(unary) => this.unary(unary),
             Expr::Binary(binary) => this.binary(binary),
-            Expr::Cast(cast) => this.cast(cast).map(Tree::Leaf),
+            Expr::Cast(cast) => this.cast(cast),
             Expr::Assign(assign) => this.assign(assign),
             Expr::Block(block) if block.label.is_none() => this.block(&block.block),
             Expr::Block(block) => {
@@ -180,19 +180,21 @@ impl Evaluator<'_> {
         Ok(self.graph.integer(value, ty))
     }
 
-    fn unary(&mut self, unary: &ExprUnary) -> Outcome<Node> {
+    fn unary(&mut self, unary: &ExprUnary) -> Outcome<Val> {
         let (op, need, what, span) = match (&unary.op, bare(&unary.expr)) {
             (UnOp::Neg(_), Expr::Lit(literal)) if is_number(&literal.lit) => {
-                return self.literal(&literal.lit, true, None);
+                return self.literal(&literal.lit, true, None).map(Tree::Leaf);
             }
             (UnOp::Neg(token), _) => (Unary::Neg, Need::Signed, "`-`", token.span),
             (UnOp::Not(token), _) => (Unary::Not, Need::Meets(Bound::Bits), "`!`", token.span),
             _ => return self.fail(&unary.op, "a kernel has no references; leave out the `*`"),
         };
-        let operand = self.scalar(&unary.expr)?;
-        self.need(self.graph.ty(operand), need, what, span)?;
-        self.at(span);
-        Ok(self.graph.unary(op, operand))
+        let operand = self.expr(&unary.expr)?;
+        self.element_wise(&[(operand, Site::of(&unary.expr))], |this, operands| {
+            this.need(this.graph.ty(operands[0]), need, what, span)?;
+            this.at(span);
+            Ok(this.graph.unary(op, operands[0]))
+        })
     }
 
     fn binary(&mut self, binary: &ExprBinary) -> Outcome<Val> {
@@ -202,17 +204,42 @@ impl Evaluator<'_> {
         if operator.assigns {
             return self.update(&binary.left, operator, &binary.right);
         }
-        let (left, right) = (self.scalar(&binary.left), self.scalar(&binary.right));
-        self.apply(operator, left?, right?, &binary.right).map(Tree::Leaf)
+        let (left, right) = (self.expr(&binary.left), self.expr(&binary.right));
+        self.operate(operator, (&left?, &binary.left), (&right?, &binary.right))
     }
 
-    pub(super) fn apply(
+    /// `operator` on two scalars, or on arrays.
+    pub(super) fn operate(
         &mut self,
         operator: Operator,
-        left: Node,
-        right: Node,
-        right_site: &Expr,
-    ) -> Outcome<Node> {
+        left: (&Val, &Expr),
+        right: (&Val, &Expr),
+    ) -> Outcome<Val> {
+        if let (&Tree::Leaf(a), &Tree::Leaf(b)) = (left.0, right.0) {
+            return self.apply(operator, a, b, right.1).map(Tree::Leaf);
+        }
+        if operator.op.is_comparison() {
+            self.unify(&self.type_of(left.0), right.0, right.1)?;
+        }
+        let operands = [left, right].map(|(value, site)| (value.clone(), Site::of(site)));
+        let each = self.element_wise(&operands, |this, own| this.apply(operator, own[0], own[1], right.1))?;
+        // As in Rust, a comparison of arrays is one bool.
+        let (joins, of_none) = match operator.op {
+            Binary::Eq => (Binary::And, true),
+            Binary::Ne => (Binary::Or, false),
+            op if op.is_comparison() => {
+                return self.fail(
+                    operator.span,
+                    "arrays are compared with `==` and `!=`; for an order, compare their elements",
+                );
+            }
+            _ => return Ok(each),
+        };
+        let first = self.graph.literal(of_none);
+        Ok(Tree::Leaf(each.leaves().into_iter().fold(first, |all, own| self.graph.binary(joins, all, own))))
+    }
+
+    fn apply(&mut self, operator: Operator, left: Node, right: Node, right_site: &Expr) -> Outcome<Node> {
         let Operator { op, symbol, swapped, span, .. } = operator;
         self.at(span);
         let right = if matches!(op, Binary::Shl | Binary::Shr) {
@@ -227,7 +254,10 @@ impl Evaluator<'_> {
         Ok(if swapped { self.graph.binary(op, right, left) } else { self.graph.binary(op, left, right) })
     }
 
-    fn cast(&mut self, cast: &ExprCast) -> Outcome<Node> {
+    fn cast(&mut self, cast: &ExprCast) -> Outcome<Val> {
+        if let syn::Type::Array(_) = bare_type(&cast.ty) {
+            return self.cast_array(cast);
+        }
         let to = self.scalar_type(&cast.ty);
         // As in Rust, `0.1 as f64` is the nearest f64, and `4000000000 as u32` fits.
         let value = match (bare(&cast.expr), to) {
@@ -236,11 +266,21 @@ impl Evaluator<'_> {
                 Expr::Lit(literal) if is_number(&literal.lit) => self.literal(&literal.lit, true, Some(to)),
                 _ => self.scalar(&cast.expr),
             },
-            _ => self.scalar(&cast.expr),
+            _ => self.expr(&cast.expr).and_then(|value| match &value {
+                Tree::Group(Shape::Array, parts) => {
+                    let (ty, length) = (cast.ty.to_token_stream(), parts.len());
+                    self.fail(&cast.ty, format!("this casts an array; write `as [{ty}; {length}]`"))
+                }
+                _ => self.as_scalar(&value, &cast.expr),
+            }),
         };
-        let (value, to) = (value?, to?);
+        self.cast_scalar(value?, to?, cast).map(Tree::Leaf)
+    }
+
+    /// `value`, which `cast` or a part of it converts.
+    pub(super) fn cast_scalar(&mut self, value: Node, to: Ty, cast: &ExprCast) -> Outcome<Node> {
         let from = self.graph.ty(value);
-        if matches!(bare_type(&cast.ty), syn::Type::Path(path) if path.path.is_ident("usize"))
+        if matches!(syntax::innermost_type(&cast.ty), syn::Type::Path(path) if path.path.is_ident("usize"))
             && matches!(from, Ty::Known(known) if !matches!(known, Type::Concrete(dtype) if dtype.bits() <= 32))
         {
             let message = "a kernel's `usize` has 32 bits, so this could lose some; a subscript may be any integer, so leave out the cast";

@@ -212,7 +212,9 @@ impl Evaluator<'_> {
             let (span, body) = self.leave_parallel(entered);
             if let Ok(fold) = &mut state {
                 let items = self.restart(fold);
-                let parts = vec![Sequence { span, body, items }];
+                // A range from data is empty where the guard is false.
+                let guard = self.guards.last().copied().filter(|_| !matches!(span.range, Range::Data { .. }));
+                let parts = vec![Sequence { span, body, items, guard }];
                 self.block.push(Statement::Reduce {
                     monoid: fold.monoid,
                     parts,
@@ -261,7 +263,7 @@ impl Evaluator<'_> {
         let (fold, items) = (state?, items?);
         self.graph.kernel.loops[span.over].reversed = reversed;
         let start = self.graph.kernel.monoids[fold.monoid].identity.clone();
-        let sequence = Sequence { span, body: before, items };
+        let sequence = Sequence::new(span, before, items);
         self.block.push(Statement::Scan(Scan {
             schedule: None,
             monoid: fold.monoid,

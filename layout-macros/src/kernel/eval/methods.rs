@@ -90,14 +90,15 @@ impl Evaluator<'_> {
         if let Some(Binding::Tensor(param)) = self.binding(&call.receiver) {
             return self.tensor_method(param, call).map(Tree::Leaf);
         }
-        let (receiver, arguments) = (self.expr(&call.receiver), self.arguments(&call.args));
+        let receiver = self.expr(&call.receiver);
+        if let Ok(Tree::Group(Shape::Array, parts)) = &receiver {
+            return self.array_method(parts, call);
+        }
+        // A closure would only add an error of its own.
+        let arguments = if call.method == "map" { Ok(Vec::new()) } else { self.arguments(&call.args) };
         match receiver? {
             Tree::Leaf(receiver) => self.method(&call.method, receiver, &arguments?),
             range if let Some(bounds) = Bounds::of(&range) => self.range_method(bounds, call).map(Tree::Leaf),
-            Tree::Group(Shape::Array, parts) if call.method == "len" && call.args.is_empty() => {
-                self.restrict(Hosting::ConstantsOnly);
-                Ok(Tree::Leaf(self.graph.literal(parts.len() as u32)))
-            }
             other => {
                 let (ty, name) = (self.describe_value(&other), &call.method);
                 self.fail(
@@ -251,6 +252,9 @@ impl Evaluator<'_> {
         let Some(function) = derived::method(name, is_float) else {
             let advice = match &*name.to_string() {
                 "into" | "to_f32" | "to_f64" | "cast" | "try_into" => "convert with `as`",
+                "iter" | "into_iter" => {
+                    "an array has `map`, `sum` and `dot`, and `for item in array` walks it"
+                }
                 "clone" => "every value is copied",
                 _ => "write it as a `#[device] fn` from the methods that it has",
             };

@@ -4,6 +4,7 @@
 //! structs taken apart, and conditions turned into selects and guards.
 
 mod access;
+mod arrays;
 mod block;
 mod call;
 mod closures;
@@ -17,6 +18,7 @@ mod expr;
 mod jumps;
 mod loops;
 mod matching;
+mod merge;
 mod methods;
 mod monoid;
 mod names;
@@ -25,10 +27,12 @@ mod place;
 mod ranges;
 mod sequential;
 mod staging;
+mod stored;
 mod totals;
 mod types;
 mod unroll;
 
+use std::collections::HashMap;
 use std::fmt::Display;
 use std::rc::Rc;
 
@@ -131,6 +135,8 @@ pub struct Evaluator<'a> {
     /// Whether nothing has been skipped for an error or a missing name.
     pub is_complete: bool,
     pub hosting: Hosting,
+    /// Of the tensors whose elements are arrays or structs.
+    pub element_types: HashMap<Id<Param>, Tree<Ty>>,
     scope: Scope,
     /// The statements of the innermost run-time loop so far.
     block: Vec<Statement>,
@@ -172,6 +178,7 @@ impl<'a> Evaluator<'a> {
             library,
             is_complete: true,
             hosting: Hosting::Anywhere,
+            element_types: HashMap::new(),
             scope: Scope::default(),
             block: Vec::new(),
             loops: Vec::new(),

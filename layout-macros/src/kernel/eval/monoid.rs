@@ -4,8 +4,8 @@ use std::rc::Rc;
 
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
-use cosize_codegen::tile::{Access, Bound, Builtin, Merge, Monoid, Op, Statement};
-use syn::{Expr, ExprMethodCall, ItemFn, Path};
+use cosize_codegen::tile::{Bound, Builtin, Monoid, Op};
+use syn::{Expr, ItemFn, Path};
 
 use super::totals::Total;
 use super::{Evaluator, Val};
@@ -13,8 +13,8 @@ use crate::kernel::definition::Definition;
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
 use crate::kernel::options::MonoidOptions;
-use crate::kernel::report::{Outcome, Reported, Site, all, counted, listed};
-use crate::kernel::syntax::{self, bare};
+use crate::kernel::report::{Outcome, Reported, Site, all, listed};
+use crate::kernel::syntax;
 use crate::kernel::tree::Tree;
 
 pub const BUILTINS: [(&str, Builtin); 7] = [
@@ -65,7 +65,7 @@ impl Evaluator<'_> {
     }
 
     /// The type that `builtin` combines values of `ty` in.
-    fn working_type(&mut self, builtin: Builtin, ty: Ty, site: Site) -> Outcome<Ty> {
+    pub(super) fn working_type(&mut self, builtin: Builtin, ty: Ty, site: Site) -> Outcome<Ty> {
         match builtin {
             Builtin::Sum | Builtin::Product => Ok(self.accumulator(ty, site)),
             Builtin::And | Builtin::Or => {
@@ -76,7 +76,7 @@ impl Evaluator<'_> {
     }
 
     /// `builtin`, on each field by itself.
-    fn builtin_monoid(&mut self, builtin: Builtin, types: &[Ty]) -> Id<Monoid> {
+    pub(super) fn builtin_monoid(&mut self, builtin: Builtin, types: &[Ty]) -> Id<Monoid> {
         // Its values are made in the kernel; the monoids of single fields are only a step on the way.
         let kept = std::mem::take(&mut self.graph.kernel.monoids);
         let mut whole: Option<Monoid> = None;
@@ -102,7 +102,7 @@ impl Evaluator<'_> {
     }
 
     /// The monoid that a user's function makes for items like `item`.
-    fn user_monoid(
+    pub(super) fn user_monoid(
         &mut self,
         definition: &Definition,
         path: &Path,
@@ -165,7 +165,7 @@ impl Evaluator<'_> {
         })
     }
 
-    fn fields(&mut self, item: &Val, site: &Expr) -> Outcome<Vec<Node>> {
+    pub(super) fn fields(&mut self, item: &Val, site: &Expr) -> Outcome<Vec<Node>> {
         match item.leaves() {
             fields if fields.is_empty() => {
                 self.fail(site, "this has no value to combine; if it ends in `;`, leave that out")
@@ -231,69 +231,5 @@ impl Evaluator<'_> {
             let total = Total { builtin: *builtin, working: [&working[at][..], &own].concat() };
             self.narrow(total, wide, self.graph.ty(item))
         }))
-    }
-
-    pub(super) fn merge(&mut self, call: &ExprMethodCall) -> Outcome<()> {
-        let [monoid, source] = call.args.iter().collect::<Vec<_>>()[..] else {
-            return self.fail(
-                &call.method,
-                format!("write `.{}(monoid, value)`, as in `out[to[e]].merge(sum, x[e])`", call.method),
-            );
-        };
-        let targets =
-            all(syntax::members(&call.receiver).into_iter().map(|target| self.merge_target(target)));
-        let (named, item) = (self.named_monoid(monoid), self.expr(source));
-        let (targets, named, item) = (targets?, named?, item?);
-        let fields = self.fields(&item, source)?;
-        if fields.len() != targets.len() {
-            let (ty, count) = (self.describe_value(&item), counted(fields.len(), "target"));
-            let message =
-                format!("`{ty}` needs {count}, one for each scalar, as in `(best[i], arg[i]).merge(..)`");
-            return self.fail(&call.receiver, message);
-        }
-        let location = self.at(Site(Site::of(&call.receiver).0, call.method.span()));
-        let unordered = call.method == "merge_unordered";
-        let merge = |monoid, targets, items| {
-            Statement::Merge(Merge { monoid, targets, items, unordered, location, schedule: None })
-        };
-        match named {
-            Named::User(definition, path) => {
-                let monoid = self.user_monoid(&definition, path, &item, source)?;
-                all(targets
-                    .iter()
-                    .zip(&fields)
-                    .map(|(target, &field)| self.expect_update(target, field, true, source)))?;
-                self.block.push(merge(monoid, targets, fields));
-            }
-            Named::Builtin(builtin, at) => {
-                for (target, field) in targets.into_iter().zip(fields) {
-                    let ty =
-                        self.working_type(builtin, Ty::Known(self.graph.kernel.params[target.param].ty), at)?;
-                    let widens = matches!(builtin, Builtin::Sum | Builtin::Product);
-                    self.expect_update(&target, field, widens, source)?;
-                    let (item, monoid) = (self.graph.convert(field, ty), self.builtin_monoid(builtin, &[ty]));
-                    self.block.push(merge(monoid, vec![target], vec![item]));
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn merge_target(&mut self, target: &Expr) -> Outcome<Access> {
-        if let Expr::Index(index) = bare(target)
-            && let Some(element) = self.element(index)
-        {
-            return element.map(|(access, _)| access);
-        }
-        self.fail(target, "a merge goes into a tensor's element, as in `out[to[e]].merge(sum, x[e])`")
-    }
-
-    /// An update has its target's type or, if it `may_widen`, that type's accumulator.
-    fn expect_update(&mut self, target: &Access, update: Node, may_widen: bool, site: &Expr) -> Outcome<()> {
-        let stored = self.graph.kernel.params[target.param].ty;
-        if may_widen && self.graph.ty(update) == Ty::Known(stored.accumulator()) {
-            return Ok(());
-        }
-        self.expect(Ty::Known(stored), update, site)
     }
 }

@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use cosize_codegen::scalar::Binary;
-use cosize_codegen::tile::{Access, Bound, LocalArray, Op};
+use cosize_codegen::tile::{Bound, LocalArray, Op};
 use syn::{Expr, ExprAssign, ExprIndex, Member};
 
 use super::expr::Operator;
+use super::stored::InTensor;
 use super::{Binding, Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::{Need, Ty};
@@ -14,18 +15,18 @@ use crate::kernel::report::{Outcome, Reported, Site, all, listed};
 use crate::kernel::syntax::{self, bare};
 use crate::kernel::tree::{Shape, Tree};
 
-enum Place {
+pub(super) enum Place {
     /// Part of a variable, or of a value that has no name.
     Part {
         variable: Option<usize>,
         steps: Vec<Step>,
         value: Val,
     },
-    Element(Access, Site),
+    Stored(InTensor),
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+pub(super) enum Step {
     Fixed(usize),
     /// An array's element, chosen at run time by an [`Op::Position`].
     Chosen(Node),
@@ -48,11 +49,11 @@ impl Evaluator<'_> {
     fn read(&mut self, place: &Place) -> Outcome<Val> {
         match place {
             Place::Part { value, .. } => Ok(value.clone()),
-            Place::Element(access, site) => self.load(access, *site).map(Tree::Leaf),
+            Place::Stored(place) => self.read_stored(place),
         }
     }
 
-    fn place(&mut self, expr: &Expr) -> Outcome<Place> {
+    pub(super) fn place(&mut self, expr: &Expr) -> Outcome<Place> {
         let unnamed = |value| Place::Part { variable: None, steps: Vec::new(), value };
         self.deeper(expr, |this| match bare(expr) {
             Expr::Path(path) if !this.is_run(expr) => {
@@ -63,11 +64,17 @@ impl Evaluator<'_> {
             }
             _ if let Some(run) = this.run(expr) => Ok(unnamed(this.run_bounds(run?, Site::of(expr)).value())),
             Expr::Index(index) => match this.element(index) {
-                Some(element) => element.map(|(access, site)| Place::Element(access, site)),
+                Some(element) => element.map(Place::Stored),
                 None => this.array_element(index),
             },
             Expr::Field(field) => {
-                let (variable, mut steps, whole) = this.part(&field.base)?;
+                let (variable, mut steps, whole) = match this.place(&field.base)? {
+                    Place::Part { variable, steps, value } => (variable, steps, value),
+                    Place::Stored(whole) => {
+                        let position = this.field_position(&this.stored_type_of(&whole), &field.member)?;
+                        return Ok(Place::Stored(this.stored_part(whole, position)));
+                    }
+                };
                 let position = this.field_position(&this.type_of(&whole), &field.member)?;
                 let Tree::Group(_, parts) = whole else { unreachable!("it has a field") };
                 steps.push(Step::Fixed(position));
@@ -75,13 +82,6 @@ impl Evaluator<'_> {
             }
             other => this.expr(other).map(unnamed),
         })
-    }
-
-    fn part(&mut self, expr: &Expr) -> Outcome<(Option<usize>, Vec<Step>, Val)> {
-        match self.place(expr)? {
-            Place::Part { variable, steps, value } => Ok((variable, steps, value)),
-            element => Ok((None, Vec::new(), self.read(&element)?)),
-        }
     }
 
     fn variable_place(&mut self, variable: usize, site: &Expr) -> Outcome<Place> {
@@ -134,10 +134,19 @@ impl Evaluator<'_> {
     }
 
     fn array_element(&mut self, index: &ExprIndex) -> Outcome<Place> {
-        let array = self.part(&index.expr);
-        let before = array.as_ref().ok().and_then(|(variable, ..)| self.contents((*variable)?));
+        let array = self.place(&index.expr);
+        let before = match &array {
+            Ok(Place::Part { variable: Some(variable), .. }) => self.contents(*variable),
+            _ => None,
+        };
         let subscript = self.scalar(&index.index);
-        let (variable, mut steps, mut array) = array?;
+        let (variable, mut steps, mut array) = match array? {
+            Place::Part { variable, steps, value } => (variable, steps, value),
+            Place::Stored(place) => {
+                let length = self.array_length(&self.stored_type_of(&place), index)?;
+                return self.stored_item(place, length, subscript?, index).map(Place::Stored);
+            }
+        };
         // As in Rust, the array is read after its subscript, which may have assigned to it.
         if let (Some(Tree::Group(_, before)), Some(now)) =
             (before, variable.and_then(|own| self.contents(own)))
@@ -145,13 +154,17 @@ impl Evaluator<'_> {
         {
             array = steps.iter().try_fold(now, |whole, &step| self.inner(&whole, step))?;
         }
-        let Tree::Group(Shape::Array, parts) = &array else {
-            let ty = self.describe_value(&array);
-            return self.fail(index, format!("`{ty}` is not an array or a tensor; a tensor takes all its subscripts at once, as in `x[(i, j)]`"));
-        };
-        let step = self.array_step(index, subscript?, parts.len())?;
+        let length = self.array_length(&self.type_of(&array), index)?;
+        let step = self.array_step(index, subscript?, length)?;
         steps.push(step);
         Ok(Place::Part { variable, steps, value: self.inner(&array, step)? })
+    }
+
+    fn array_length(&mut self, ty: &Tree<Ty>, index: &ExprIndex) -> Outcome<usize> {
+        match ty {
+            Tree::Group(Shape::Array, parts) => Ok(parts.len()),
+            _ => self.fail(index, format!("`{}` is not an array or a tensor", self.describe(ty))),
+        }
     }
 
     fn contents(&self, variable: usize) -> Option<Val> {
@@ -159,7 +172,7 @@ impl Evaluator<'_> {
         Some(value.clone())
     }
 
-    fn array_step(&mut self, index: &ExprIndex, subscript: Node, length: usize) -> Outcome<Step> {
+    pub(super) fn array_step(&mut self, index: &ExprIndex, subscript: Node, length: usize) -> Outcome<Step> {
         let span = index.bracket_token.span.join();
         self.need(self.graph.ty(subscript), Need::Meets(Bound::Integer), "a subscript", span)?;
         if !matches!(bare(&index.index), Expr::Lit(_)) {
@@ -183,7 +196,7 @@ impl Evaluator<'_> {
     }
 
     /// The part of `whole` at `step`. Outside an array, it is zeros.
-    fn inner(&mut self, whole: &Val, step: Step) -> Outcome<Val> {
+    pub(super) fn inner(&mut self, whole: &Val, step: Step) -> Outcome<Val> {
         let Tree::Group(_, parts) = whole else { unreachable!("a step is into a group") };
         let position = match step {
             Step::Fixed(at) => return Ok(parts[at].clone()),
@@ -233,19 +246,16 @@ impl Evaluator<'_> {
 
     /// `target op= operand`.
     pub(super) fn update(&mut self, target: &Expr, operator: Operator, operand: &Expr) -> Outcome<Val> {
-        let (right, place) = (self.scalar(operand), self.place(target));
+        let (right, place) = (self.expr(operand), self.place(target));
         let place = place?;
-        let old = self.read(&place).and_then(|old| self.as_scalar(&old, target));
-        let new = old.and_then(|old| self.apply(operator, old, right?, operand));
-        self.write(place, target, new.map(Tree::Leaf), operand).map(|()| Tree::unit())
+        let new =
+            self.read(&place).and_then(|old| self.operate(operator, (&old, target), (&right?, operand)));
+        self.write(place, target, new, operand).map(|()| Tree::unit())
     }
 
     fn write(&mut self, place: Place, target: &Expr, new: Outcome<Val>, source: &Expr) -> Outcome<()> {
         let (variable, steps, old) = match place {
-            Place::Element(access, site) => {
-                let new = self.as_scalar(&new?, source)?;
-                return self.store(access, site, new, source);
-            }
+            Place::Stored(place) => return self.write_stored(&place, &new?, source),
             Place::Part { variable: Some(variable), steps, value } => (variable, steps, value),
             Place::Part { .. } => {
                 return self.fail(target, "only a `let mut` variable or a tensor's element can be assigned");

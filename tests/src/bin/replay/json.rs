@@ -36,6 +36,7 @@ pub struct Attributes {
     pub keepdims: Option<i64>,
     pub k: Option<i64>,
     pub largest: Option<i64>,
+    pub sorted: Option<i64>,
     pub reduction: Option<String>,
     pub batch_dims: usize,
     pub noop_with_empty_axes: i64,

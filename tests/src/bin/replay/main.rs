@@ -4,6 +4,7 @@
 
 mod json;
 mod operators;
+mod order;
 
 use std::io::{BufRead, Write};
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Each ONNX operator in terms of the public API. Only shapes are worked out here.
 
-use cosize::ops::{self, Order, Reduction, Scan, Scatter, Ties};
+use cosize::ops::{self, Reduction, Scan, Scatter, Ties};
 use cosize::{Dtype, Gpu, Indices, Tensor, kernel};
 use cosize_tests::{Convert, with_type};
 use serde_json::Value as Json;
@@ -16,19 +16,21 @@ pub fn answer(gpu: &Gpu, question: &Question) -> Result<Vec<Json>> {
             with_type!(dtype, Float, |T| Ok(vec![node.softmax(&data.upload::<T>(gpu)?)?]))
         }
         ("Softmax", dtype) => Err(format!("Softmax takes floats, not {dtype}").into()),
-        ("TopK", dtype) => with_type!(dtype, |T| node.top_k(&data.upload::<T>(gpu)?)),
+        ("TopK" | "Unique" | "NonZero" | "Compress", dtype) => {
+            with_type!(dtype, |T| node.order(&data.upload::<T>(gpu)?))
+        }
         (_, dtype) => with_type!(dtype, |T| Ok(vec![node.run(data.upload::<T>(gpu)?)?])),
     }
 }
 
 impl Question {
-    fn input(&self, position: usize) -> Result<&Input> {
+    pub fn input(&self, position: usize) -> Result<&Input> {
         let input = self.inputs.get(position).and_then(Option::as_ref);
         Ok(input.ok_or_else(|| format!("{} lacks input {position}", self.op))?)
     }
 
     /// A list that is an attribute in early opsets, and an optional input in later ones.
-    fn list(&self, attribute: Option<&Vec<i64>>, position: usize) -> Result<Option<Vec<i64>>> {
+    pub fn list(&self, attribute: Option<&Vec<i64>>, position: usize) -> Result<Option<Vec<i64>>> {
         self.input(position).ok().map_or(Ok(attribute.cloned()), |input| input.integers().map(Some))
     }
 }
@@ -56,11 +58,11 @@ impl<'a> From<&'a AnyIndices> for Indices<'a> {
     }
 }
 
-struct Node<'a> {
-    gpu: &'a Gpu,
-    question: &'a Question,
+pub struct Node<'a> {
+    pub gpu: &'a Gpu,
+    pub question: &'a Question,
     /// Of the first input.
-    shape: &'a [usize],
+    pub shape: &'a [usize],
 }
 
 impl Node<'_> {
@@ -145,7 +147,7 @@ impl Node<'_> {
         axes.iter().map(|&axis| self.resolve(axis)).collect()
     }
 
-    fn axis(&self, default: i64) -> Result<usize> {
+    pub fn axis(&self, default: i64) -> Result<usize> {
         self.resolve(self.question.attrs.axis.unwrap_or(default))
     }
 
@@ -223,22 +225,6 @@ impl Node<'_> {
         self.compute(self.shape, |out| {
             Ok(ops::softmax(self.gpu, &x.reshape(&matrix)?, 1, &mut out.reshape(&matrix)?)?)
         })
-    }
-
-    /// The result is sorted even where it need not be.
-    fn top_k<T: Convert>(&self, x: &Tensor<T>) -> Result<Vec<Json>> {
-        let (attrs, axis) = (&self.question.attrs, self.axis(-1)?);
-        let Some(&[k]) = self.question.list(attrs.k.map(|k| vec![k]).as_ref(), 1)?.as_deref() else {
-            return Err("k must be one number".into());
-        };
-        let k = usize::try_from(k).map_err(|_| format!("k is {k}, which is negative"))?;
-        let order = if attrs.largest == Some(0) { Order::Ascending } else { Order::Descending };
-        let mut shape = self.shape.to_vec();
-        shape[axis] = k.min(shape[axis]);
-        let (mut values, mut positions) =
-            (Tensor::zeros(self.gpu, &shape)?, Tensor::<i64>::zeros(self.gpu, &shape)?);
-        ops::top_k(self.gpu, x, axis, k, order, &mut values, &mut positions)?;
-        Ok(vec![output(&values)?, output(&positions)?])
     }
 
     /// `Expand` broadcasts both ways.

@@ -311,7 +311,7 @@ impl Generator {
         let item = self.expression(scope);
         let (monoid, items) = self.monoid(item);
         let results = items.iter().map(|_| self.kernel.value(Op::Result, Dtype::U32)).collect();
-        (monoid, Sequence { span, body, items }, results)
+        (monoid, Sequence::new(span, body, items), results)
     }
 
     /// A reduction, if a dim is free. One with a schedule of its own often hands its results on.
@@ -365,13 +365,18 @@ impl Generator {
     fn merge(&mut self, scope: &Scope) -> Statement {
         let (item, indexed) = (self.expression(scope), self.rng.u8(..5) > 0);
         let (again, guard) = (self.merged_again(scope), self.guard(item));
+        // Most loops of this kind take only the merges that atomics carry out.
+        let is_atomic = self.kind == Kind::Looping && again.is_none() && self.rng.u8(..4) > 0;
         let mut dtype =
             again.as_ref().map(|again| self.kernel.stored(again.param)).unwrap_or_else(|| self.dtype());
-        let (monoid, items) = match self
-            .rng
-            .choice([Builtin::Sum, Builtin::Sum, Builtin::Min, Builtin::Max, Builtin::Last])
-            .filter(|_| self.rng.u8(..6) > 0)
-        {
+        let mut builtin =
+            self.rng.choice([Builtin::Sum, Builtin::Sum, Builtin::Min, Builtin::Max, Builtin::Last]);
+        builtin = builtin.filter(|_| self.rng.u8(..6) > 0);
+        if is_atomic {
+            (dtype, builtin) =
+                (Dtype::U32, builtin.filter(|&own| own != Builtin::Last).or(Some(Builtin::Sum)));
+        }
+        let (monoid, items) = match builtin {
             None if again.is_none() => {
                 dtype = Dtype::U32;
                 self.monoid(item)

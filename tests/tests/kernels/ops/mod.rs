@@ -4,6 +4,7 @@
 //! `COSIZE_SIMULATE` gives a subgroup size, and puts the simulator in the place of the adapter.
 
 mod buckets;
+mod compaction;
 mod gathers;
 mod moves;
 mod oracle;

@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
-use cosize::ops::{self, Bag, Reduction};
-use cosize::{Dtype, Segments};
-use cosize_tests::{Value, with_type};
+use cosize::ops::{self, Bag, Reduction, Scan};
+use cosize::{Dtype, Error, Segments, Tensor};
+use cosize_tests::{Value, executors, refused, vector, with_type};
 
 use super::oracle::{self, REDUCTIONS, gives, round, selects};
 use super::reductions::{FLOATS, map_lanes};
@@ -117,4 +117,99 @@ fn embedding_bag() {
         });
         stage.check(&out, written, &expected, false);
     });
+}
+
+#[test]
+fn segment_scan() {
+    use Reduction::*;
+    let items = pairs(&[Sum, Product, Min, Max, And, Or, LogSumExp], &Dtype::ALL).into_iter();
+    for_each(
+        items.filter(|&(reduction, dtype)| gives(reduction, dtype)).step_by(2),
+        |stage, (reduction, dtype)| {
+            let (shape, axis) = shape_and_axis(stage, 600);
+            let (padding, exclusive, reverse) =
+                (stage.pick(&[0, shape[axis] / 4]), stage.one_in(2), stage.one_in(2));
+            let (segments, runs) = runs(stage, shape[axis] - padding);
+            let (x, out) =
+                (stage.input(dtype, &shape, Values::suiting(reduction)), stage.output(dtype, &shape));
+            let mut expected = map_lanes(&x.array(), axis, shape[axis], |lane| {
+                let total = |run: &Range<usize>, at: usize| {
+                    let own = usize::from(!exclusive);
+                    oracle::reduce(
+                        reduction,
+                        &lane[if reverse { at + 1 - own..run.end } else { run.start..at + own }],
+                        dtype,
+                    )
+                };
+                let totals = runs.iter().flat_map(|run| run.clone().map(|at| total(run, at)));
+                totals.chain(vec![Value::Int(0); padding]).collect()
+            });
+            let (tail, along) = ((shape[axis] - padding..).into(), ndarray::Axis(axis));
+            expected.slice_axis_mut(along, tail).assign(&out.array().slice_axis(along, tail));
+            let how = stage.note("how", Scan::new(reduction).exclusive(exclusive).reverse(reverse));
+            let (gpu, segments) = (&stage.gpu, segments.padded_to(shape[axis]).unwrap());
+            let written = with_type!(dtype, |T| {
+                out.write::<T>(gpu, |out| {
+                    ops::segment_scan(gpu, &x.upload::<T>(gpu), &segments, axis, how, out)
+                })
+            });
+            stage.check(&out, written, &expected, selects(reduction));
+        },
+    );
+}
+
+#[test]
+fn padding_is_in_no_segment_and_keeps_its_errors() -> cosize::Result<()> {
+    for gpu in executors() {
+        let segments = Segments::new(&gpu, &[0, 2, 3])?.padded_to(5)?;
+        let (x, mut sums, mut ids) =
+            (vector(&gpu, &[1, 2, 4, 8, 16]), vector(&gpu, &[0; 2]), vector(&gpu, &[0; 5]));
+        ops::segment_reduce(&gpu, &x, &segments, 0, Reduction::Sum, &mut sums)?;
+        ops::segment_ids(&gpu, &segments, &mut ids)?;
+        assert_eq!((sums.to_vec()?, ids.to_vec()?), (vec![3, 4], vec![0, 0, 1, -1, -1]));
+        ops::gather(&gpu, &x, &vector(&gpu, &[0, 0, 0, 0, 9]), 0, &mut ids)?;
+        ops::segment_scan(&gpu, &x, &segments, 0, Reduction::Sum, &mut ids)?;
+        assert!(ids.check().is_err());
+        refused(segments.padded_to(4), &["5 items", "4"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn every_key_gets_a_segment_on_the_device() -> cosize::Result<()> {
+    for (gpu, (items, keys)) in
+        executors().iter().flat_map(|gpu| [(0, 3), (5, 0), (9, 40), (700, 64)].map(|sizes| (gpu, sizes)))
+    {
+        let ids = Vec::from_iter((0..items).map(|item: u32| item * item % 71));
+        let all = vector(gpu, &ids);
+        let skipping = cosize::Indices::from(&all).out_of_range(cosize::OutOfRange::Skip);
+        let segments = ops::group_by(gpu, skipping, keys as usize)?.segments_by_key(gpu)?;
+        let expected =
+            Vec::from_iter((0..=keys).map(|key| ids.iter().filter(|&&id| id < key).count() as u32));
+        assert_eq!((segments.offsets().to_vec()?, segments.items()), (expected, ids.len()));
+    }
+    Ok(())
+}
+
+#[test]
+fn lengths_become_segments_on_the_device() -> cosize::Result<()> {
+    for gpu in executors() {
+        let x = vector(&gpu, &[1, 2, 4, 8, 16]);
+        let sums = |lengths: &[i64]| {
+            let (segments, mut sums) = (
+                Segments::from_lengths(&gpu, &vector(&gpu, lengths), 5)?,
+                Tensor::<i32>::zeros(&gpu, &[lengths.len()])?,
+            );
+            ops::segment_reduce(&gpu, &x, &segments, 0, Reduction::Sum, &mut sums)?;
+            sums.to_vec()
+        };
+        assert_eq!(
+            [sums(&[2, 0, 3])?, sums(&[0, 1, 2])?, sums(&[])?],
+            [vec![3, 0, 28], vec![0, 1, 6], vec![]]
+        );
+        for lengths in [[3, 3], [-1, 2], [1 << 32, 1]] {
+            assert!(matches!(sums(&lengths), Err(Error::IndexOutOfRange { .. })), "{lengths:?}");
+        }
+    }
+    Ok(())
 }

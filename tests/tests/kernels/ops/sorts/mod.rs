@@ -13,7 +13,7 @@ use cosize_tests::Value;
 const ORDERS: [Order; 2] = [Order::Ascending, Order::Descending];
 
 /// NaN is the greatest, and the zeros tie.
-fn compare(a: Value, b: Value) -> Ordering {
+pub fn compare(a: Value, b: Value) -> Ordering {
     a.partial_cmp(&b).unwrap_or_else(|| a.float().is_nan().cmp(&b.float().is_nan()))
 }
 
@@ -26,7 +26,7 @@ fn sort_by_keys(positions: &mut [usize], keys: &[Value], order: Order) {
 }
 
 /// Where each of the sorted `keys` was.
-fn origins(keys: &[Value], order: Order) -> Vec<usize> {
+pub fn origins(keys: &[Value], order: Order) -> Vec<usize> {
     let mut positions: Vec<_> = (0..keys.len()).collect();
     sort_by_keys(&mut positions, keys, order);
     positions

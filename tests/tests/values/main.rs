@@ -1,0 +1,5 @@
+//! Arrays and structs as values, parameters and elements, on each executor, against plain Rust.
+
+mod arrays;
+mod random;
+mod structs;
