@@ -49,12 +49,8 @@ impl Brancher<'_> {
         match self.program.registers[register].expr {
             Expr::Call(function, _) => Some(self.costs[function.index()]),
             Expr::Unary(Unary::Native(_), _) | Expr::Binary(Binary::Div | Binary::Rem, ..) => Some(4),
-            Expr::Unary(..) | Expr::Binary(..) | Expr::Fma(_) | Expr::Select { .. } | Expr::Opaque(_) => {
-                Some(1)
-            }
-            Expr::Convert(_) | Expr::UnpackHalf(..) | Expr::PackHalves(..) => Some(1),
             Expr::Bitcast(_) => Some(0),
-            _ => None,
+            other => other.is_arithmetic().then_some(1),
         }
     }
 

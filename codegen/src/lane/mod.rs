@@ -242,6 +242,24 @@ pub fn has_literal(value: Scalar) -> bool {
 }
 
 impl Expr {
+    /// Whether it is computed from its operands and nothing else.
+    pub fn is_arithmetic(self) -> bool {
+        use Expr::*;
+        matches!(
+            self,
+            Unary(..)
+                | Binary(..)
+                | Fma(_)
+                | Opaque(_)
+                | Call(..)
+                | Select { .. }
+                | Convert(_)
+                | Bitcast(_)
+                | UnpackHalf(..)
+                | PackHalves(..)
+        )
+    }
+
     pub fn operands(self) -> impl Iterator<Item = Id<Register>> {
         let operands = match self {
             Self::Unary(_, a)
@@ -299,7 +317,8 @@ impl Instruction {
     }
 }
 
-fn visit(body: &[Instruction], visitor: &mut impl FnMut(&Instruction)) {
+/// Visits every instruction of `body`, outer ones first.
+pub fn visit(body: &[Instruction], visitor: &mut impl FnMut(&Instruction)) {
     for instruction in body {
         visitor(instruction);
         visit(instruction.body(), visitor);

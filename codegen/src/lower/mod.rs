@@ -56,8 +56,10 @@ struct Lowering<'a> {
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
-    /// For each running iteration.
+    /// For each running loop whose steps a thread takes one at a time.
     turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
+    /// For the ranges from data whose statement is being lowered.
+    in_range: Vec<(Id<Loop>, InRange)>,
     /// Of the budget of the running iteration.
     turns_left: Option<Id<Variable>>,
     /// The last key is the first schedule that puts the value in the same threads.
@@ -104,6 +106,7 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         schedule: 0,
         walks: vec![None; kernel.loops.len()],
         turning: FxHashMap::default(),
+        in_range: Vec::new(),
         turns_left: None,
         computed: FxHashMap::default(),
         polynomials: FxHashMap::default(),
@@ -198,7 +201,10 @@ impl<'a> Lowering<'a> {
 
     fn block(&mut self, body: &'a [Statement]) {
         for (position, statement) in body.iter().enumerate() {
+            let outer = self.in_range.len();
+            self.in_range.extend(InRange::of(self.kernel, &self.dependencies, statement));
             self.under(self.schedules.number(statement), |lowering| lowering.statement(body, position));
+            self.in_range.truncate(outer);
         }
     }
 

@@ -202,3 +202,32 @@ fn chunks_cover_an_axis() {
         Ok(())
     });
 }
+
+#[test]
+fn a_range_that_runs_off_an_axis_is_an_error_only_where_it_is_taken() {
+    #[kernel]
+    fn sums(x: In<u32, K>, ends: In<u32, (N, Fixed<3>)>, y: Out<u32, N>) {
+        for n in grid(N) {
+            let [start, end, repeats] = ends[n];
+            y[n] =
+                reduce(sum, 0..repeats, |_| if start != 1 { reduce(sum, start..end, |k| x[k]) } else { 100 });
+        }
+    }
+    everywhere(|gpu| {
+        let sums = |ends: &[[u32; 3]]| {
+            let mut y = Tensor::zeros(gpu, &[ends.len()])?;
+            let ends = Tensor::from_slice(gpu, ends.as_flattened(), &[ends.len(), 3])?;
+            sums::launch(gpu, &vector(gpu, &[1, 2, 4, 8, 16]), &ends, &mut y)?;
+            y.to_vec()
+        };
+        assert_eq!(sums(&[[2, 5, 2], [9, 9, 1], [9, 7, 1], [1, 9, 1], [0, 9, 0]])?, [56, 0, 0, 100, 0]);
+        for (range, first) in [([3, 6, 1], 5), ([8, 9, 1], 8)] {
+            let error = sums(&[[0, 5, 1], range]).unwrap_err();
+            assert!(
+                matches!(error, cosize::Error::IndexOutOfRange { index, extent: 5, .. } if index == first),
+                "{error}"
+            );
+        }
+        Ok(())
+    });
+}

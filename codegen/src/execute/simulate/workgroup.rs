@@ -118,6 +118,39 @@ impl Workgroup<'_> {
         chosen.filter_map(Result::transpose).collect()
     }
 
+    /// A branch that only computes is like a select: where its condition is unknown, so is what it sets. Gives the threads
+    /// that are left to take it or not.
+    fn set_aside_undecided(
+        &mut self,
+        active: &[u32],
+        condition: Id<Register>,
+        body: &[Instruction],
+    ) -> Vec<u32> {
+        let (program, mut decided, mut assigned) = (self.program, active.to_vec(), Vec::new());
+        let is_undecided = |thread: &mut u32| self.content(condition, *thread).known().is_err();
+        let undecided = Vec::from_iter(decided.extract_if(.., is_undecided));
+        let mut only_computes = true;
+        crate::lane::visit(if undecided.is_empty() { &[] } else { body }, &mut |instruction| {
+            match *instruction {
+                Instruction::Set(variable, _) => assigned.push(variable),
+                Instruction::Define(own) => {
+                    let expr = program.registers[own].expr;
+                    only_computes &= expr.is_arithmetic() || matches!(expr, Expr::Get(_) | Expr::Constant(_));
+                }
+                Instruction::If { .. } => {}
+                _ => only_computes = false,
+            }
+        });
+        for (&variable, &thread) in
+            assigned.iter().flat_map(|own| undecided.iter().map(move |thread| (own, thread)))
+        {
+            let read_at = self.content(condition, thread).read_at;
+            self.variables[variable.index()][thread as usize] =
+                Content::unknown(program.variables[variable].dtype, read_at);
+        }
+        if only_computes { decided } else { active.to_vec() }
+    }
+
     fn all_together(&self, active: &[u32]) -> Result<(), Hazard> {
         if active.len() == self.program.threads as usize {
             return Ok(());
@@ -155,7 +188,10 @@ impl Workgroup<'_> {
                     self.phases[usize::from(*storage)] += 1;
                 }
                 Instruction::If { condition, body } => {
-                    gone.extend(self.block(body, &self.those_with(active, *condition, |holds| holds != 0)?)?)
+                    let decided = self.set_aside_undecided(active, *condition, body);
+                    gone.extend(
+                        self.block(body, &self.those_with(&decided, *condition, |holds| holds != 0)?)?,
+                    )
                 }
                 Instruction::Loop { counter, count, body } => {
                     let mut turning = active.to_vec();

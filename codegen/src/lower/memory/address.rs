@@ -94,7 +94,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn guard(&mut self, access: &Access, point: Point) -> Reg<'a> {
-        access.guard.map_or(self.builder.constant(true), |guard| self.value(guard, point).reg())
+        let guard = access.guard.filter(|_| !self.is_guarded_by_range(access));
+        guard.map_or(self.builder.constant(true), |guard| self.value(guard, point).reg())
     }
 
     /// Where `access` lies in its vectors, unless it goes along them by a loop's own coordinate.
@@ -135,6 +136,7 @@ impl<'a> Lowering<'a> {
             positions.push(self.position_of(subscript, point));
             if self.kernel.subscript_loop(access, mode).is_some()
                 || self.spec.in_range.contains(&(subscript.value, axis))
+                || self.is_limited(subscript, axis)
             {
                 continue;
             }

@@ -1,6 +1,7 @@
 //! Loops, coordinates and edge masks: the axes divided by the tile, and composed with the thread-value layout.
 
 mod iterate;
+mod ranges;
 pub mod stream;
 
 use num_integer::Integer;
@@ -21,7 +22,7 @@ pub enum Walk<'a> {
     Step { range: Range, step: Reg<'a> },
 }
 
-/// A step of an iteration.
+/// A step of an iteration, or of a range from data.
 pub enum Turning<'a> {
     /// One point decides its end, so the step exists. This `true` is made inside it, and keeps loads from leaving it.
     Alone(Reg<'a>),
@@ -143,10 +144,16 @@ impl<'a> Lowering<'a> {
         };
         let turns =
             if together && is_wanted.known().is_none() { self.workgroup.greatest(turns) } else { turns };
+        self.check_range(span);
+        let is_alone = !together && self.has_one_step_a_turn(span);
         let (turns, first) = (turns.named(&format!("{name}_tiles")), self.first_origin(span));
         self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
             let origin = (first + turn * self.spread(span.over).extent()).named(&format!("{name}_origin"));
-            self.walking(span.over, Walk::Tile { range: span.range, origin }, body)
+            if is_alone {
+                self.turning.insert(span.over, Turning::Alone(self.builder.constant(true).copied("turning")));
+            }
+            self.walking(span.over, Walk::Tile { range: span.range, origin }, body);
+            self.turning.remove(&span.over);
         });
     }
 
@@ -195,14 +202,6 @@ impl<'a> Lowering<'a> {
         self.walks[over.index()] = None;
         self.computed.retain(|(value, ..), _| !self.dependencies.of(*value).contains(over));
         result
-    }
-
-    /// The start and length of a range from data. It is cut to the axis, and empty past the edge of an outer loop.
-    fn run(&mut self, span: &Span, point: Point) -> (Reg<'a>, Reg<'a>) {
-        let bounds = span.range.bounds().expect("the range comes from data");
-        let [start, end] = bounds.map(|bound| self.value(bound, point).reg());
-        let end = end.min(self.extent(self.kernel.loops[span.over].axis));
-        (start, (end - start).or_else(start.lt(end) & self.mask(self.dependencies.of_all(bounds), point), 0))
     }
 
     fn walk(&self, over: Id<Loop>) -> Walk<'a> {

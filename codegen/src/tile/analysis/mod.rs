@@ -3,6 +3,7 @@
 mod accesses;
 mod affine;
 mod collisions;
+mod conditions;
 mod dependencies;
 mod places;
 mod ranks;
@@ -13,6 +14,7 @@ mod uniform;
 pub use accesses::{Use, UseKind};
 pub use affine::{Polynomial, Reading, Term};
 pub use collisions::{Collision, Prover, Unproved, Verdict};
+pub(crate) use conditions::InRange;
 pub use dependencies::{Dependencies, LoopSet};
 pub use places::{Place, Places};
 pub use uniform::{Given, NoValue};

@@ -1,9 +1,9 @@
 //! Running counts of flags. Among the steps whose flag holds no two have the same count, so there it serves as a
 //! coordinate, and a compaction is a plain store.
 
+use super::conditions::conjuncts;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::scalar::{Binary, Unary};
 use crate::tile::*;
 
 /// A scan that sums a bool.
@@ -68,20 +68,4 @@ fn counted(kernel: &Kernel, item: Id<Value>) -> Option<Id<Value>> {
         Op::Select { condition, then, otherwise } if is(then, 1) && is(otherwise, 0) => Some(condition),
         _ => None,
     }
-}
-
-/// The conditions that all hold if `roots` do, down to those that are no conjunction.
-fn conjuncts(kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
-    let (mut pending, mut seen, mut found) = (Vec::from_iter(roots), Vec::new(), Vec::new());
-    while let Some(value) = pending.pop() {
-        match kernel.values[value].op {
-            _ if seen.contains(&value) => continue,
-            Op::Binary(Binary::And, a, b) => pending.extend([a, b]),
-            // `!!flag`, as `if !flag { continue; }` leaves it.
-            Op::Unary(Unary::Not, a) if let Op::Unary(Unary::Not, b) = kernel.values[a].op => pending.push(b),
-            _ => found.push(value),
-        }
-        seen.push(value);
-    }
-    found
 }

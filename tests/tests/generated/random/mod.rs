@@ -85,7 +85,14 @@ pub fn case(seed: u64, kind: Kind) -> Case {
         let is_fit = match kind {
             Kind::Revisiting => revisits > 0 && check(&kernel).is_ok(),
             Kind::Staged => Schedules::of(&kernel).all().len() > 1 && check(&kernel).is_ok(),
-            Kind::Looping => has_open_loop(&kernel) && check(&kernel).is_ok(),
+            // They are large, and most would have more tensors than a device binds.
+            Kind::Looping => {
+                let tensors =
+                    kernel.params.iter().filter(|(_, own)| !matches!(own.role, Role::Extent(_))).count();
+                tensors <= if seed.is_multiple_of(4) { 7 } else { 28 }
+                    && has_open_loop(&kernel)
+                    && check(&kernel).is_ok()
+            }
             _ => true,
         };
         if is_fit {
