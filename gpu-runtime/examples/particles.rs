@@ -64,18 +64,20 @@ fn survey(
 ) {
     for k in grid(K) {
         let here = sorted[k].position;
-        let (count, mass) = reduce(sum, 27, |around| {
-            let cell = cell_of(here) + [around % 3, around / 3 % 3, around / 9] as [i32; 3] - 1;
+        let (mut count, mut mass) = (0, 0.0);
+        for around in 0..27 {
+            let cell = cell_of(here) + [around % 3, around / 3 % 3, around / 9] - 1;
             if cell == cell.clamp(0, SIDE - 1) {
-                reduce(sum, cells[number_of(cell)], |other| {
+                for other in cells[number_of(cell)] {
                     let apart = (sorted[other].position - here) / RADIUS;
-                    let nearness = (1.0 - apart.dot(apart)).max(0.0);
-                    ((nearness > 0.0) as u32, sorted[other].mass * nearness.powi(3))
-                })
-            } else {
-                (0, 0.0)
+                    let nearness = 1.0 - apart.dot(apart);
+                    if nearness > 0.0 {
+                        count += 1;
+                        mass += sorted[other].mass * nearness.powi(3);
+                    }
+                }
             }
-        });
+        }
         neighbours[order[k]] = count;
         density[order[k]] = mass;
     }
