@@ -75,7 +75,10 @@ struct Extents<'a> {
 
 impl<'a> Extents<'a> {
     fn bind(&mut self, axis: Id<Axis>, extent: u64, param: &'a Param) -> Result<(), CallError> {
-        let name = || self.kernel.axes[axis].name.clone();
+        let name = || match &self.kernel.axes[axis] {
+            Axis { fixed: Some(extent), .. } => format!("Fixed<{extent}>"),
+            other => other.name.clone(),
+        };
         let (first, source) = *self.known[axis.index()].get_or_insert((extent, Some(param)));
         if first == extent {
             return Ok(());

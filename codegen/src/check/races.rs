@@ -164,7 +164,7 @@ impl Races<'_> {
                     "give each step its own elements, and carry what the next one needs in a `let mut`",
                 )?,
                 Ok(()) => {
-                    self.collision(pair, "give each step its own elements, or use a separate tensor")?
+                    self.collision(pair, "give each step its own elements, use a separate tensor, or for a recurrence write a `scan`")?
                 }
                 Err(_) => Problem::Conflict { tensor: tensor(), line: places[store].location.line },
             };

@@ -23,9 +23,9 @@ pub const AROUND_MERGES: Strategy = Strategy {
     },
     rewrite: |rewriter, part| match part.stage {
         Stage::Piece => Err(PlanError::Arrangement(
-            "only merges that atomics carry out, of one monoid for each tensor, can run in a sequential loop, under two \
-             loops over one segment, or over a range whose end has no bound; bound the end, as in `lo..hi.min(K)`, or \
-             merge integers, or on a device with float atomics write `merge_unordered`",
+            "a merge in a sequential loop, under two loops over one segment, or over a range whose end has no bound must be \
+             one that atomics carry out, with one monoid for each tensor: `sum`, `min`, `max`, `and` or `or` of `u32` or \
+             `i32`, or on a device with float atomics `merge_unordered(sum, ..)`; a range's end is bounded as in `lo..hi.min(K)`",
         )),
         _ => rewriter.fission(part.call),
     },

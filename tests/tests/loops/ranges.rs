@@ -231,3 +231,21 @@ fn a_range_that_runs_off_an_axis_is_an_error_only_where_it_is_taken() {
         Ok(())
     });
 }
+
+#[test]
+fn an_ordered_merge_needs_a_bound_only_on_the_end_of_its_range() {
+    #[kernel]
+    fn paint(lo: In<u32, N>, hi: In<u32, N>, y: InOut<f32, K>) {
+        for n in grid(N) {
+            for k in lo[n]..hi[n].min(K) {
+                y[k].merge(last, n as f32 + 1.0);
+            }
+        }
+    }
+    everywhere(|gpu| {
+        let mut y = Tensor::zeros(gpu, &[6])?;
+        paint::launch(gpu, &vector(gpu, &[1, 4, 2, 90]), &vector(gpu, &[5, 99, 3, 99]), &mut y)?;
+        assert_eq!(y.to_vec()?, [0.0, 1.0, 3.0, 1.0, 2.0, 2.0]);
+        Ok(())
+    });
+}

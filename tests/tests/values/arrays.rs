@@ -135,3 +135,21 @@ fn a_wide_array_is_reduced() {
     let counts = (0..512).map(|at: u32| 1 + u32::from((at % 256).wrapping_sub(at / 256 * 44) < 44));
     assert_eq!(y.to_vec().unwrap(), Vec::from_iter(counts));
 }
+
+#[test]
+fn an_array_is_updated_in_place_at_a_subscript_from_data() {
+    #[kernel]
+    fn bump(x: InOut<[u32; 3], N>) {
+        for n in grid(N) {
+            x[n][x[n][2]] += x[n][0];
+            x[n][1] *= 2;
+            x[n] = x[n].map(u32::count_ones) + x[n] * 10;
+        }
+    }
+    everywhere(|gpu| {
+        let mut x = vector(gpu, &[[3, 5, 0], [3, 5, 1], [3, 5, 2]]);
+        bump::launch(gpu, &mut x)?;
+        assert_eq!(x.to_vec()?, [[62, 102, 0], [32, 161, 11], [32, 102, 52]]);
+        Ok(())
+    });
+}

@@ -366,8 +366,15 @@ impl Collision {
         let [later, earlier] = [0, 1].map(|side| {
             let Place { is_store, location, .. } = places.all()[pair[side]];
             let name = |over: Id<Loop>| &kernel.dims[kernel.loops[over].dim].name;
-            let mut step: Vec<_> =
-                self.steps[side].iter().map(|&(over, at)| format!("{} = {at}", name(over))).collect();
+            let mut step = Vec::from_iter(self.steps[side].iter().map(|&(over, at)| {
+                // The variable of a range is computed from the number of its step.
+                match &kernel.axes[kernel.loops[over].axis].name {
+                    range if range.contains("..") => {
+                        format!("step {at} of {} in {}", name(over), range.replace(' ', ""))
+                    }
+                    _ => format!("{} = {at}", name(over)),
+                }
+            }));
             // A read that does not vary with a loop around it is made for each of that loop's steps.
             let [own, other] = [side, 1 - side].map(|side| places.all()[pair[side]].steps);
             if !is_store && !own.is_empty() && own.without(other).is_empty() {

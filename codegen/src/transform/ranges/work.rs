@@ -13,16 +13,21 @@ pub struct Work {
 }
 
 /// About how many steps of uneven ranges `block` takes. A range of more than `most` counts only its own. One that is
-/// inside a sequential loop, or that depends on a scan or on another range, is left out.
+/// inside a sequential loop, or that depends on a scan or on another range, is left out. So is a short one that is
+/// neither inside nor around another.
 pub fn work(kernel: &mut Kernel, block: &[Statement], most: u32) -> Option<Work> {
-    Skeleton { kernel, most, known: Vec::new() }.block(block)
+    Skeleton { kernel, most, known: Vec::new(), is_in_range: false }.block(block)
 }
+
+/// A shorter range would leave most of a workgroup idle.
+const LEAST_SHARED: u32 = 64;
 
 struct Skeleton<'k> {
     kernel: &'k mut Kernel,
     most: u32,
     /// The results of the statements that are kept.
     known: Vec<Id<Value>>,
+    is_in_range: bool,
 }
 
 impl Skeleton<'_> {
@@ -71,13 +76,20 @@ impl Skeleton<'_> {
         let mut span = blocks[0].0.clone();
         let bounds = self.kernel.closure(span.range.bounds().into_iter().flatten());
         (!matches!(statement, Statement::Iterate(_)) && self.are_known(bounds)).then_some(())?;
+        let was_in_range = self.is_in_range;
+        self.is_in_range |= is_uneven(statement, &span);
         let inner = self.block(blocks.iter().flat_map(|(_, block)| *block));
+        self.is_in_range = was_in_range;
+        let least = if was_in_range || inner.is_some() { 0 } else { LEAST_SHARED };
 
         let mut own = None;
         if let (true, Range::Data { start, end, .. }) = (is_uneven(statement, &span), &mut span.range) {
             (own, *end) = self.kernel.build(|build| {
                 let length = build.value(*end) - build.value(*start).min(*end);
-                (Some(length.cast(Dtype::F32).id), length.le(self.most).select(*end, *start).id)
+                (
+                    Some(length.lt(least).select(0, length).cast(Dtype::F32).id),
+                    length.le(self.most).select(*end, *start).id,
+                )
             });
         }
         let inner = inner.map(|Work { body: inside, steps }| {

@@ -2,9 +2,11 @@
 
 use cosize_codegen::scalar::Binary;
 use cosize_codegen::tile::Bound;
-use syn::{ExprCast, ExprMethodCall};
+use proc_macro2::{Ident, Span};
+use syn::{ExprCast, ExprMethodCall, parse_quote};
 
 use super::call::Argument;
+use super::closures::Callee;
 use super::{Evaluator, Hosting, Val};
 use crate::kernel::graph::Node;
 use crate::kernel::infer::Need;
@@ -73,6 +75,9 @@ impl Evaluator<'_> {
                 self.restrict(Hosting::ConstantsOnly);
                 Ok(Tree::Leaf(self.graph.literal(parts.len() as u32)))
             }
+            own @ ("min" | "max") if arguments.is_empty() => {
+                self.fail(name, format!("`{own}` compares each element with its argument; for one result, write `reduce({own}, {}, |j| array[j])`", parts.len()))
+            }
             own @ ("sum" | "dot") => {
                 self.expect_count(usize::from(own == "dot"), arguments.len(), name)?;
                 let terms = self.element_wise(&operands, |this, own| {
@@ -105,12 +110,12 @@ impl Evaluator<'_> {
     }
 
     fn map(&mut self, parts: &[Val], call: &ExprMethodCall) -> Outcome<Val> {
-        let Some(callee) =
-            call.args.first().and_then(|first| self.callee(first)).filter(|_| call.args.len() == 1)
-        else {
-            return self.fail(&call.method, "`map` takes a closure, as in `.map(|x| x * x)`");
+        let [function] = call.args.iter().collect::<Vec<_>>()[..] else {
+            return self.fail(&call.method, "`map` takes a closure or a function, as in `.map(|x| x * x)`");
         };
-        let site = Site::of(&call.args[0]);
+        let (site, item) = (Site::of(function), Ident::new("item", Span::mixed_site()));
+        let calling = parse_quote!(|#item| (#function)(#item));
+        let callee = self.callee(function).unwrap_or(Callee::Written(&calling));
         let mapped = parts.iter().map(|part| self.call_closure(&callee, vec![Ok(part.clone())], site));
         let mapped = mapped.collect::<Outcome<Vec<_>>>()?;
         if let Some(ty) = mapped.first().map(|first| self.type_of(first)) {

@@ -99,7 +99,7 @@ impl Evaluator<'_> {
         let (Some((first, site)), true) =
             (arguments.first(), from_bits || !name.to_string().starts_with("from"))
         else {
-            return self.fail(name, "convert with `as`, and write a constant as a literal or as `f32::MAX`");
+            return self.fail(name, "convert with `as`, join bytes with `<<` and `|`, and write a constant as a literal or as `f32::MAX`");
         };
         let expected = if from_bits { self.bits_type(ty, name)? } else { ty };
         self.unify(&Tree::Leaf(expected), first, *site)?;

@@ -28,7 +28,10 @@ impl Evaluator<'_> {
     }
 
     fn merge_target(&mut self, target: &Expr) -> Outcome<InTensor> {
-        match self.place(target)? {
+        let outer = std::mem::replace(&mut self.is_merging, true);
+        let place = self.place(target);
+        self.is_merging = outer;
+        match place? {
             Place::Stored(place) => Ok(place),
             _ => {
                 self.fail(target, "a merge goes into a tensor's element, as in `out[to[e]].merge(sum, x[e])`")

@@ -166,6 +166,8 @@ pub struct Evaluator<'a> {
     shadows: Shadows,
     in_constant: bool,
     in_monoid: bool,
+    /// Whether the target of a merge is being evaluated.
+    is_merging: bool,
     steps: usize,
     depth: usize,
 }
@@ -200,6 +202,7 @@ impl<'a> Evaluator<'a> {
             shadows: Shadows::default(),
             in_constant: false,
             in_monoid: false,
+            is_merging: false,
             steps: 0,
             depth: 0,
         }

@@ -16,13 +16,22 @@ use crate::kernel::syntax::{self, bare};
 use crate::kernel::tree::{Shape, Tree};
 
 pub(super) enum Place {
-    /// Part of a variable, or of a value that has no name.
+    /// Part of a value.
     Part {
-        variable: Option<usize>,
+        home: Home,
         steps: Vec<Step>,
         value: Val,
     },
     Stored(InTensor),
+}
+
+/// Where a value goes when a part of it is assigned.
+pub(super) enum Home {
+    Nowhere,
+    Variable(usize),
+    /// A small array that is updated in place at a subscript from data. No proof could tell that subscript from others,
+    /// so the array is read and written whole.
+    Array(InTensor),
 }
 
 #[derive(Clone, Copy)]
@@ -54,7 +63,7 @@ impl Evaluator<'_> {
     }
 
     pub(super) fn place(&mut self, expr: &Expr) -> Outcome<Place> {
-        let unnamed = |value| Place::Part { variable: None, steps: Vec::new(), value };
+        let unnamed = |value| Place::Part { home: Home::Nowhere, steps: Vec::new(), value };
         self.deeper(expr, |this| match bare(expr) {
             Expr::Path(path) if !this.is_run(expr) => {
                 match syntax::as_ident(expr).and_then(|ident| this.variable(ident)) {
@@ -68,8 +77,8 @@ impl Evaluator<'_> {
                 None => this.array_element(index),
             },
             Expr::Field(field) => {
-                let (variable, mut steps, whole) = match this.place(&field.base)? {
-                    Place::Part { variable, steps, value } => (variable, steps, value),
+                let (home, mut steps, whole) = match this.place(&field.base)? {
+                    Place::Part { home, steps, value } => (home, steps, value),
                     Place::Stored(whole) => {
                         let position = this.field_position(&this.stored_type_of(&whole), &field.member)?;
                         return Ok(Place::Stored(this.stored_part(whole, position)));
@@ -78,7 +87,7 @@ impl Evaluator<'_> {
                 let position = this.field_position(&this.type_of(&whole), &field.member)?;
                 let Tree::Group(_, parts) = whole else { unreachable!("it has a field") };
                 steps.push(Step::Fixed(position));
-                Ok(Place::Part { variable, steps, value: parts[position].clone() })
+                Ok(Place::Part { home, steps, value: parts[position].clone() })
             }
             other => this.expr(other).map(unnamed),
         })
@@ -111,7 +120,7 @@ impl Evaluator<'_> {
             }
             Binding::Broken => return Err(Reported),
         };
-        Ok(Place::Part { variable: Some(variable), steps: Vec::new(), value })
+        Ok(Place::Part { home: Home::Variable(variable), steps: Vec::new(), value })
     }
 
     pub(super) fn field_position(&mut self, ty: &Tree<Ty>, member: &Member) -> Outcome<usize> {
@@ -136,20 +145,24 @@ impl Evaluator<'_> {
     fn array_element(&mut self, index: &ExprIndex) -> Outcome<Place> {
         let array = self.place(&index.expr);
         let before = match &array {
-            Ok(Place::Part { variable: Some(variable), .. }) => self.contents(*variable),
+            Ok(Place::Part { home: Home::Variable(variable), .. }) => self.contents(*variable),
             _ => None,
         };
         let subscript = self.scalar(&index.index);
-        let (variable, mut steps, mut array) = match array? {
-            Place::Part { variable, steps, value } => (variable, steps, value),
+        let (home, mut steps, mut array) = match array? {
+            Place::Part { home, steps, value } => (home, steps, value),
+            Place::Stored(place) if !self.is_merging && self.is_updated_whole(&place, subscript?) => {
+                let array = self.read_stored(&place)?;
+                (Home::Array(place), Vec::new(), array)
+            }
             Place::Stored(place) => {
                 let length = self.array_length(&self.stored_type_of(&place), index)?;
                 return self.stored_item(place, length, subscript?, index).map(Place::Stored);
             }
         };
         // As in Rust, the array is read after its subscript, which may have assigned to it.
-        if let (Some(Tree::Group(_, before)), Some(now)) =
-            (before, variable.and_then(|own| self.contents(own)))
+        if let (Some(Tree::Group(_, before)), &Home::Variable(variable)) = (before, &home)
+            && let Some(now) = self.contents(variable)
             && !matches!(&now, Tree::Group(_, parts) if Rc::ptr_eq(parts, &before))
         {
             array = steps.iter().try_fold(now, |whole, &step| self.inner(&whole, step))?;
@@ -157,7 +170,7 @@ impl Evaluator<'_> {
         let length = self.array_length(&self.type_of(&array), index)?;
         let step = self.array_step(index, subscript?, length)?;
         steps.push(step);
-        Ok(Place::Part { variable, steps, value: self.inner(&array, step)? })
+        Ok(Place::Part { home, steps, value: self.inner(&array, step)? })
     }
 
     fn array_length(&mut self, ty: &Tree<Ty>, index: &ExprIndex) -> Outcome<usize> {
@@ -256,7 +269,13 @@ impl Evaluator<'_> {
     fn write(&mut self, place: Place, target: &Expr, new: Outcome<Val>, source: &Expr) -> Outcome<()> {
         let (variable, steps, old) = match place {
             Place::Stored(place) => return self.write_stored(&place, &new?, source),
-            Place::Part { variable: Some(variable), steps, value } => (variable, steps, value),
+            Place::Part { home: Home::Variable(variable), steps, value } => (variable, steps, value),
+            Place::Part { home: Home::Array(place), steps, value } => {
+                let (new, old) = (new?, self.read_stored(&place)?);
+                self.unify(&self.type_of(&value), &new, source)?;
+                let new = self.replaced(&old, &steps, &new)?;
+                return self.write_stored(&place, &new, source);
+            }
             Place::Part { .. } => {
                 return self.fail(target, "only a `let mut` variable or a tensor's element can be assigned");
             }

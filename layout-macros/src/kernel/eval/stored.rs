@@ -3,6 +3,8 @@
 //! The IR knows only tensors of scalars. One of arrays or structs has one more axis there, along an element's *units*:
 //! its scalars if they have one type, and otherwise unsigned integers of the size of the smallest.
 
+use std::collections::HashSet;
+
 use cosize_codegen::arena::Id;
 use cosize_codegen::dtype::Dtype;
 use cosize_codegen::scalar::Binary;
@@ -15,6 +17,9 @@ use crate::kernel::graph::Node;
 use crate::kernel::infer::Ty;
 use crate::kernel::report::{Outcome, Site, all};
 use crate::kernel::tree::{Shape, Tree};
+
+/// The most parts of an array that is updated whole.
+const SMALL_ARRAY: usize = 64;
 
 #[derive(Clone)]
 pub(super) struct InTensor {
@@ -123,6 +128,25 @@ impl Evaluator<'_> {
             part.ty = parts[position].clone();
         }
         place
+    }
+
+    /// Whether `place` is a small array that may be assigned in place, and `subscript` moves with data and with no loop.
+    pub(super) fn is_updated_whole(&self, place: &InTensor, subscript: Node) -> bool {
+        let (mut pending, mut seen, mut has_data) = (vec![subscript], HashSet::new(), false);
+        while let Some(node) = pending.pop() {
+            match self.graph.op(node) {
+                Op::Coordinate(_) => return false,
+                Op::Load(load) if matches!(self.graph.kernel.params[load.param].role, Role::Index { .. }) => {
+                    return false;
+                }
+                Op::Load(_) | Op::Result => has_data = true,
+                op => pending.extend(op.operands().into_iter().filter(|&operand| seen.insert(operand))),
+            }
+        }
+        has_data
+            && self.open.is_empty()
+            && self.graph.kernel.params[place.param].role == Role::InOut
+            && self.stored_type_of(place).size() <= SMALL_ARRAY
     }
 
     /// The item of the array `place`, which has `length` of them, at `subscript`.
