@@ -164,7 +164,7 @@ impl Brancher<'_> {
         }
     }
 
-    /// Computes `registers` where `condition` holds. Elsewhere, those that are used later are any number.
+    /// Computes `registers`: if they are worth a branch, only where `condition` holds. Elsewhere they are any number.
     fn emit(
         &mut self,
         body: &mut Vec<Instruction>,
@@ -172,6 +172,9 @@ impl Brancher<'_> {
         registers: &[Id<Register>],
         is_used_later: impl Fn(Id<Register>) -> bool,
     ) {
+        if registers.iter().filter_map(|&own| self.cost(own)).sum::<u32>() < WORTH_A_BRANCH {
+            return body.extend(registers.iter().copied().map(Instruction::Define));
+        }
         let program = &mut *self.program;
         let line = program.registers[condition].line;
         let define = |program: &mut Program, body: &mut Vec<_>, expr, dtype| {
