@@ -75,6 +75,10 @@ pub enum Space {
     Shared {
         length: u32,
     },
+    /// Each thread has its own. Not initialised.
+    Private {
+        length: u32,
+    },
 }
 
 /// What one index of an [`Array`] addresses.

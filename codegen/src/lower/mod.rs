@@ -60,6 +60,9 @@ struct Lowering<'a> {
     turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
     /// For the ranges from data whose statement is being lowered.
     in_range: Vec<(Id<Loop>, InRange)>,
+    /// The values that are read from the arrays of running iterations.
+    readings: FxHashMap<Id<Value>, Rc<walk::state::Reading<'a>>>,
+    private_bytes: u32,
     /// Of the budget of the running iteration.
     turns_left: Option<Id<Variable>>,
     /// The last key is the first schedule that puts the value in the same threads.
@@ -107,6 +110,8 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         walks: vec![None; kernel.loops.len()],
         turning: FxHashMap::default(),
         in_range: Vec::new(),
+        readings: FxHashMap::default(),
+        private_bytes: 0,
         turns_left: None,
         computed: FxHashMap::default(),
         polynomials: FxHashMap::default(),

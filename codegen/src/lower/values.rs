@@ -41,6 +41,9 @@ impl<'a> Lowering<'a> {
             Op::Result if let Some(source) = self.in_shared.get(&id).cloned() => {
                 return self.read_shared(id, &source, point);
             }
+            Op::Select { .. } if let Some(reading) = self.readings.get(&id).cloned() => {
+                self.read_table(&reading, point)
+            }
             Op::Coordinate(over) => self.coordinate(over, point).into(),
             Op::Load(ref access) => self.load(access, point),
             Op::SegmentOf { offsets, .. } => self.segment_of(offsets, operands[0].reg()).into(),
@@ -152,7 +155,7 @@ impl<'a> Lowering<'a> {
     }
 
     /// If the monoid is one operation on each field by itself, those operations.
-    fn by_field(&self, monoid: Id<Monoid>) -> Option<Vec<Binary>> {
+    pub fn by_field(&self, monoid: Id<Monoid>) -> Option<Vec<Binary>> {
         let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
         let fields = combined.iter().enumerate().map(|(field, &value)| match self.kernel.values[value].op {
             Op::Binary(op, a, b) if [a, b] == [left[field], right[field]] => Some(op),

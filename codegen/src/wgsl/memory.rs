@@ -54,6 +54,9 @@ impl Printer<'_> {
                     self.out +=
                         &format!("@group(1) @binding(1) var<storage, read_write> {name}: array<{element}>;\n")
                 }
+                Space::Private { length } => {
+                    self.out += &format!("var<private> {name}: array<{element}, {length}>;\n")
+                }
                 Space::Shared { length } => {
                     self.out += &format!("var<workgroup> {name}: array<{element}, {length}>;\n")
                 }

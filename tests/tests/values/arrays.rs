@@ -118,25 +118,6 @@ fn views_count_whole_elements() {
 }
 
 #[test]
-fn a_wide_array_is_reduced() {
-    #[kernel]
-    fn histograms(x: In<u8, (M, N)>, y: Out<u32, (M, Fixed<256>)>) {
-        for m in grid(M) {
-            y[m] = reduce(sum, N, |n| {
-                let mut one = [0_u32; 256];
-                one[x[(m, n)]] = 1;
-                one
-            });
-        }
-    }
-    let gpu = cosize_tests::adapter();
-    let (x, mut y) = (tabulate(&gpu, &[2, 300], |at| at as u8), Tensor::zeros(&gpu, &[2, 256]).unwrap());
-    histograms::launch(&gpu, &x, &mut y).unwrap();
-    let counts = (0..512).map(|at: u32| 1 + u32::from((at % 256).wrapping_sub(at / 256 * 44) < 44));
-    assert_eq!(y.to_vec().unwrap(), Vec::from_iter(counts));
-}
-
-#[test]
 fn an_array_is_updated_in_place_at_a_subscript_from_data() {
     #[kernel]
     fn bump(x: InOut<[u32; 3], N>) {

@@ -3,3 +3,4 @@
 mod arrays;
 mod random;
 mod structs;
+mod tables;

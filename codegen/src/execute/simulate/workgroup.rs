@@ -32,7 +32,7 @@ struct Workgroup<'a> {
     uniforms: &'a [Scalar],
     buffers: &'a mut [Memory],
     status: &'a mut Memory,
-    /// By array; empty for those that are not shared.
+    /// By array; empty for those that are bound.
     shared: Vec<Memory>,
     number: u32,
     subgroup_size: u32,
@@ -56,6 +56,9 @@ pub fn run(
     let program = &dispatch.shader.program;
     let shared = program.arrays.iter().map(|(_, array)| match array.space {
         Space::Shared { length } => Memory::unwritten((length * array.element.bytes() / 4) as usize),
+        Space::Private { length } => {
+            Memory::unwritten((program.threads * length * array.element.bytes() / 4) as usize)
+        }
         _ => Memory::unwritten(0),
     });
     let variables = program
@@ -394,6 +397,10 @@ impl Workgroup<'_> {
             }
             Space::Status => (&mut *self.status, 0, None),
             Space::Shared { .. } => (&mut self.shared[id.index()], 0, None),
+            Space::Private { length } => {
+                let words = (length * element.bytes() / 4) as usize;
+                (&mut self.shared[id.index()], thread as usize * words, Some(words))
+            }
         };
         let (element_words, lane_words) = (element.bytes() as usize / 4, element.dtype.size() / 4);
         let length = words.unwrap_or(memory.len()) / element_words;

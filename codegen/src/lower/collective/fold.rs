@@ -3,8 +3,9 @@
 use super::{choose, rebuild, tree};
 use crate::arena::Id;
 use crate::lane::{Builder, Variable};
+use crate::lower::memory::private::{Assignment, PrivateArray};
 use crate::lower::{Lowering, Point, Tuple};
-use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value};
+use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value, tables};
 
 /// A tuple that lives across the turns of a loop.
 pub struct Accumulator<'a> {
@@ -69,10 +70,62 @@ impl<'a> Lowering<'a> {
         points.iter().zip(tuples).for_each(|(&point, tuple)| self.define_tuple(results, point, tuple));
     }
 
+    /// Reduces an array of which each item has one element that is not the identity, as a histogram's has, in private
+    /// memory. Gives each row's total in this thread.
+    fn reduce_in_place(
+        &mut self,
+        monoid: Id<Monoid>,
+        parts: &'a [Sequence],
+        rows: &[Point],
+    ) -> Option<Vec<Tuple<'a>>> {
+        let (kernel, identity) = (self.kernel, self.identity(monoid));
+        let ([part], true) =
+            (parts, identity.len() >= tables::LEAST_LENGTH && kernel.monoids[monoid].commutative)
+        else {
+            return None;
+        };
+        let ops = self.by_field(monoid).filter(|ops| ops.iter().all(|&op| op == ops[0]))?;
+        let is_identity = |at: usize, value| {
+            let constants = [value, kernel.monoids[monoid].identity[at]].map(|own| kernel.constant_of(own));
+            constants[0].is_some() && constants[0] == constants[1] && identity[at].dtype == identity[0].dtype
+        };
+        let [update] = tables::History::new(kernel, is_identity).updates(&part.items)?.try_into().ok()?;
+        self.reserve_private(identity.len() * rows.len(), identity[0].dtype).then_some(())?;
+
+        let (over, name) = (part.span.over, &kernel.monoids[monoid].name);
+        let arrays = Vec::from_iter(rows.iter().map(|_| PrivateArray::new(self.builder, name, &identity)));
+        let together = self.synchronises(&part.body, LoopSet::of(over));
+        self.run_loop(&part.span, part.guard, together, |lowering| {
+            lowering.block(&part.body);
+            lowering.prepare(part.items.iter().copied());
+            for (array, &row) in arrays.iter().zip(rows) {
+                for point in lowering.along(&[row], over) {
+                    let own = lowering.assignment(&update, point);
+                    let happens = own.happens
+                        & lowering.mask(
+                            lowering.dependencies.of_all(part.items.iter().copied()).union(LoopSet::of(over)),
+                            point,
+                        );
+                    let position = own.position.or_else(happens, 0);
+                    array.set(Assignment {
+                        happens,
+                        position,
+                        value: array.get(position).binary(ops[0], own.value),
+                    });
+                }
+            }
+        });
+        Some(arrays.iter().map(PrivateArray::elements).collect())
+    }
+
     pub fn reduce(&mut self, monoid: Id<Monoid>, parts: &'a [Sequence], results: &[Id<Value>]) {
         let Monoid { name, commutative, builtin, .. } = &self.kernel.monoids[monoid];
         let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over));
         let rows = self.points(self.dependencies.of(results[0]));
+        if let Some(totals) = self.reduce_in_place(monoid, parts, &rows) {
+            let totals = self.workgroup.reduce(&spread.of_threads(), totals, true, &self.combiner(monoid));
+            return self.define_all(results, &rows, totals);
+        }
         // Where order matters, each tile is combined across threads before the next. Otherwise that is done once.
         let by_tile = !commutative && spread.threads() > 1;
         let is_single = matches!(parts, [part] if self.spec.edges[part.span.over.index()].single_tile);

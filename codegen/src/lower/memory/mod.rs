@@ -6,5 +6,6 @@ mod copy;
 pub mod global;
 pub mod layout;
 mod narrow;
+pub mod private;
 pub mod report;
 pub mod shared;

@@ -1,10 +1,9 @@
 //! Sequential loops. They turn in rounds, between which the budget is charged, so that a turn pays nothing for it.
 
+use super::state::{Change, State};
 use super::{Turning, Walk};
 use crate::arena::Id;
 use crate::lane::{Reg, Variable};
-use crate::lower::collective::choose;
-use crate::lower::collective::fold::Accumulator;
 use crate::lower::{Lowering, Point};
 use crate::tile::{Iteration, Leg, LoopSet};
 
@@ -19,13 +18,12 @@ struct Running<'a> {
     together: bool,
     /// For each point of `control`, whether it has yet to end. A thread with one such point simply leaves the loop.
     flags: Option<Vec<(Point, Id<Variable>)>>,
-    /// For each point that the state varies with, each field.
-    state: Vec<(Point, Vec<Accumulator<'a>>)>,
+    state: State<'a>,
 }
 
 impl<'a> Lowering<'a> {
     pub fn iterate(&mut self, iteration: &'a Iteration) {
-        let (builder, Iteration { span, legs, results, budget, .. }) = (self.builder, iteration);
+        let (builder, Iteration { span, legs, budget, .. }) = (self.builder, iteration);
         let own = LoopSet::of(span.over);
         let control = self.dependencies.of(self.kernel.loops[span.over].coordinate).without(own);
         let together = legs.iter().any(|leg| self.synchronises(&leg.body, own));
@@ -46,30 +44,7 @@ impl<'a> Lowering<'a> {
         self.turns_left = fresh.or(outer);
         builder.repeat_breakable("round", steps.div_ceil(ROUND), |round| self.round(&running, round, steps));
         self.turns_left = outer;
-
-        for (point, fields) in &running.state {
-            self.define_tuple(results, *point, fields.iter().flat_map(Accumulator::get).collect());
-        }
-    }
-
-    fn initial_state(
-        &mut self,
-        Iteration { state, initial, results, .. }: &Iteration,
-    ) -> Vec<(Point, Vec<Accumulator<'a>>)> {
-        self.prepare(initial.iter().copied());
-        let points = self.points(self.dependencies.of_all(results.iter().copied()));
-        let fields = |point| {
-            let named = state.iter().zip(self.values(initial, point));
-            let fields = named.map(|(&field, value)| {
-                Accumulator::new(
-                    self.builder,
-                    self.kernel.values[field].name.as_deref().unwrap_or("state"),
-                    &vec![value],
-                )
-            });
-            (point, fields.collect())
-        };
-        points.into_iter().map(fields).collect()
+        self.final_state(&running.state);
     }
 
     fn round(&mut self, running: &Running<'a>, round: Reg<'a>, steps: Reg<'a>) {
@@ -101,11 +76,11 @@ impl<'a> Lowering<'a> {
 
     fn step(&mut self, running: &Running<'a>, leave: &impl Fn()) {
         let (builder, Iteration { span, state, legs, .. }) = (self.builder, running.iteration);
-        for (point, fields) in &running.state {
+        for held in &running.state.held {
             // Unrolling may show the state to be anything, and hiding it once costs less than at each use.
             let hidden = |own: Reg<'a>| if own.dtype().is_float() { own.opaque() } else { own };
-            let fields = fields.iter().flat_map(Accumulator::get).map(|field| field.map(hidden));
-            self.define_tuple(state, *point, fields.collect());
+            let fields = running.state.fields(held).into_iter().map(|field| field.map(hidden));
+            self.define_tuple(state, held.point, fields.collect());
         }
         let turning = match &running.flags {
             Some(flags) => Turning::Each(
@@ -117,27 +92,27 @@ impl<'a> Lowering<'a> {
             None => Turning::Alone(builder.constant(true).copied("turning")),
         };
         self.turning.insert(span.over, turning);
-        for leg in legs {
+        for (number, leg) in legs.iter().enumerate() {
             self.block(&leg.body);
             self.prepare(leg.ends.into_iter().chain(leg.state.iter().copied()));
+            let changes = self.changes(&running.state, number);
             match running.flags {
-                Some(_) => self.end_leg_of_each(running, leg, leave),
-                None => self.end_leg(running, leg, leave),
+                Some(_) => self.end_leg_of_each(running, leg, &changes, leave),
+                None => self.end_leg(running, leg, &changes, leave),
             }
         }
         self.turning.remove(&span.over);
     }
 
-    fn end_leg(&mut self, running: &Running<'a>, leg: &Leg, leave: &impl Fn()) {
+    fn end_leg(&mut self, running: &Running<'a>, leg: &Leg, changes: &[Change<'a>], leave: &impl Fn()) {
         let builder = self.builder;
-        let values: Vec<_> = running.state.iter().map(|&(point, _)| self.values(&leg.state, point)).collect();
         let update = || {
-            for ((_, fields), values) in running.state.iter().zip(&values) {
-                let changed = leg.state.iter().zip(&running.iteration.state).map(|(new, old)| new != old);
-                for ((field, &value), _) in fields.iter().zip(values).zip(changed).filter(|own| own.1) {
-                    field.set(&vec![value]);
-                }
-            }
+            running
+                .state
+                .held
+                .iter()
+                .zip(changes)
+                .for_each(|(held, own)| held.apply(own, builder.constant(true)))
         };
         let Some(ends) = leg.ends else { return update() };
         builder.when(self.value(ends, Point(0)).reg(), || {
@@ -150,17 +125,21 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn end_leg_of_each(&mut self, running: &Running<'a>, leg: &Leg, leave: &impl Fn()) {
+    fn end_leg_of_each(
+        &mut self,
+        running: &Running<'a>,
+        leg: &Leg,
+        changes: &[Change<'a>],
+        leave: &impl Fn(),
+    ) {
         let (builder, over) = (self.builder, running.iteration.span.over);
         let is_due = |lowering: &mut Self, point| {
             let ends = leg.ends.map_or(builder.constant(true), |ends| lowering.value(ends, point).reg());
             ends & lowering.is_live(over, point)
         };
-        for (point, fields) in &running.state {
-            let is_due = is_due(self, *point);
-            for (field, value) in fields.iter().zip(self.values(&leg.state, *point)) {
-                field.set(&choose(is_due, &vec![value], &field.get()));
-            }
+        let due = Vec::from_iter(running.state.held.iter().map(|held| is_due(self, held.point)));
+        for ((held, change), is_due) in running.state.held.iter().zip(changes).zip(due) {
+            held.apply(change, is_due);
         }
         if leg.ends.is_none() {
             return;

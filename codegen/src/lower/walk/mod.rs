@@ -2,6 +2,7 @@
 
 mod iterate;
 mod ranges;
+pub mod state;
 pub mod stream;
 
 use num_integer::Integer;

@@ -7,6 +7,7 @@ mod conditions;
 mod dependencies;
 mod places;
 mod ranks;
+pub(crate) mod tables;
 #[cfg(test)]
 mod tests;
 mod uniform;
