@@ -154,20 +154,10 @@ impl<'a> Lowering<'a> {
         self.values(&self.kernel.monoids[monoid].identity, Point(0))
     }
 
-    /// If the monoid is one operation on each field by itself, those operations.
-    pub fn by_field(&self, monoid: Id<Monoid>) -> Option<Vec<Binary>> {
-        let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
-        let fields = combined.iter().enumerate().map(|(field, &value)| match self.kernel.values[value].op {
-            Op::Binary(op, a, b) if [a, b] == [left[field], right[field]] => Some(op),
-            _ => None,
-        });
-        fields.collect()
-    }
-
     /// The tuples `ids` at `points`, ready to be combined with one another.
     pub fn items_at(&mut self, monoid: Id<Monoid>, ids: &[Id<Value>], points: &[Point]) -> Vec<Tuple<'a>> {
         let mut items: Vec<_> = points.iter().map(|&point| self.values(ids, point)).collect();
-        for (field, op) in self.by_field(monoid).into_iter().flatten().enumerate() {
+        for (field, op) in self.kernel.by_field(monoid).into_iter().flatten().enumerate() {
             if regroups(op, self.kernel.dtype(ids[field])) {
                 let terms = Reg::terms(op, items.iter().map(|item| item[field].reg()));
                 items.iter_mut().zip(terms).for_each(|(item, term)| item[field] = term.into());
@@ -179,7 +169,7 @@ impl<'a> Lowering<'a> {
     /// The monoid's operation: the earlier tuple, then the later.
     pub fn combiner(&self, monoid: Id<Monoid>) -> impl Fn(&Tuple<'a>, &Tuple<'a>) -> Tuple<'a> {
         let Monoid { left, right, combined, .. } = &self.kernel.monoids[monoid];
-        let by_field = self.by_field(monoid);
+        let by_field = self.kernel.by_field(monoid);
         let order = self.kernel.closure(combined.iter().copied());
         move |earlier, later| {
             if let Some(ops) = &by_field {

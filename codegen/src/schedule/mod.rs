@@ -18,4 +18,5 @@ pub(crate) use footprint::{VECTOR_BYTES, unit_mode};
 pub(crate) use interior::Interior;
 pub(crate) use registers::{Excess, excess};
 pub(crate) use shared::Shared;
+pub(crate) use survey::MANY_ROWS;
 pub use tuning::Tuning;

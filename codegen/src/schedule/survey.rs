@@ -3,9 +3,19 @@
 use super::Distribution;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Loop, Range, Role, Schedule, Schedules, Span, Statement};
+use crate::tile::{Loop, Range, Role, Schedule, Schedules, Span, Statement, nest};
+
+/// Each level of a tree is written out for each field of its monoid, so a wider one is slow to compile.
+const WIDEST_TREE: usize = 48;
+/// With this many rows, a thread for each keeps a large device nearly busy.
+pub const MANY_ROWS: u64 = 1 << 14;
 
 impl Call {
+    /// Whether `statement` has so many results, and the grid so many rows, that threads should not share a row.
+    pub(crate) fn keeps_to_one_thread(&self, statement: &Statement) -> bool {
+        statement.results().len() > WIDEST_TREE && self.steps(&nest(&self.kernel.body).0) >= MANY_ROWS
+    }
+
     fn distribute(&self, schedule: &Schedule) -> Distribution {
         let tile = &self.kernel.schedule.as_ref().expect("the call has a schedule").tile;
         Distribution::within(tile, schedule).expect("checked and chosen layouts cover their tiles")

@@ -115,7 +115,8 @@ impl Rewriter<'_> {
         if self.written(call).is_some() {
             return turns > MAX_TURNS || call.longest_fold() > MAX_WRITTEN_TURNS;
         }
-        let is_idle = workgroups.saturating_mul(sparseness) <= self.tuning.split_workgroups;
+        let is_idle = workgroups.saturating_mul(sparseness) <= self.tuning.split_workgroups
+            && !body.iter().any(|statement| call.keeps_to_one_thread(statement));
         turns > MAX_TURNS || (turns >= times * self.tuning.split_turns && is_idle)
     }
 

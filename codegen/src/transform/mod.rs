@@ -11,6 +11,7 @@ mod ranges;
 mod segments;
 mod slabs;
 mod sort;
+mod sparse;
 
 use crate::call::Call;
 use crate::error::PlanError;
@@ -32,6 +33,7 @@ pub static STRATEGIES: &[Strategy] = &[
     oversize::LONG_AXIS,
     oversize::FITS,
     sort::GROUP,
+    sparse::AS_MERGE,
     merge::AS_REDUCTION,
     merge::THROUGH_BINS,
     merge::BY_ATOMICS,

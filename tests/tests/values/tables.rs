@@ -142,28 +142,46 @@ fn a_subscript_past_a_table_is_an_error() {
 }
 
 #[test]
-fn items_with_one_element_each_are_reduced_in_place() -> cosize::Result<()> {
+fn items_with_one_element_each_are_merged_or_reduced_in_place() -> cosize::Result<()> {
     #[kernel]
-    fn histograms(x: In<u8, (M, N)>, y: Out<u32, (M, Fixed<256>)>) {
+    fn histograms<T: Number>(x: In<u8, (M, N)>, y: Out<T, (M, Fixed<64>)>) {
         for m in grid(M) {
             y[m] = reduce(sum, N, |n| {
-                let mut one = [0_u32; 256];
+                let mut one = [0 as T; 64];
                 if n % 5 != 0 {
-                    one[x[(m, n)]] = n;
+                    one[x[(m, n)]] = n as T;
                 }
                 one
             });
         }
     }
-    for (gpu, items) in [(cosize_tests::adapter(), 3001), (Gpu::simulate(8)?, 301)] {
-        let (x, mut y) = (tabulate(&gpu, &[2, items], |at| item(at) as u8), Tensor::zeros(&gpu, &[2, 256])?);
-        histograms::launch(&gpu, &x, &mut y)?;
-        let mut expected = vec![0; 512];
-        for (at, n) in (0..2 * items).map(|at| (at, at % items)).filter(|(_, n)| n % 5 != 0) {
-            expected[at / items * 256 + item(at) as usize % 256] += n as u32;
+    let (adapter, simulator) = (cosize_tests::adapter(), Gpu::simulate(8)?);
+    for (gpu, rows, items) in [(&adapter, 2, 3001), (&adapter, 16_411, 13), (&simulator, 3, 301)] {
+        let x = tabulate(gpu, &[rows, items], |at| item(at) as u8 % 64);
+        let (mut floats, mut words) =
+            (Tensor::<f32>::zeros(gpu, &[rows, 64])?, Tensor::<u32>::zeros(gpu, &[rows, 64])?);
+        histograms::launch(gpu, &x, &mut floats)?;
+        histograms::launch(gpu, &x, &mut words)?;
+        let mut expected = vec![0; rows * 64];
+        for (at, n) in (0..rows * items).map(|at| (at, at % items)).filter(|(_, n)| n % 5 != 0) {
+            expected[at / items * 64 + item(at) as usize % 64] += n as u32;
         }
-        assert_eq!(y.to_vec()?, expected);
-        assert!(histograms::explain(&gpu, &x, &y)?.contains("var<private>"));
+        assert!(
+            floats.to_vec()?.into_iter().eq(expected.iter().map(|&own| own as f32))
+                && words.to_vec()? == expected
+        );
+        let text = histograms::explain(gpu, &x, &words)?;
+        assert_eq!(
+            [text.contains("merge into the array"), text.contains("var<private>")],
+            [rows < 100, rows > 100]
+        );
+
+        histograms::launch(
+            gpu,
+            &tabulate(gpu, &[rows, items], |at| if at == 1 { 64 } else { 0 }),
+            &mut words,
+        )?;
+        assert!(matches!(words.check(), Err(cosize::Error::IndexOutOfRange { index: 64, .. })));
     }
     Ok(())
 }

@@ -5,7 +5,7 @@ use crate::arena::Id;
 use crate::lane::{Builder, Variable};
 use crate::lower::memory::private::{Assignment, PrivateArray};
 use crate::lower::{Lowering, Point, Tuple};
-use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value, tables};
+use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value};
 
 /// A tuple that lives across the turns of a loop.
 pub struct Accumulator<'a> {
@@ -70,26 +70,15 @@ impl<'a> Lowering<'a> {
         points.iter().zip(tuples).for_each(|(&point, tuple)| self.define_tuple(results, point, tuple));
     }
 
-    /// Reduces an array of which each item has one element that is not the identity, as a histogram's has, in private
-    /// memory. Gives each row's total in this thread.
+    /// Reduces a [sparse](crate::tile::Kernel::as_sparse) array in private memory. Gives each row's total in this thread.
     fn reduce_in_place(
         &mut self,
         monoid: Id<Monoid>,
         parts: &'a [Sequence],
         rows: &[Point],
     ) -> Option<Vec<Tuple<'a>>> {
-        let (kernel, identity) = (self.kernel, self.identity(monoid));
-        let ([part], true) =
-            (parts, identity.len() >= tables::LEAST_LENGTH && kernel.monoids[monoid].commutative)
-        else {
-            return None;
-        };
-        let ops = self.by_field(monoid).filter(|ops| ops.iter().all(|&op| op == ops[0]))?;
-        let is_identity = |at: usize, value| {
-            let constants = [value, kernel.monoids[monoid].identity[at]].map(|own| kernel.constant_of(own));
-            constants[0].is_some() && constants[0] == constants[1] && identity[at].dtype == identity[0].dtype
-        };
-        let [update] = tables::History::new(kernel, is_identity).updates(&part.items)?.try_into().ok()?;
+        let (kernel, identity, [part]) = (self.kernel, self.identity(monoid), parts) else { return None };
+        let (op, update) = kernel.as_sparse(monoid, &part.items)?;
         self.reserve_private(identity.len() * rows.len(), identity[0].dtype).then_some(())?;
 
         let (over, name) = (part.span.over, &kernel.monoids[monoid].name);
@@ -110,7 +99,7 @@ impl<'a> Lowering<'a> {
                     array.set(Assignment {
                         happens,
                         position,
-                        value: array.get(position).binary(ops[0], own.value),
+                        value: array.get(position).binary(op, own.value),
                     });
                 }
             }

@@ -9,9 +9,6 @@ use crate::tile::{Dim, Location, Range, Schedule, Statement, nest, walk};
 /// From this length, a range from data is worth a tree at every turn. Unlike a segment, it is not cut into pieces.
 const LONG_RANGE: u64 = 256;
 
-/// A tree over a monoid with more fields takes too long to compile, since each level is written out for each field.
-const WIDEST_TREE: usize = 48;
-
 /// A dim and what it has been given. Its digits, from the least significant, are `run`, `threads` and `repeats`.
 #[derive(Clone, Copy)]
 pub struct Share {
@@ -79,7 +76,7 @@ pub fn shares(call: &Call) -> Vec<Share> {
             share.is_ordered |= is_ordered || matches!(statement, Statement::Scan(_));
             let is_long = matches!(span.range, Range::Data { .. }) && share.length >= LONG_RANGE;
             share.prefers_one_thread |= is_ordered && share.is_ragged && !is_long;
-            share.prefers_one_thread |= statement.results().len() > WIDEST_TREE;
+            share.prefers_one_thread |= call.keeps_to_one_thread(statement);
         }
     });
     shares

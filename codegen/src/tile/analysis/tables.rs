@@ -13,7 +13,7 @@ use crate::scalar::{Binary, Scalar};
 use crate::tile::*;
 
 /// The shortest array that is kept in memory: a select for each element, against a wait for the cache.
-pub const LEAST_LENGTH: usize = 16;
+const LEAST_LENGTH: usize = 16;
 /// The most elements that may differ from the rest, as those at constant subscripts do.
 const MOST_STRAYS: usize = 4;
 /// The most versions of an array that are followed.
@@ -62,18 +62,42 @@ enum Made {
 }
 
 /// Follows versions of an array back to the one whose elements `is_first` knows.
-pub struct History<'a, F> {
+struct History<'a, F> {
     kernel: &'a Kernel,
     is_first: F,
     known: FxHashMap<Version, Option<Vec<Update>>>,
 }
 
 impl Kernel {
+    /// If `monoid` is one built-in operation on each element of a large array, and `items` differ from its identity in one
+    /// element, as a histogram's do: that operation, and that element.
+    pub(crate) fn as_sparse(&self, monoid: Id<Monoid>, items: &[Id<Value>]) -> Option<(Binary, Update)> {
+        let Monoid { identity, commutative, .. } = &self.monoids[monoid];
+        (*commutative && identity.len() >= LEAST_LENGTH).then_some(())?;
+        let ops = self.by_field(monoid).filter(|ops| ops.iter().all(|&op| op == ops[0]))?;
+        let first = self
+            .constant_of(identity[0])
+            .filter(|&first| identity.iter().all(|&own| self.constant_of(own) == Some(first)))?;
+        let updates = History::new(self, |_, value| self.constant_of(value) == Some(first)).updates(items)?;
+        <[_; 1]>::try_from(updates).ok().map(|[update]| (ops[0], update))
+    }
+
+    /// If `monoid` is one operation on each field by itself, those operations.
+    pub(crate) fn by_field(&self, monoid: Id<Monoid>) -> Option<Vec<Binary>> {
+        let Monoid { left, right, combined, .. } = &self.monoids[monoid];
+        let fields = combined.iter().enumerate().map(|(field, &value)| match self.values[value].op {
+            Op::Binary(op, a, b) if [a, b] == [left[field], right[field]] => Some(op),
+            _ => None,
+        });
+        fields.collect()
+    }
+
     /// The value of a constant that is written out.
-    pub(crate) fn constant_of(&self, value: Id<Value>) -> Option<Scalar> {
+    fn constant_of(&self, value: Id<Value>) -> Option<Scalar> {
         let dtype = self.dtype(value);
         match self.values[value].op {
             Op::Literal(scalar) => Some(scalar.cast(dtype)),
+            Op::Cast(inner) => Some(self.constant_of(inner)?.cast(dtype)),
             Op::Lowest => Some(Scalar::lowest(dtype)),
             Op::Highest => Some(Scalar::highest(dtype)),
             _ => None,
@@ -82,8 +106,12 @@ impl Kernel {
 
     /// `value` as a select: its condition and both sides.
     fn as_select(&self, value: Id<Value>) -> Option<[Id<Value>; 3]> {
-        let Op::Select { condition, then, otherwise } = self.values[value].op else { return None };
-        Some([condition, then, otherwise])
+        match self.values[value].op {
+            Op::Select { condition, then, otherwise } => Some([condition, then, otherwise]),
+            // A generic type may be its own accumulator.
+            Op::Cast(inner) if self.dtype(inner) == self.dtype(value) => self.as_select(inner),
+            _ => None,
+        }
     }
 
     /// The position that `condition` compares with a constant, and that constant.
@@ -103,7 +131,7 @@ impl Kernel {
             value = rest;
         }
         elements.reverse();
-        matches!(self.values[value].op, Op::Literal(zero) if zero.bits() == 0).then_some((position, elements))
+        (self.constant_of(value)?.bits() == 0).then_some((position, elements))
     }
 
     /// The test of the last assignment at run time that `element` may have had.
@@ -124,12 +152,12 @@ impl Kernel {
 }
 
 impl<'a, F: Fn(usize, Id<Value>) -> bool> History<'a, F> {
-    pub fn new(kernel: &'a Kernel, is_first: F) -> Self {
+    fn new(kernel: &'a Kernel, is_first: F) -> Self {
         Self { kernel, is_first, known: FxHashMap::default() }
     }
 
     /// What makes these `elements` from the first version, in order.
-    pub fn updates(&mut self, elements: &[Id<Value>]) -> Option<Vec<Update>> {
+    fn updates(&mut self, elements: &[Id<Value>]) -> Option<Vec<Update>> {
         self.follow(elements.iter().copied().map(Some).collect())
     }
 
