@@ -1,6 +1,16 @@
 //! Prints exports of every op as JSON, for `scripts/test-browser`. It needs no adapter.
 
 mod answers;
+#[expect(dead_code, reason = "no case is run here")]
+#[path = "../../tests/generated/case.rs"]
+mod case;
+#[expect(dead_code, reason = "one kind of kernel is made here")]
+#[path = "../../tests/generated/random/mod.rs"]
+mod random;
+#[path = "../../tests/generated/refusals.rs"]
+mod refusals;
+#[path = "../../tests/generated/schedules.rs"]
+mod schedules;
 mod shaders;
 
 use cosize::{Element, Export, Gpu, Profile, Result, Tensor};

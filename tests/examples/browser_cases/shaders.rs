@@ -1,9 +1,10 @@
 //! Every op, on shapes and types that reach every kind of pass. These are compiled, and not run.
 
 use cosize::ops::{self, Bag, Gather, Order, Reduction, Scan, Scatter, Side, Sort, Ties};
-use cosize::{Distinct, Element, Gpu, Indices, Number, OutOfRange, Result, Segments, bf16, f16};
+use cosize::{Distinct, Dtype, Element, Gpu, Indices, Number, OutOfRange, Result, Segments, bf16, f16};
+use cosize_codegen::tile::Kernel;
 
-use crate::{Cases, PROFILES};
+use crate::{Cases, PROFILES, random, refusals};
 
 const LONG: usize = 3_000_017;
 
@@ -34,6 +35,7 @@ pub fn add(cases: &mut Cases) -> Result<()> {
     sorts::<f64>(cases)?;
     floats(cases)?;
     indices(cases)?;
+    loops(cases)?;
     large(cases)
 }
 
@@ -200,6 +202,37 @@ fn indices(cases: &mut Cases) -> Result<()> {
         ops::scatter(gpu, &x, &groups, 0, Reduction::Sum, &mut y)?;
         groups.ranks(gpu).map(drop)
     })
+}
+
+/// Loops that threads leave apart are where a compiler may doubt that a barrier is uniform.
+fn loops(cases: &mut Cases) -> Result<()> {
+    const TRIED: usize = 48;
+    let mut refused = 0;
+    // These seeds give kernels with few tensors. No browser has f64.
+    let kernels = (0..).step_by(4).map(|seed| (seed, random::case(seed, random::Kind::Looping)));
+    let has_f64 = |kernel: &Kernel| kernel.values.ids().any(|value| kernel.dtype(value) == Dtype::F64);
+    for (seed, case) in kernels.filter(|(_, case)| !has_f64(&case.kernel)).take(TRIED) {
+        match cases.compiles(&format!("random loops {seed}"), |gpu| case.start(gpu)) {
+            Err(cosize::Error::Plan { reason, .. }) if refusals::is_expected(&case, &reason) => refused += 1,
+            other => other?,
+        }
+    }
+    assert!(refused <= TRIED / 4, "{refused} of {TRIED} kernels were refused");
+
+    #[cosize::kernel]
+    fn most_common(x: In<[u8; 3], (R, K)>, y: Out<u32, R>) {
+        for r in grid(R) {
+            let (mut counts, mut most) = ([0_u32; 256], 0);
+            for k in 0..K {
+                let grey = (x[(r, k)] as [u32; 3]).sum() / 3;
+                counts[grey] += 1;
+                most = counts[grey].max(most);
+            }
+            y[r] = most;
+        }
+    }
+    let (x, mut y) = (cosize::Tensor::zeros(&cases.gpu, &[70, 90])?, cases.zeros(&[70]));
+    cases.compiles("a local array", |gpu| most_common::launch(gpu, &x, &mut y))
 }
 
 /// A table that no one binding holds. The host never touches its pages.

@@ -143,7 +143,12 @@ impl Case {
         outputs.map(|(uploaded, _)| uploaded.read()).collect()
     }
 
+    /// Launches it and reads nothing back, as under `export`.
+    pub fn start(&self, gpu: &Gpu) -> Result<()> {
+        self.launch(gpu).map(drop)
+    }
+
     pub fn explain(&self, gpu: &Gpu) -> String {
-        gpu.explain(|gpu| self.launch(gpu)).unwrap_or_else(|error| error.to_string())
+        gpu.explain(|gpu| self.start(gpu)).unwrap_or_else(|error| error.to_string())
     }
 }

@@ -123,7 +123,7 @@ impl Evaluator<'_> {
             return step(self, item).and(Err(Reported));
         };
         let (first, guards) = (self.jumps.pending.len(), self.guards.len());
-        self.carry(entered.span.over, tokens);
+        self.open_state(entered.span.over, tokens);
         let done = step(self, item);
         self.end_leg(None);
         self.guards.truncate(guards);
@@ -141,7 +141,7 @@ impl Evaluator<'_> {
             self.block.push(Statement::For { span, body });
             return done;
         }
-        let again = self.carry_jumps(&mut iteration, exits);
+        let again = self.add_jumps_to_state(&mut iteration, exits);
         self.guard_iteration(&mut iteration);
         self.block.push(Statement::Iterate(iteration));
         for (target, condition, value, site) in again? {
@@ -155,7 +155,7 @@ impl Evaluator<'_> {
     }
 
     /// Makes state of the variables that `tokens` may assign to, inside the loop `over` that has just been entered.
-    fn carry(&mut self, over: Id<Loop>, tokens: TokenStream) {
+    fn open_state(&mut self, over: Id<Loop>, tokens: TokenStream) {
         let (names, depth) = (glance::assigned(tokens), self.loops.len());
         let mut open = Open { over, carried: Vec::new(), state: Vec::new(), legs: Vec::new() };
         for at in 0..self.scope.variables.len() {
@@ -219,7 +219,7 @@ impl Evaluator<'_> {
 
     /// Adds state for whether each target was jumped to, and with what. `exits` has a jump for each leg that ends the
     /// loop. Gives the jumps to take again after it.
-    fn carry_jumps(
+    fn add_jumps_to_state(
         &mut self,
         iteration: &mut Iteration,
         exits: Vec<Jump>,

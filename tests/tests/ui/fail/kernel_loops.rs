@@ -128,4 +128,11 @@ fn divisor(a: u32, b: u32) -> u32 {
     a
 }
 
+#[kernel]
+fn counts_in_turn(x: In<u32, K>, counts: InOut<u32, N>) {
+    for k in 0..K {
+        counts[x[k]] += 1;
+    }
+}
+
 fn main() {}

@@ -21,7 +21,7 @@ struct Carried<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn carry(&self, name: &str, fields: Vec<Number<'a>>) -> Carried<'a> {
+    fn across_rounds(&self, name: &str, fields: Vec<Number<'a>>) -> Carried<'a> {
         let words = fields.iter().flat_map(|field| field.registers());
         Carried { words: words.map(|word| self.builder.variable(name, word)).collect(), like: fields }
     }
@@ -67,8 +67,9 @@ impl<'a> Lowering<'a> {
             (spot, Number::from(row << ITEM_BITS | spot.item))
         };
         let (spots, tags): (Vec<_>, Vec<_>) = locals.iter().map(spot).unzip();
-        let keys = self.carry("key", spots.iter().map(|&spot| self.read_entry(pass, spot).key).collect());
-        let tags = self.carry("tag", tags);
+        let keys =
+            self.across_rounds("key", spots.iter().map(|&spot| self.read_entry(pass, spot).key).collect());
+        let tags = self.across_rounds("tag", tags);
 
         builder.repeat("pass", key_digits + row_digits, |number| {
             let (bits, fields) = (tile.radix.ilog2(), [&keys, &tags].map(|own| self.current(own)));
