@@ -44,8 +44,28 @@ fn items() -> [Seed; 5] {
     ]
 }
 
-fn kernels() -> [Seed; 6] {
+fn kernels() -> [Seed; 7] {
     [
+        (
+            kernel,
+            quote!(),
+            quote! {
+                fn values<T: Float>(
+                    pairs: InOut<Pair, N>,
+                    rows: In<[T; 2], (N, Fixed<K>)>,
+                    ends: In<Index<V>, (N, Fixed<2>)>,
+                    scale: [Best<f32>; 2],
+                    out: InOut<T, (V, Fixed<2>)>,
+                ) {
+                    for n in grid(N) {
+                        let (row, [from, to]) = (rows[n].map(|own| own.dot(own)) as [f32; K], ends[n]);
+                        pairs[n].1[pairs[n].1[0]] += (-row * scale[n % 2].value).abs().sum() as i8;
+                        pairs[n] = Pair(reduce(max, K, |j| rows[n][j][1] as f32), pairs[n].1 >> 1);
+                        if row != [0.0; K] { out[to].merge(sum, rows[(n, from % 3)].max(1.0)); }
+                    }
+                }
+            },
+        ),
         (
             kernel,
             quote!(),
