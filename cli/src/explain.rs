@@ -4,7 +4,7 @@ use std::fmt::Display;
 use std::io::Write;
 
 use cosize_layout::expr::{Expr, Step, Value};
-use cosize_layout::{IntTuple, Layout, LayoutError, Result, SwizzledLayout, Tiler};
+use cosize_layout::{ComposedLayout, IntTuple, Layout, LayoutError, Result, Slice, SwizzledLayout, Tiler};
 
 use crate::Failure;
 
@@ -70,7 +70,12 @@ impl Notes {
             "blocked_product" | "raked_product" => {
                 return self.product(&layout, &operands[1].clone().try_into()?);
             }
-            "compose" => Self::compose,
+            "local_tile" if let Some(step) = operands.get(3) => {
+                let tiler = Tiler::try_from(operands[1].clone())?.project(Slice::try_from(step.clone())?)?;
+                self.line(format_args!("the projection leaves the tiler {tiler}"));
+                return self.each_mode(&layout, &tiler, Self::divide);
+            }
+            "compose" | "composition" => Self::compose,
             _ if name.ends_with("_divide") || name == "local_tile" => Self::divide,
             _ if name.ends_with("_product") => Self::product,
             _ => return Ok(()),
@@ -243,8 +248,8 @@ impl Notes {
             if matches!(value, Value::Tuple(_)) {
                 return Ok(());
             }
-            let whole = SwizzledLayout::try_from(value.clone())?;
-            let layout = &whole.layout;
+            let whole = ComposedLayout::try_from(value.clone())?;
+            let layout = &whole.inner().layout;
             notes.line(format_args!(
                 "size {}, cosize {}, rank {}, depth {}",
                 layout.size(),
@@ -253,6 +258,7 @@ impl Notes {
                 layout.depth()
             ));
             notes.line(format_args!("offsets: {}", first_values(layout.size(), |index| whole.at(index))));
+            let Some(whole) = whole.to_swizzled() else { return Ok(()) };
             notes.line(format_args!(
                 "{}{}",
                 whole.one_to_one(),

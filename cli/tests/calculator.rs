@@ -110,6 +110,46 @@ fn pictures_mark_what_is_wrong() {
 }
 
 #[test]
+fn any_number_of_threads_may_share_a_tile() {
+    let shared = printed(&["show", "(1000000007,(2,3)):(0,(1,2))", "--tile", "2x3"]);
+    assert!(shared.contains("| T0V1* T0V3* T0V5*|"), "{shared}");
+    assert!(
+        shared
+            .ends_with("1000000007 threads x 6 values on a tile of 2 x 3\nelements held more than once: 6\n")
+    );
+    let overhanging = printed(&["show", "(1000000,1000000):(1,1)", "--tile", "1x3"]);
+    assert!(overhanging.ends_with("values outside the tile: 999999999994\n"), "{overhanging}");
+}
+
+#[test]
+fn holders_are_those_that_enumeration_finds() {
+    for text in [
+        "(3,(5,2)):(2,(1,0))",
+        "9 o (7,3):(-1,-2)",
+        "Sw<1,0,-2> o -1 o (6,5):(0,1)",
+        "Sw<1,0,1> o Sw<1,0,2> o (3,7)",
+    ] {
+        let whole: cosize_layout::ComposedLayout = text.parse().unwrap();
+        let (size, threads) = (whole.inner().layout.size(), whole.inner().layout.mode(0).unwrap().size());
+        let cell =
+            |element| match (0..size).filter(|&index| whole.at(index) == Ok(element)).collect::<Vec<_>>()[..]
+            {
+                [] => "-*".to_owned(),
+                [first, ref more @ ..] => {
+                    format!("T{}V{}{}", first % threads, first / threads, "*".repeat(more.len().min(1)))
+                }
+            };
+        let picture = printed(&["show", text, "--tile", "1x7"]);
+        let row = picture.split('|').nth(1).unwrap();
+        assert_eq!(
+            row.split_whitespace().collect::<Vec<_>>(),
+            (0..7).map(cell).collect::<Vec<_>>(),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn what_cannot_be_drawn_is_refused() {
     assert!(complaint(&["show", "(1000000,1000000)"]).contains("past the limit of 65536"));
     assert!(complaint(&["show", "(0,3)"]).contains("empty"));
@@ -121,7 +161,7 @@ fn what_cannot_be_drawn_is_refused() {
 /// Runs each `$ cosize` line of the manual. What follows it must be its output, and its picture must be in `img/`.
 #[test]
 fn the_manual_is_current() {
-    let manual = docs("calculator.md") + &docs("tutorial.md");
+    let manual = docs("calculator.md") + &docs("pasting.md") + &docs("tutorial.md");
     let sessions: Vec<&str> = manual.split("\n$ cosize ").skip(1).collect();
     assert!(sessions.len() >= 8);
     for session in sessions {

@@ -1,18 +1,16 @@
 //! Coordinate layouts, which map an index to a position on each axis. Edge masks come from them.
 
 use alloc::borrow::Cow;
-use alloc::format;
-use alloc::string::ToString;
 use alloc::vec::Vec;
 use core::fmt;
 
 use crate::layout::flat_part;
 use crate::limits::MAX_AXES;
-use crate::tuple::write_list;
+use crate::steps::{self, Steps};
 use crate::{IntTuple, Layout, LayoutError, Leaf, Nested, OffsetLayout, Result};
 
 /// A layout whose values are coordinates: one layout for each axis, all of one shape. In its printed form the
-/// stride `3@1` is three steps along axis 1.
+/// stride `3@1` is three steps along axis 1. Axes may nest, and `3@1@0` is then three steps along axis 1 of axis 0.
 ///
 /// Law: tile the identity as the data is tiled, and it gives each element's coordinate in the data, also where
 /// a tile overhangs.
@@ -29,6 +27,8 @@ use crate::{IntTuple, Layout, LayoutError, Leaf, Nested, OffsetLayout, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct CoordLayout {
     axes: Cow<'static, [OffsetLayout]>,
+    /// A 0 for each axis.
+    nesting: IntTuple,
 }
 
 impl CoordLayout {
@@ -43,14 +43,52 @@ impl CoordLayout {
         }))
     }
 
-    /// What the macros expand a static coordinate layout to. The axes must have one shape.
-    #[doc(hidden)]
-    pub const fn from_static(axes: &'static [OffsetLayout]) -> Self {
-        assert!(!axes.is_empty());
-        Self { axes: Cow::Borrowed(axes) }
+    /// Maps each coordinate of `shape` to itself, with one axis for each leaf: CuTe's `make_identity_layout`.
+    ///
+    /// Law: [`CoordLayout::position`] is [`Layout::coord_of`].
+    ///
+    /// ```
+    /// # use cosize_layout::CoordLayout;
+    /// let identity = CoordLayout::nested_identity(((2, 3), 4))?;
+    /// assert_eq!(identity.to_string(), "((2,3),4):((1@0@0,1@1@0),1@1)");
+    /// assert_eq!(identity.position(11)?, ((1, 2), 1).into());
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn nested_identity(shape: impl Into<IntTuple>) -> Result<Self> {
+        let whole = Layout::from_shape(shape)?.without_strides()?;
+        let axes = (0..whole.leaves().len()).map(|leaf| whole.packed([leaf]).map(OffsetLayout::from));
+        Self::from_axes(axes)?.nested_like(&whole.shape().modes().iter().collect())
     }
 
-    pub(crate) fn from_axes(axes: impl IntoIterator<Item = Result<OffsetLayout>>) -> Result<Self> {
+    /// `origin o shape:strides`. The axes are all that the origin or a stride has.
+    pub(crate) fn from_steps(
+        origin: &IntTuple,
+        shape: &IntTuple,
+        strides: &Nested<IntTuple>,
+    ) -> Result<Self> {
+        let mut nesting = origin.map(|_| 0);
+        for stride in strides.values() {
+            nesting = steps::add(&nesting, &stride.map(|_| 0))?;
+        }
+        let by_axis = |steps: &IntTuple| -> Result<Vec<i64>> {
+            Ok(steps::add(&nesting, steps)?.values().into_iter().copied().collect())
+        };
+        let leaves = strides.values().into_iter().map(by_axis).collect::<Result<Vec<_>>>()?;
+        let axes = by_axis(origin)?.into_iter().enumerate().map(|(axis, offset)| {
+            let stride = strides.filled(leaves.iter().map(|steps| steps[axis]));
+            Ok(OffsetLayout { offset, layout: Layout::new(shape, stride)? })
+        });
+        Self::from_axes(axes)?.nested_like(&nesting)
+    }
+
+    /// What the macros expand a static coordinate layout to. The axes must have one shape, and `nesting` a 0 for each.
+    #[doc(hidden)]
+    pub const fn from_static(axes: &'static [OffsetLayout], nesting: IntTuple) -> Self {
+        assert!(!axes.is_empty());
+        Self { axes: Cow::Borrowed(axes), nesting }
+    }
+
+    fn from_axes(axes: impl IntoIterator<Item = Result<OffsetLayout>>) -> Result<Self> {
         let axes = axes.into_iter().take(MAX_AXES + 1).collect::<Result<Vec<_>>>()?;
         if axes.len() > MAX_AXES {
             return Err(LayoutError::TOO_MANY_AXES);
@@ -60,6 +98,7 @@ impl CoordLayout {
         }
         let layouts = with_common_shape(axes.iter().map(|axis| axis.layout.clone()).collect())?;
         Ok(Self {
+            nesting: axes.iter().map(|_| 0).collect(),
             axes: axes
                 .iter()
                 .zip(layouts)
@@ -68,7 +107,34 @@ impl CoordLayout {
         })
     }
 
-    /// The position on each axis, as a layout. There is at least one axis.
+    /// The same axes, in the places of the numbers of a tuple.
+    fn nested_like(self, tuple: &IntTuple) -> Result<Self> {
+        if steps::has_empty_tuple(tuple) {
+            return Err(LayoutError::invalid("the number of axes in a tuple", 0, "at least 1"));
+        }
+        Ok(Self { nesting: tuple.map(|_| 0), ..self })
+    }
+
+    /// The position of index 0, nested as the axes are.
+    pub fn origin(&self) -> IntTuple {
+        self.nesting.filled(self.axes.iter().map(|axis| axis.offset))
+    }
+
+    /// [`CoordLayout::at`], nested as the axes are.
+    pub fn position(&self, coord: impl Into<IntTuple>) -> Result<IntTuple> {
+        Ok(self.nesting.filled(self.at(coord)?))
+    }
+
+    /// For each leaf, the steps along each axis.
+    pub(crate) fn strides(&self) -> Nested<IntTuple> {
+        let mut leaf = 0;
+        self.axes[0].layout.shape().map(|_| {
+            leaf += 1;
+            self.nesting.filled(self.axes.iter().map(|axis| axis.layout.leaves()[leaf - 1].stride))
+        })
+    }
+
+    /// The position on each axis, as a layout. There is at least one axis, and nested ones come from left to right.
     pub fn axes(&self) -> &[OffsetLayout] {
         &self.axes
     }
@@ -98,7 +164,7 @@ impl CoordLayout {
     /// Applies an operation to every axis: a composition, a divide, a slice or a regrouping. The operation must
     /// choose indices by the shape alone, which the complement, the inverses and the products do not.
     pub fn map<L: Into<OffsetLayout>>(&self, operation: impl Fn(&Layout) -> Result<L>) -> Result<Self> {
-        Self::from_axes(self.axes.iter().map(|axis| axis.map(&operation)))
+        Self::from_axes(self.axes.iter().map(|axis| axis.map(&operation)))?.nested_like(&self.nesting)
     }
 }
 
@@ -143,34 +209,13 @@ fn with_common_shape(layouts: Vec<Layout>) -> Result<Vec<Layout>> {
         .collect()
 }
 
-/// Prints steps along axes as `1@0+2@1`.
-pub(crate) struct Steps<'a>(pub(crate) &'a Nested<Vec<i64>>);
-
-impl fmt::Display for Steps<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.0 {
-            Nested::Tuple(modes) => write_list(f, ["(", ")"], modes.iter().map(Steps)),
-            Nested::One(steps) => {
-                let terms = steps.iter().enumerate().filter(|&(_, &step)| step != 0);
-                let terms: Vec<_> = terms.map(|(axis, step)| format!("{step}@{axis}")).collect();
-                f.write_str(&if terms.is_empty() { 0.to_string() } else { terms.join("+") })
-            }
-        }
-    }
-}
-
 impl fmt::Display for CoordLayout {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let unused = |axis: &OffsetLayout| axis.layout.leaves().iter().all(|leaf| leaf.stride == 0);
         // The origin also says how many axes there are.
         if self.axes.iter().any(|axis| axis.offset != 0 || unused(axis)) {
-            write_list(f, ["ArithTuple(", ") o "], self.axes.iter().map(|axis| axis.offset))?;
+            write!(f, "ArithTuple{} o ", self.origin())?;
         }
-        let (shape, mut position) = (self.axes[0].layout.shape(), 0);
-        let steps = shape.map(|_| {
-            position += 1;
-            self.axes.iter().map(|axis| axis.layout.leaves()[position - 1].stride).collect()
-        });
-        write!(f, "{shape}:{}", Steps(&steps))
+        write!(f, "{}:{}", self.axes[0].layout.shape(), Steps(&self.strides()))
     }
 }

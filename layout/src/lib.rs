@@ -15,8 +15,8 @@
 //! # Ok::<(), cosize_layout::LayoutError>(())
 //! ```
 //!
-//! [`SwizzledLayout`], [`OffsetLayout`] and [`CoordLayout`] wrap layouts, and take the same operations through their
-//! `map`. [`Access`] counts transactions and bank conflicts. [`expr`] evaluates text.
+//! [`SwizzledLayout`], [`OffsetLayout`], [`ComposedLayout`] and [`CoordLayout`] wrap layouts, and take the same
+//! operations through their `map`. [`Access`] counts transactions and bank conflicts. [`expr`] evaluates text.
 
 #![no_std]
 #![forbid(unsafe_code)]
@@ -27,6 +27,7 @@ mod analysis;
 mod coalesce;
 mod complement;
 mod compose;
+mod composed;
 mod construct;
 mod coords;
 mod divide;
@@ -39,9 +40,11 @@ pub mod limits;
 mod nearby;
 mod partition;
 mod product;
+mod project;
 mod recast;
 mod restructure;
 mod slice;
+mod steps;
 mod storage;
 mod swizzle;
 mod tiler;
@@ -49,6 +52,7 @@ mod tuple;
 
 pub use analysis::{Access, BankConflicts, OneToOne, Transactions};
 pub use compose::{Clause, CompositionError, FoldStep, Witness, three_way};
+pub use composed::{ComposedLayout, Stage};
 pub use coords::CoordLayout;
 pub use error::{LayoutError, Result};
 pub use layout::{Layout, Leaf};

@@ -14,3 +14,6 @@ pub const MAX_ENUMERATION: i64 = 1 << 20;
 
 /// The longest expression, in bytes.
 pub const MAX_TEXT: usize = 1 << 16;
+
+/// The most swizzles, offsets and layouts after the innermost layout of a composed one.
+pub const MAX_STAGES: usize = 32;

@@ -49,7 +49,11 @@ impl Layout {
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
     pub fn local_partition(&self, threads: &Layout, thread: i64) -> Result<OffsetLayout> {
-        let place = threads.index_of(threads.locate(thread)?)?;
+        self.share_at(threads, threads.index_of(threads.locate(thread)?)?)
+    }
+
+    /// The element at index `place` of each block that has the shape of `threads`.
+    pub(crate) fn share_at(&self, threads: &Layout, place: i64) -> Result<OffsetLayout> {
         let block = if threads.is_leaf() { threads.size().into() } else { mode_sizes(threads) };
         let [inside, grid] = Operation::Divide.halves(self, &Tiler::from_shape(block)?)?;
         Ok(OffsetLayout { offset: inside.at(place)?, layout: grid })
@@ -155,17 +159,37 @@ impl Layout {
 
     /// Repeats a block, column-major, until each mode has the size of that mode of `shape`.
     ///
-    /// Law: it is the [`Layout::blocked_product`] with the number of blocks in each mode, coalesced by mode.
+    /// Law: it is the [`Layout::blocked_product`] with the number of blocks in each mode.
     ///
     /// ```
     /// # use cosize_layout::Layout;
     /// let block = Layout::row_major(&[2, 5])?;
     /// let whole = block.tile_to_shape((6, 10))?;
-    /// assert_eq!(whole.to_string(), "(6,(5,2)):(5,(1,30))");
+    /// assert_eq!(whole.to_string(), "((2,3),(5,2)):((5,10),(1,30))");
     /// assert!(whole.offsets().eq(block.blocked_product(&Layout::column_major(&[3, 2])?)?.offsets()));
     /// # Ok::<(), cosize_layout::LayoutError>(())
     /// ```
     pub fn tile_to_shape(&self, shape: impl Into<IntTuple>) -> Result<Layout> {
+        self.tile_to_shape_ordered(shape, 0)
+    }
+
+    /// [`Layout::tile_to_shape`], with the blocks laid out first along the mode that has the lowest number in `order`.
+    ///
+    /// Law: it is the [`Layout::blocked_product`] with [`Layout::ordered`] of the number of blocks in each mode.
+    ///
+    /// ```
+    /// # use cosize_layout::Layout;
+    /// let block = Layout::row_major(&[2, 5])?;
+    /// let whole = block.tile_to_shape_ordered((6, 10), (1, 0))?;
+    /// assert_eq!(whole.to_string(), "((2,3),(5,2)):((5,20),(1,10))");
+    /// assert_eq!(whole, block.blocked_product(&Layout::ordered((3, 2), (1, 0))?)?);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn tile_to_shape_ordered(
+        &self,
+        shape: impl Into<IntTuple>,
+        order: impl Into<IntTuple>,
+    ) -> Result<Layout> {
         let target = Layout::from_shape(shape)?;
         if target.rank() < self.rank() {
             return Err(LayoutError::incompatible("target", &target.shape(), self.shape()));
@@ -177,7 +201,7 @@ impl Layout {
                 _ => Err(LayoutError::invalid("a block's extent", block, "a divisor of the target's extent")),
             });
         let counts = counts.collect::<Result<Vec<i64>>>()?;
-        self.blocked_product(&Layout::column_major(&counts)?)?.coalesce_by(&counts[..])
+        self.blocked_product(&Layout::ordered(&counts[..], order)?)
     }
 }
 
@@ -198,6 +222,6 @@ fn tile_span(thread_value: &Layout) -> Result<i64> {
     }
 }
 
-fn mode_sizes(layout: &Layout) -> IntTuple {
+pub(crate) fn mode_sizes(layout: &Layout) -> IntTuple {
     layout.modes().map(|mode| mode.size()).collect()
 }

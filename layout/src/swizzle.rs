@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-use crate::limits::MAX_ENUMERATION;
+use crate::composed::enumerated_cosize;
 use crate::recast::recast_factors;
 use crate::{IntTuple, Layout, LayoutError, OffsetLayout, OneToOne, Result};
 
@@ -111,6 +111,73 @@ impl Swizzle {
         }
         Self::new(bits.into(), (base + down.ilog2() - up.ilog2()).into(), shift.into())
     }
+
+    /// The one swizzle that is `self` after `inner`, if there is one. [`ComposedLayout`](crate::ComposedLayout) holds
+    /// any two.
+    ///
+    /// Law: `C.apply(i) = self.apply(inner.apply(i))`.
+    ///
+    /// ```
+    /// # use cosize_layout::Swizzle;
+    /// let (a, b) = (Swizzle::new(1, 4, 3)?, Swizzle::new(2, 5, 3)?);
+    /// assert_eq!(a.compose(b), Some(Swizzle::new(3, 4, 3)?));
+    /// assert_eq!(a.compose(a), Some(Swizzle::IDENTITY));
+    /// assert_eq!(a.compose(Swizzle::new(1, 0, 1)?), None);
+    /// # Ok::<(), cosize_layout::LayoutError>(())
+    /// ```
+    pub fn compose(self, inner: Self) -> Option<Self> {
+        // Swizzles are linear over XOR, so single bits decide.
+        let (bits, both) = (|| (0..63).map(|bit| 1_i64 << bit), |offset| self.apply(inner.apply(offset)));
+        let read = bits().filter(|&bit| both(bit) != bit).fold(0, |field, bit| field | bit);
+        let written = bits().fold(0, |field, bit| field | (both(bit) ^ bit));
+        if read == 0 {
+            return Some(Self::IDENTITY);
+        }
+        Self::between(read.count_ones(), read.trailing_zeros(), written.trailing_zeros())
+            .filter(|one| bits().all(|bit| one.apply(bit) == both(bit)))
+    }
+
+    /// The swizzle `S` with `S(layout(i)) = layout(self(i))` below the layout's size, if the layout only moves the two
+    /// fields to other bits.
+    pub(crate) fn moved_past(self, layout: &Layout) -> Option<Self> {
+        let period = i64::try_from(self.period()).ok().filter(|period| layout.size() % period == 0)?;
+        let (field, gap) = (1 << self.bits, 1 << (self.shift.unsigned_abs() - self.bits));
+        let cuts = Layout::column_major(&[1 << self.base, field, gap, field, layout.size() / period]).ok()?;
+        let parts = layout.compose(&cuts).ok()?;
+        let place = |position: usize| {
+            let stride = match parts.mode(position).ok()?.coalesce().leaves() {
+                [leaf] if leaf.stride > 0 && leaf.stride.count_ones() == 1 => i128::from(leaf.stride),
+                _ => return None,
+            };
+            // Every other leaf steps over the field, or stays below it.
+            let mut below = 0;
+            for (_, part) in parts.modes().enumerate().filter(|&(other, _)| other != position) {
+                for leaf in part.leaves().iter().filter(|leaf| leaf.moves()) {
+                    if i128::from(leaf.stride) % (stride << self.bits) != 0 {
+                        below += i128::from(leaf.extent - 1) * i128::from(u64::try_from(leaf.stride).ok()?);
+                    }
+                }
+            }
+            (below < stride).then(|| stride.ilog2())
+        };
+        let (read, written) = if self.shift > 0 { (3, 1) } else { (1, 3) };
+        Self::between(self.bits, place(read)?, place(written)?)
+    }
+
+    /// The swizzle whose fields start at these bits.
+    fn between(bits: u32, read: u32, written: u32) -> Option<Self> {
+        Self::new(bits.into(), read.min(written).into(), i64::from(read) - i64::from(written)).ok()
+    }
+
+    /// It keeps each offset in its aligned block of this size.
+    pub(crate) fn block(self) -> i128 {
+        1 << (self.base + self.bits + self.shift.min(0).unsigned_abs())
+    }
+
+    /// Its pattern repeats after this many offsets.
+    pub(crate) fn period(self) -> i128 {
+        1 << (self.base + self.bits + self.shift.unsigned_abs())
+    }
 }
 
 impl fmt::Display for Swizzle {
@@ -168,21 +235,12 @@ impl SwizzledLayout {
     /// permutes that range, the offsets are enumerated.
     pub fn cosize(&self) -> Result<i64> {
         let Self { swizzle, offset, layout } = self;
-        let block = 1_i128 << (swizzle.base + swizzle.bits + swizzle.shift.min(0).unsigned_abs());
+        let block = swizzle.block();
         let whole_blocks = [*offset, layout.size()].iter().all(|&value| i128::from(value) % block == 0);
         if swizzle.bits == 0 || (whole_blocks && layout.right_inverse().size() == layout.size()) {
             return Ok(layout.cosize());
         }
-        if layout.size() > MAX_ENUMERATION {
-            return Err(LayoutError::limit("the size of a swizzled layout to enumerate", MAX_ENUMERATION));
-        }
-        let (mut lowest, mut highest) = (i64::MAX, i64::MIN);
-        for index in 0..layout.size() {
-            let offset = self.at(index)?;
-            (lowest, highest) = (lowest.min(offset), highest.max(offset));
-        }
-        let cosize = (i128::from(highest) - i128::from(lowest) + 1).max(0);
-        cosize.try_into().map_err(|_| LayoutError::overflow(format_args!("the cosize of {self}")))
+        enumerated_cosize(self, layout.size(), |index| self.at(index))
     }
 
     /// [`Layout::one_to_one`], with the swizzled offset of a collision. A swizzle neither makes nor removes one.

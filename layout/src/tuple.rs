@@ -58,6 +58,12 @@ impl<T: Clone> Nested<T> {
         }
     }
 
+    /// The same nesting around these numbers, of which there is one for each value.
+    pub(crate) fn filled(&self, numbers: impl IntoIterator<Item = i64>) -> IntTuple {
+        let mut numbers = numbers.into_iter();
+        self.map(|_| numbers.next().expect("there is a number for each value"))
+    }
+
     /// Whether both have the same nesting.
     pub fn is_congruent<U: Clone>(&self, other: &Nested<U>) -> bool {
         match (self, other) {

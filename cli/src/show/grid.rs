@@ -3,8 +3,9 @@
 use std::collections::HashMap;
 
 use cosize_layout::expr::Value;
-use cosize_layout::{Access, IntTuple, Layout, Result, Swizzle, SwizzledLayout};
+use cosize_layout::{Access, ComposedLayout, Layout, Result, Swizzle, SwizzledLayout};
 
+use super::holders::{Holders, holders};
 use crate::Failure;
 
 /// The most cells in a picture.
@@ -46,9 +47,13 @@ fn scattered(number: i64) -> Option<f64> {
     Some((number as f64 * 0.381_966).fract())
 }
 
+fn empty() -> Failure {
+    Failure::Message("the layout is empty, so there is nothing to draw".into())
+}
+
 fn check_cells(rows: i64, columns: i64) -> Result<(), Failure> {
     match rows.saturating_mul(columns) {
-        0 => Err(Failure::Message("the layout is empty, so there is nothing to draw".into())),
+        0 => Err(empty()),
         1..=MAX_CELLS => Ok(()),
         _ => Err(Failure::Message(format!(
             "{rows} x {columns} cells is past the limit of {MAX_CELLS}; draw a part, such as compose(LAYOUT, <16,16>)"
@@ -78,72 +83,58 @@ fn by_index(value: &Value, domain: &Layout, cell: impl Fn(i64) -> Result<Cell>) 
     })
 }
 
-fn as_layout(value: &Value) -> Result<SwizzledLayout> {
-    value.clone().try_into()
-}
-
 /// Mode 0 is the thread.
-fn thread_count(whole: &SwizzledLayout) -> i64 {
-    whole.layout.modes().next().map_or(1, |mode| mode.size())
+fn thread_count(layout: &Layout) -> i64 {
+    layout.modes().next().map_or(1, |mode| mode.size())
 }
 
 /// The offset of each coordinate. Offsets that several coordinates share are marked.
 pub fn offsets(value: &Value) -> Result<Grid, Failure> {
     if let Value::Coords(coords) = value {
         let cell = |index| {
-            let position = coords.at(index)?;
             Ok(Cell {
-                tone: scattered(position[0].rem_euclid(1 << 20)),
-                lines: vec![IntTuple::from_iter(position).to_string()],
+                tone: scattered(coords.at(index)?[0].rem_euclid(1 << 20)),
+                lines: vec![coords.position(index)?.to_string()],
                 marked: false,
             })
         };
         let caption = vec!["the position of each coordinate, coloured by axis 0".into()];
         return Ok(Grid { caption, ..by_index(value, &coords.axes()[0].layout, cell)? });
     }
-    let whole = as_layout(value)?;
+    let whole = ComposedLayout::try_from(value.clone())?;
+    let domain = &whole.inner().layout;
     let mut uses: HashMap<i64, usize> = HashMap::new();
-    for index in 0..whole.layout.size().min(MAX_CELLS) {
+    for index in 0..domain.size().min(MAX_CELLS) {
         *uses.entry(whole.at(index)?).or_default() += 1;
     }
     let lowest = uses.keys().copied().min().unwrap_or(0) as f64;
     let range = (uses.keys().copied().max().unwrap_or(0) as f64 - lowest).max(1.0);
-    let mut grid = by_index(value, &whole.layout, |index| {
+    let mut grid = by_index(value, domain, |index| {
         let offset = whole.at(index)?;
         let tone = Some((offset as f64 - lowest) / range);
         Ok(Cell { lines: vec![offset.to_string()], tone, marked: uses.get(&offset) != Some(&1) })
     })?;
-    grid.caption.push(format!(
-        "size {}, cosize {}, {}",
-        whole.layout.size(),
-        whole.cosize()?,
-        whole.one_to_one()
-    ));
+    let verdict = whole.to_swizzled().map_or(String::new(), |whole| format!(", {}", whole.one_to_one()));
+    grid.caption.push(format!("size {}, cosize {}{verdict}", domain.size(), whole.cosize()?));
     Ok(grid)
 }
 
 /// Which thread and value hold each element of a tile. Elements with no holder, or several, are marked.
 pub fn owners(value: &Value, [rows, columns]: [i64; 2]) -> Result<Grid, Failure> {
-    let whole = as_layout(value)?;
-    let threads = thread_count(&whole);
-    let values = whole.layout.size().checked_div(threads).unwrap_or(0);
+    let whole = ComposedLayout::try_from(value.clone())?;
+    let (size, threads) = (whole.inner().layout.size(), thread_count(&whole.inner().layout));
+    let values = size.checked_div(threads).unwrap_or(0);
     check_cells(rows, columns)?;
-    check_cells(threads, values)?;
-
-    let (mut holders, mut outside) = (vec![Vec::new(); (rows * columns) as usize], 0);
-    for index in 0..threads * values {
-        match whole.at(index)? {
-            place if (0..rows * columns).contains(&place) => {
-                holders[(place % rows * columns + place / rows) as usize]
-                    .push((index % threads, index / threads));
-            }
-            _ => outside += 1,
-        }
+    if size == 0 {
+        return Err(empty());
     }
+
+    let holders = holders(&whole, rows * columns)?;
+    let counts = || holders.iter().map(|holders| holders.map_or(0, |holders| holders.count));
     let faults = [
-        (holders.iter().filter(|holders| holders.is_empty()).count(), "elements that no thread holds"),
-        (holders.iter().filter(|holders| holders.len() > 1).count(), "elements held more than once"),
-        (outside, "values outside the tile"),
+        (counts().filter(|&count| count == 0).count() as i64, "elements that no thread holds"),
+        (counts().filter(|&count| count > 1).count() as i64, "elements held more than once"),
+        (size - counts().sum::<i64>(), "values outside the tile"),
     ];
     let mut caption = vec![format!("{threads} threads x {values} values on a tile of {rows} x {columns}")];
     caption.extend(
@@ -152,15 +143,15 @@ pub fn owners(value: &Value, [rows, columns]: [i64; 2]) -> Result<Grid, Failure>
     if caption.len() == 1 {
         caption[0] += ", each element held once";
     }
-    let cell = |holders: &Vec<(i64, i64)>| match holders.first() {
-        Some(&(thread, value)) => Cell {
-            lines: vec![format!("T{thread}"), format!("V{value}")],
-            tone: scattered(thread),
-            marked: holders.len() > 1,
+    let cell = |place: i64| match holders[(place / columns + rows * (place % columns)) as usize] {
+        Some(Holders { count, first }) => Cell {
+            lines: vec![format!("T{}", first % threads), format!("V{}", first / threads)],
+            tone: scattered(first % threads),
+            marked: count > 1,
         },
         None => Cell { lines: vec!["-".into()], tone: None, marked: true },
     };
-    let cells = holders.iter().map(cell).collect();
+    let cells = (0..rows * columns).map(cell).collect();
     Ok(Grid {
         title: value.to_string(),
         caption,
@@ -173,8 +164,8 @@ pub fn owners(value: &Value, [rows, columns]: [i64; 2]) -> Result<Grid, Failure>
 
 /// The bank of each thread's values. The accesses of the worst conflict are marked.
 pub fn banks(value: &Value, access: Access) -> Result<Grid, Failure> {
-    let whole = as_layout(value)?;
-    let threads = thread_count(&whole);
+    let whole = SwizzledLayout::try_from(value.clone())?;
+    let threads = thread_count(&whole.layout);
     let worst = access.bank_conflicts(&whole)?;
     let mut grid = by_index(value, &whole.layout, |index| {
         let bank = access.bank(whole.at(index)?)?;

@@ -1,6 +1,7 @@
 //! `cosize show`: a layout becomes a grid of cells, which is drawn as text or as SVG.
 
 mod grid;
+mod holders;
 mod svg;
 mod terminal;
 

@@ -1,7 +1,7 @@
 //! From values to the Rust that makes them.
 
 use cosize_layout::expr::{Kind, Staged, Value};
-use cosize_layout::{Layout, Leaf, Nested, OffsetLayout, OneToOne, Swizzle, SwizzledLayout, Tiler};
+use cosize_layout::{Layout, Leaf, Nested, OffsetLayout, OneToOne, Stage, Swizzle, SwizzledLayout, Tiler};
 use proc_macro2::{Literal, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::spanned::Spanned;
@@ -55,7 +55,13 @@ impl Emitter {
             }
             Value::Coords(coords) => {
                 let axes = coords.axes().iter().map(|axis| self.offset_layout(axis));
-                quote!(#algebra::CoordLayout::from_static(const { &[#(#axes),*] }))
+                let nesting = self.nested(&coords.origin().map(|_| 0), &i64::to_token_stream);
+                quote!(#algebra::CoordLayout::from_static(const { &[#(#axes),*] }, #nesting))
+            }
+            Value::Composed(composed) => {
+                let stages = composed.stages().iter().map(|stage| self.stage(stage));
+                let inner = self.offset_layout(composed.inner());
+                quote!(#algebra::ComposedLayout::from_static(const { &[#(#stages),*] }, #inner))
             }
             Value::Tiler(tiler) => self.tiler(tiler),
             Value::Bool(answer) => answer.to_token_stream(),
@@ -83,6 +89,7 @@ impl Emitter {
             Kind::Offset => quote!(#algebra::OffsetLayout),
             Kind::Swizzle => quote!(#algebra::Swizzle),
             Kind::Swizzled => quote!(#algebra::SwizzledLayout),
+            Kind::Composed => quote!(#algebra::ComposedLayout),
             Kind::Coords => quote!(#algebra::CoordLayout),
             Kind::Tiler => quote!(#algebra::Tiler),
             Kind::OneToOne => quote!(#algebra::OneToOne),
@@ -106,6 +113,16 @@ impl Emitter {
     fn swizzle(&self, swizzle: Swizzle) -> TokenStream {
         let (algebra, bits, base, shift) = (&self.algebra, swizzle.bits(), swizzle.base(), swizzle.shift());
         quote!(#algebra::Swizzle::from_static(#bits, #base, #shift))
+    }
+
+    fn stage(&self, stage: &Stage) -> TokenStream {
+        let (variant, content) = match stage {
+            Stage::Swizzle(swizzle) => (quote!(Swizzle), self.swizzle(*swizzle)),
+            Stage::Offset(offset) => (quote!(Offset), offset.to_token_stream()),
+            Stage::Layout(layout) => (quote!(Layout), self.layout(layout)),
+        };
+        let algebra = &self.algebra;
+        quote!(#algebra::Stage::#variant(#content))
     }
 
     fn tiler(&self, tiler: &Tiler) -> TokenStream {

@@ -6,11 +6,16 @@ use core::fmt;
 
 use Body::{Cut, Gives, Repeat, Reshape, Varies};
 
-use super::operands::{Operands, at, mode_number};
+use super::bodies::{
+    after, arithmetic_kind, complement, compose, compose_kind, eval, find_swizzle, give, inverse,
+    inverse_kind, layout_kind, lift, local_tile, make_layout, offset_kind, order, partition, partition_among,
+    recast, recast_kind, step, strided_kind, swizzle, swizzle_kind, tiler, tuple_kind,
+};
+use super::foreign::FOREIGN;
+use super::operands::{Operands, mode_number};
 use super::{Kind, Value, pointer, syntax};
 use crate::{
-    CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Swizzle, SwizzledLayout,
-    Tiler,
+    ComposedLayout, CoordLayout, IntTuple, Layout, LayoutError, OffsetLayout, Result, Slice, SwizzledLayout,
 };
 
 /// A function of the expression language.
@@ -21,7 +26,7 @@ pub struct Function {
     body: Body,
 }
 
-enum Body {
+pub(super) enum Body {
     /// Gives a value of one kind.
     Gives(Kind, fn(&Operands) -> Result<Value>),
     /// Gives a value whose kind depends on the kinds of the operands.
@@ -34,20 +39,17 @@ enum Body {
     Repeat(fn(&Layout, &Operands) -> Result<Layout>),
 }
 
-const fn function(signature: &'static str, summary: &'static str, body: Body) -> Function {
+pub(super) const fn function(signature: &'static str, summary: &'static str, body: Body) -> Function {
     Function { signature, summary, body }
 }
 
 /// Other libraries' names for the same functions.
 const ALIASES: &[(&str, &str)] = &[
-    ("composition", "compose"),
     ("Layout", "make_layout"),
     ("Swizzle", "swizzle"),
     ("ArithTuple", "()"),
     ("group_modes", "group"),
     ("concatenate", "concat"),
-    ("make_ordered_layout", "ordered"),
-    ("make_identity_layout", "identity"),
     ("make_tile", "<>"),
 ];
 
@@ -55,20 +57,20 @@ const ALIASES: &[(&str, &str)] = &[
 static OPERATORS: &[Function] = &[
     function("()(modes?..)", "", Varies(tuple_kind, syntax::tuple)),
     function("<>(modes?..)", "", Gives(Kind::Tiler, syntax::tiler)),
-    function(":(shape, stride)", "",
-        Varies(|kinds| if kinds[1] == Kind::Steps { Kind::Coords } else { Kind::Layout }, syntax::layout)),
+    function(":(shape, stride)", "", Varies(strided_kind, syntax::layout)),
     function("∘(a, b)", "",
-        Varies(|kinds| after(kinds[0]).kind(kinds), |o| after(o.0[0].kind()).call(o.0))),
+        Varies(|kinds| after(kinds[0], kinds[1]).kind(kinds), |o| after(o.0[0].kind(), o.0[1].kind()).call(o.0))),
     function("[](swizzle, bits, sparsity, address, bit, layout)", "", Gives(Kind::Swizzled, pointer::swizzled)),
     // `partition` of a `thread_value` call that waits for run time. Each Rust expression in it must run once.
     function("partition∘thread_value(layout, threads, values, thread)", "", Cut(partition_among)),
     function("@(step, axis)", "", Gives(Kind::Steps, syntax::step)),
-    function("+(a, b)", "",
-        Varies(|kinds| if kinds[0] == Kind::Steps { Kind::Steps } else { Kind::Int }, syntax::add)),
-    function("-(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '-', i64::checked_sub))),
-    function("*(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '*', i64::checked_mul))),
-    function("/(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '/', i64::checked_div))),
-    function("%(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, '%', i64::checked_rem))),
+    function("+(a, b)", "", Varies(arithmetic_kind, syntax::add)),
+    function("-(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, "-", i64::checked_sub))),
+    function("*(a, b)", "", Varies(arithmetic_kind, syntax::multiply)),
+    function("/(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, "/", i64::checked_div))),
+    function("%(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, "%", i64::checked_rem))),
+    function("÷(a, b)", "", Gives(Kind::Int, |o| syntax::arithmetic(o, "//", syntax::floor_divide))),
+    function("<<(a, b)", "", Gives(Kind::Int, syntax::shift)),
 ];
 
 #[rustfmt::skip]
@@ -83,7 +85,7 @@ static FUNCTIONS: &[Function] = &[
         Gives(Kind::Tuple, |o| give(o.layout(0)?.locate(o.get(1)?)))),
     function("size(layout)", "the number of coordinates", Gives(Kind::Int, |o| Ok(o.domain()?.size().into()))),
     function("cosize(layout)", "the length of the range of offsets",
-        Gives(Kind::Int, |o| give(o.get::<SwizzledLayout>(0)?.cosize()))),
+        Gives(Kind::Int, |o| give(o.get::<ComposedLayout>(0)?.cosize()))),
     function("rank(layout)", "the number of top-level modes",
         Gives(Kind::Int, |o| Ok((o.domain()?.rank() as i64).into()))),
     function("depth(layout)", "how deep the tuples nest",
@@ -92,7 +94,7 @@ static FUNCTIONS: &[Function] = &[
     function("stride(layout)", "the strides", Gives(Kind::Tuple, |o| Ok(o.layout(0)?.stride().into()))),
 
     function("make_layout(layouts..)", "the tuple of these layouts, or a shape with a stride",
-        Gives(Kind::Layout, make_layout)),
+        Varies(strided_kind, make_layout)),
     function("column_major(shape..)", "compact, first leaf fastest",
         Gives(Kind::Layout, |o| give(Layout::from_shape(o.shape()?)))),
     function("row_major(shape..)", "compact, last leaf fastest",
@@ -102,9 +104,9 @@ static FUNCTIONS: &[Function] = &[
     function("identity(shape..)", "the coordinate layout of a shape, for edge masks",
         Gives(Kind::Coords, |o| give(CoordLayout::identity(o.shape()?)))),
     function("swizzle(bits, base, shift, layout?)", "a swizzle, alone or after a layout",
-        Varies(|kinds| if kinds.len() == 3 { Kind::Swizzle } else { Kind::Swizzled }, swizzle)),
+        Varies(swizzle_kind, swizzle)),
     function("offset(offset, layout)", "a layout with a constant added",
-        Varies(|kinds| if kinds[1] == Kind::Coords { Kind::Coords } else { Kind::Offset }, syntax::offset)),
+        Varies(offset_kind, syntax::offset)),
 
     function("mode(layout, path..)", "one mode, or a mode of a mode",
         Reshape(|l, o| o.modes(1)?.into_iter().try_fold(l.clone(), |l, mode| l.mode(mode)))),
@@ -120,14 +122,14 @@ static FUNCTIONS: &[Function] = &[
         Reshape(|l, o| l.coalesce_by(o.get_or::<IntTuple>(1, 1.into())?))),
     function("filter(layout)", "coalesced, without the leaves of stride 0", Repeat(|l, _| Ok(l.filter()))),
 
-    function("compose(a, b)", "a after b, where b is a layout or a tiler",
-        Varies(|kinds| if kinds[0] == Kind::Swizzle { Kind::Swizzled } else { layout_kind(kinds) }, compose)),
+    function("compose(a, b)", "a after b, where b is a layout, a tiler or a swizzle",
+        Varies(compose_kind, compose)),
     function("complement(layout, bound?)", "where copies of the layout fit, up to the bound or its cosize",
         Gives(Kind::Layout, complement)),
     function("right_inverse(layout)", "the indices of the offsets 0, 1, 2, ...",
-        Gives(Kind::Layout, |o| Ok(o.layout(0)?.right_inverse().into()))),
+        Varies(inverse_kind, |o| inverse(o, |l| Ok(l.right_inverse()), ComposedLayout::right_inverse))),
     function("left_inverse(layout)", "an index for each offset",
-        Gives(Kind::Layout, |o| give(o.layout(0)?.left_inverse()))),
+        Varies(inverse_kind, |o| inverse(o, Layout::left_inverse, ComposedLayout::left_inverse))),
 
     function("logical_divide(layout, tiler)", "(tile, rest), in each mode that the tiler names",
         Reshape(|l, o| l.logical_divide(tiler(o)?))),
@@ -142,11 +144,11 @@ static FUNCTIONS: &[Function] = &[
     function("blocked_product(block, pattern)", "copies side by side", Repeat(|l, o| l.blocked_product(&o.get(1)?))),
     function("raked_product(block, pattern)", "copies interleaved", Repeat(|l, o| l.raked_product(&o.get(1)?))),
 
-    function("tile_to_shape(block, shape)", "copies of the block that fill the shape",
-        Repeat(|l, o| l.tile_to_shape(o.get::<IntTuple>(1)?))),
-    function("local_tile(layout, tiler, coord)", "one tile", Cut(|l, o| l.local_tile(tiler(o)?, o.get::<Slice>(2)?))),
-    function("local_partition(layout, threads, thread)", "one thread's element of every tile",
-        Cut(|l, o| l.local_partition(&o.get(1)?, o.get(2)?))),
+    function("tile_to_shape(block, shape, order?)", "copies of the block that fill the shape",
+        Repeat(|l, o| l.tile_to_shape_ordered(o.get::<IntTuple>(1)?, order(o, 2)?))),
+    function("local_tile(layout, tiler, coord, step?)", "one tile", Cut(local_tile)),
+    function("local_partition(layout, threads, thread, step?)", "one thread's element of every tile",
+        Cut(|l, o| l.local_partition_projected(&o.get(1)?, o.get(2)?, step(o)?))),
     function("thread_value(threads, values)", "(thread, value) to an index in the tile",
         Gives(Kind::Layout, |o| give(o.layout(0)?.thread_value(&o.get(1)?)))),
     function("partition(layout, thread_value, thread, tiler?)", "one thread's values in every tile", Cut(partition)),
@@ -182,7 +184,7 @@ impl Function {
         let is_named = |function: &&Function| {
             function.signature.strip_prefix(name).is_some_and(|rest| rest.starts_with('('))
         };
-        OPERATORS.iter().chain(FUNCTIONS).filter(|_| !name.is_empty()).find(is_named)
+        OPERATORS.iter().chain(FUNCTIONS).chain(FOREIGN).filter(|_| !name.is_empty()).find(is_named)
     }
 
     /// Its name.
@@ -222,6 +224,11 @@ impl Function {
         let closest = names().filter(|_| word.len() < 32).min_by_key(|name| edit_distance(name, &word));
         let closest = closest.filter(|name| edit_distance(name, &word) <= word.len() / 3);
         closest.or_else(|| names().find(|name| word.len() > 3 && name.contains(&word)))
+    }
+
+    /// The brackets of its signature, without its name.
+    pub(super) fn call_form(&self) -> &'static str {
+        &self.signature[self.name().len()..]
     }
 
     fn split(&self) -> (&'static str, &'static str) {
@@ -291,140 +298,4 @@ fn edit_distance(a: &str, b: &str) -> usize {
         }
     }
     row[b.len()]
-}
-
-fn give(result: Result<impl Into<Value>>) -> Result<Value> {
-    result.map(Into::into)
-}
-
-fn tiler(operands: &Operands) -> Result<Tiler> {
-    operands.get(1)
-}
-
-fn layout_kind(kinds: &[Kind]) -> Kind {
-    if matches!(kinds[0], Kind::Offset | Kind::Swizzled | Kind::Coords) { kinds[0] } else { Kind::Layout }
-}
-
-fn recast_kind(kinds: &[Kind]) -> Kind {
-    if kinds[0] == Kind::Swizzle { Kind::Swizzle } else { layout_kind(kinds) }
-}
-
-fn tuple_kind(kinds: &[Kind]) -> Kind {
-    if !kinds.iter().all(|kind| matches!(kind, Kind::Int | Kind::Tuple | Kind::Steps)) {
-        Kind::Tiler
-    } else if kinds.contains(&Kind::Steps) {
-        Kind::Steps
-    } else {
-        Kind::Tuple
-    }
-}
-
-/// What `a o b` calls when `a` is of this kind: a number is an offset.
-pub(super) fn after(kind: Kind) -> &'static Function {
-    Function::find(if kind == Kind::Int { "offset" } else { "compose" }).expect("both are in the table")
-}
-
-/// Applies an operation to the plain layout inside the first operand.
-fn lift<L: Into<OffsetLayout> + Into<Value>>(
-    operands: &Operands,
-    operation: impl Fn(&Layout) -> Result<L>,
-) -> Result<Value> {
-    match &operands.0[0] {
-        Value::Offset(layout) => give(layout.map(operation)),
-        Value::Swizzled(layout) => give(layout.map(operation)),
-        Value::Coords(layout) => give(layout.map(operation)),
-        _ => give(operation(&operands.get(0)?)),
-    }
-}
-
-fn eval(operands: &Operands) -> Result<Value> {
-    let coord: IntTuple = if operands.0.len() == 2 {
-        operands.get(1)?
-    } else {
-        (1..operands.0.len())
-            .map(|position| operands.get::<IntTuple>(position))
-            .collect::<Result<IntTuple>>()?
-    };
-    match &operands.0[0] {
-        Value::Coords(layout) => give(layout.at(coord).map(IntTuple::from_iter)),
-        Value::Swizzle(swizzle) => {
-            let offset = Value::from(coord).try_into().map_err(|error| at(1, error))?;
-            Ok(swizzle.apply(offset).into())
-        }
-        _ => give(operands.get::<SwizzledLayout>(0)?.at_coord(coord)),
-    }
-}
-
-fn make_layout(operands: &Operands) -> Result<Value> {
-    match operands.0 {
-        [Value::Tuple(shape)] => give(Layout::from_shape(shape)),
-        [Value::Tuple(shape), Value::Tuple(stride)] => give(Layout::new(shape, stride)),
-        _ => give(Layout::from_modes(operands.all()?)),
-    }
-}
-
-fn swizzle(operands: &Operands) -> Result<Value> {
-    let swizzle = Swizzle::new(operands.get(0)?, operands.get(1)?, operands.get(2)?)?;
-    if operands.0.len() == 3 {
-        return Ok(swizzle.into());
-    }
-    Ok(SwizzledLayout::new(swizzle, operands.get::<OffsetLayout>(3)?).into())
-}
-
-fn compose(operands: &Operands) -> Result<Value> {
-    match operands.0[0] {
-        Value::Swizzle(swizzle) => Ok(SwizzledLayout::new(swizzle, operands.get::<OffsetLayout>(1)?).into()),
-        _ => lift(operands, |layout| layout.compose_by_mode(tiler(operands)?)),
-    }
-}
-
-fn complement(operands: &Operands) -> Result<Value> {
-    let layout = operands.layout(0)?;
-    give(layout.complement(match operands.0.get(1) {
-        None => layout.cosize(),
-        Some(Value::Tuple(Nested::One(bound))) => *bound,
-        Some(_) => Layout::from_shape(operands.get::<IntTuple>(1)?)?.size(),
-    }))
-}
-
-fn partition(layout: &Layout, operands: &Operands) -> Result<OffsetLayout> {
-    let (thread_value, thread) = (operands.layout(1)?, operands.get(2)?);
-    match operands.0.len() {
-        3 => layout.partition(&thread_value, thread),
-        _ => layout.partition_by(&thread_value, thread, operands.get::<Tiler>(3)?),
-    }
-}
-
-fn partition_among(layout: &Layout, operands: &Operands) -> Result<OffsetLayout> {
-    let (threads, values) = (operands.layout(1)?, operands.layout(2)?);
-    layout.partition_by(
-        &threads.thread_value(&values)?,
-        operands.get(3)?,
-        threads.thread_value_tile(&values)?,
-    )
-}
-
-fn recast(operands: &Operands, from: i64, to: i64) -> Result<Value> {
-    match &operands.0[0] {
-        Value::Swizzle(swizzle) => give(swizzle.recast(from, to)),
-        Value::Swizzled(layout) => give(layout.recast(from, to)),
-        Value::Offset(layout) => give(layout.recast(from, to)),
-        _ => give(operands.layout(0)?.recast(from, to)),
-    }
-}
-
-fn find_swizzle(operands: &Operands) -> Result<Value> {
-    let patterns = match &operands.0[0] {
-        Value::Tiler(Tiler::ByMode(tilers)) => tilers
-            .iter()
-            .map(|tiler| match tiler {
-                Tiler::Layout(layout) => Ok(layout.into()),
-                // The brackets took a shape for a tiler, but here they only make a list.
-                _ if let Some(shape) = tiler.to_shape() => Layout::from_shape(shape).map(Into::into),
-                _ => Err(operands.0[0].unexpected("a layout, or a flat list of layouts")),
-            })
-            .collect::<Result<_>>()?,
-        _ => alloc::vec![operands.get::<OffsetLayout>(0)?],
-    };
-    give(operands.access(1)?.find_swizzle(patterns))
 }

@@ -11,6 +11,9 @@
 //! # Ok::<(), cosize_layout::expr::ExprError>(())
 //! ```
 
+mod bodies;
+mod comment;
+mod foreign;
 mod functions;
 mod lex;
 mod operands;
@@ -35,7 +38,8 @@ pub use value::Kind;
 pub use value::Value;
 
 use crate::{
-    CoordLayout, IntTuple, Layout, LayoutError, OffsetLayout, Slice, Swizzle, SwizzledLayout, Tiler,
+    ComposedLayout, CoordLayout, IntTuple, Layout, LayoutError, OffsetLayout, Slice, Swizzle, SwizzledLayout,
+    Tiler,
 };
 
 /// An error, and the part of the text that is at fault.
@@ -65,6 +69,8 @@ pub struct Expr {
     span: Range<usize>,
     /// The longest path to a leaf of the tree, which bounds every recursion over it.
     height: usize,
+    /// Whether it is one term in round brackets with no comma, which only a printed layout takes for a tuple.
+    may_be_group: bool,
 }
 
 /// Tuples, tilers, `shape:stride` and the operators are all calls.
@@ -90,7 +96,7 @@ pub struct Step<'a> {
 }
 
 impl Expr {
-    /// Reads CuTe's notation as C++ and Python print it, and calls of the [`Function`]s.
+    /// Reads CuTe's notation as C++ and Python print and spell it, and calls of the [`Function`]s.
     pub fn parse(text: &str) -> Result<Self, ExprError> {
         parse::parse(text)
     }
@@ -139,4 +145,4 @@ macro_rules! from_str {
     )+};
 }
 
-from_str!(Layout, OffsetLayout, Swizzle, SwizzledLayout, CoordLayout, Tiler, IntTuple, Slice);
+from_str!(Layout, OffsetLayout, Swizzle, SwizzledLayout, ComposedLayout, CoordLayout, Tiler, IntTuple, Slice);

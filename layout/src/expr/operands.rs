@@ -3,7 +3,7 @@
 use alloc::vec::Vec;
 
 use super::Value;
-use crate::{Access, IntTuple, Layout, LayoutError, Result, SwizzledLayout};
+use crate::{Access, ComposedLayout, IntTuple, Layout, LayoutError, Result};
 
 pub(super) struct Operands<'a>(pub(super) &'a [Value]);
 
@@ -33,7 +33,7 @@ impl Operands<'_> {
     pub(super) fn domain(&self) -> Result<Layout> {
         match &self.0[0] {
             Value::Coords(coords) => Ok(coords.axes()[0].layout.clone()),
-            _ => self.get(0).map(|swizzled: SwizzledLayout| swizzled.layout),
+            _ => self.get(0).map(|whole: ComposedLayout| whole.inner().layout.clone()),
         }
     }
 

@@ -6,7 +6,7 @@
 
 use alloc::vec::Vec;
 
-use super::{Function, Staged, Value};
+use super::{Function, Kind, Staged, Value};
 use crate::tiler::Operation;
 use crate::{Layout, LayoutError, Leaf, Nested, Result, Tiler, Witness};
 
@@ -25,7 +25,7 @@ fn numbers(staged: &Staged) -> Option<Nested<()>> {
         Staged::Call(function, modes) if function.name() == "()" => {
             modes.iter().map(numbers).collect::<Option<_>>().map(Nested::Tuple)
         }
-        _ => (staged.kind() == super::Kind::Int).then_some(Nested::One(())),
+        _ => (staged.kind() == Kind::Int).then_some(Nested::One(())),
     }
 }
 
@@ -140,9 +140,9 @@ fn sample(staged: &Staged, unknown: i64) -> Option<Value> {
         Staged::Call(function, modes) if matches!(function.name(), "<>" | "()") => {
             function.call(&modes.iter().map(|mode| sample(mode, unknown)).collect::<Option<Vec<_>>>()?).ok()
         }
-        _ => Partial::of(staged)
-            .filter(|_| staged.kind() == super::Kind::Layout)
-            .map(|partial| partial.sample.into()),
+        _ => {
+            Partial::of(staged).filter(|_| staged.kind() == Kind::Layout).map(|partial| partial.sample.into())
+        }
     }
 }
 
@@ -151,6 +151,14 @@ pub(super) fn check(function: &Function, operands: &[Staged]) -> Result<()> {
     let name = function.name();
     // An unknown extent is 1, and an unknown stride or index 0.
     let unknown = |position| i64::from(position == 0 || !matches!(name, ":" | "eval" | "slice" | "index_of"));
+    // Made-up numbers could tie in an order.
+    let is_known_order =
+        |position: usize| operands.get(position).is_none_or(|order| matches!(order, Staged::Known(_)));
+    if (name == "tile_to_shape" && !is_known_order(2))
+        || (name == "make_ordered_layout" && !is_known_order(1))
+    {
+        return Ok(());
+    }
     let samples = operands.iter().enumerate().map(|(position, operand)| sample(operand, unknown(position)));
     if let Some(samples) = samples.collect::<Option<Vec<_>>>()
         && let Err(error) = function.call(&samples)
@@ -168,7 +176,13 @@ pub(super) fn check(function: &Function, operands: &[Staged]) -> Result<()> {
         }
         "partition" => return whole(Operation::Compose),
         "blocked_product" | "raked_product" => return whole(Operation::Product),
-        "compose" => Operation::Compose,
+        // A swizzle or an offset inside makes a composed layout, which always exists.
+        "compose" | "composition" if matches!(operands[1].kind(), Kind::Swizzled | Kind::Offset) => {
+            return Ok(());
+        }
+        "compose" | "composition" => Operation::Compose,
+        // Which modes of the tiler meet the layout depends on the projection.
+        "local_tile" if operands.len() == 4 => return Ok(()),
         _ if function.is_divide() => Operation::Divide,
         _ if name.ends_with("_product") => Operation::Product,
         "complement" => return Partial::of(&operands[0]).map_or(Ok(()), |layout| check_complement(&layout)),
@@ -215,7 +229,7 @@ fn check_tiling(operation: Operation, layout: Option<&Partial>, tiler: &Staged) 
         Staged::Call(function, modes) if matches!(function.name(), "<>" | "()") => modes.clone(),
         // Only the run can tell whether these go by mode.
         Staged::Input(_, false) => return Ok(()),
-        _ if tiler.kind() == super::Kind::Tuple => return Ok(()),
+        _ if tiler.kind() == Kind::Tuple => return Ok(()),
         _ => return check_tile(operation, layout, Partial::of(tiler).as_ref()),
     };
     modes.iter().enumerate().try_for_each(|(position, tiler)| {

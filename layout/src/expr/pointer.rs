@@ -1,9 +1,6 @@
 //! Pointers as CuTe prints them. A swizzle on a pointer acts on its address in bytes, not on an offset in elements.
 
-use alloc::format;
-use core::ops::Range;
-
-use super::lex::{quoted, syntax_error};
+use super::lex::syntax_error;
 use super::operands::Operands;
 use super::{ExprError, Value};
 use crate::{LayoutError, OffsetLayout, Result, Swizzle, SwizzledLayout};
@@ -13,13 +10,11 @@ const BYTE: i64 = 8;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Pointer {
     /// The width of a stored element.
-    bits: i64,
+    pub(super) bits: i64,
     /// How many offsets share a stored element.
-    sparsity: i64,
-    /// In bytes. One that is not given is 0.
-    address: i64,
-    /// Where an element narrower than a byte starts in it.
-    bit: i64,
+    pub(super) sparsity: i64,
+    /// Where the text of its address starts and ends, if it has one.
+    pub(super) address: Option<(usize, usize)>,
 }
 
 /// The number that the text starts with, and the rest.
@@ -35,7 +30,7 @@ fn enclosed<'a>(text: &'a str, open: &str, close: &str) -> Option<(i64, &'a str)
 }
 
 /// The byte and the bit. A placeholder, such as `unset` or `...`, stands for an aligned address.
-fn read_address(text: &str) -> Option<(i64, i64)> {
+pub(super) fn read_address(text: &str) -> Option<(i64, i64)> {
     let (byte, bit) = text.split_once('.').unwrap_or((text, "0"));
     // On Windows, `%p` prints 16 digits and no prefix.
     let unprefixed = Some(byte).filter(|byte| byte.len() == 16 && byte.starts_with('0'));
@@ -50,56 +45,66 @@ fn read_address(text: &str) -> Option<(i64, i64)> {
     }
 }
 
-impl Pointer {
-    /// The Python DSL names the element: `f16`, `bf16`, `i8`, `f8E4M3FN`.
-    pub(super) fn to_element(name: &str) -> Option<Self> {
-        let width =
-            ["f", "bf", "tf", "i", "si", "ui", "u"].iter().find_map(|kind| name.strip_prefix(kind))?;
+/// The width of an element type of C++, of the Python DSL or of its prints: `half_t`, `BFloat16`, `f8E4M3FN`.
+pub(super) fn element_bits(name: &str) -> Option<i64> {
+    #[rustfmt::skip]
+    const NAMED: &[(&str, i64)] = &[
+        ("char", 8), ("short", 16), ("int", 32), ("unsigned", 32), ("size_t", 64), ("float", 32), ("double", 64),
+        ("half", 16), ("half_t", 16), ("__half", 16), ("__nv_bfloat16", 16), ("uint1b_t", 1),
+        ("float_e4m3_t", 8), ("float_e5m2_t", 8), ("float_ue4m3_t", 8), ("float_ue8m0_t", 8),
+        ("float_e2m3_t", 6), ("float_e3m2_t", 6), ("float_e2m1_t", 4),
+    ];
+    #[rustfmt::skip]
+    const KINDS: &[&str] = &[
+        "f", "bf", "tf", "i", "si", "ui", "u", "int", "uint", "bfloat", "tfloat", "Int", "Uint", "Float", "BFloat", "TFloat",
+    ];
+    let numbered = |kind: &&str| {
+        let (bits, rest) = leading_number(name.strip_prefix(kind)?)?;
         // The name does not say whether a boolean is stored in a bit or in a byte.
-        let (bits, _) = leading_number(width).filter(|&(bits, _)| bits > 1)?;
-        Some(Self { bits, sparsity: 1, address: 0, bit: 0 })
-    }
+        (bits > 1 && (matches!(rest, "" | "_t" | "b_t") || rest.starts_with('E'))).then_some(bits)
+    };
+    NAMED
+        .iter()
+        .find(|(known, _)| *known == name)
+        .map(|&(_, bits)| bits)
+        .or_else(|| KINDS.iter().find_map(numbered))
+}
 
+impl Pointer {
     /// The pointer that C++ prints, if one starts here, and where it ends. The `_` that joins it to a swizzle is a
     /// part of it.
-    pub(super) fn lex(text: &str, start: usize) -> Result<Option<(Self, usize)>, ExprError> {
-        let Some((pointer, rest)) = Self::without_address(&text[start..]) else { return Ok(None) };
+    pub(super) fn lex(text: &str, start: usize) -> Option<Result<(Self, usize), ExprError>> {
+        let (pointer, rest) = Self::without_address(&text[start..])?;
         let end = |rest: &str| text.len() - rest.len();
-        let Some(inside) = rest.trim_start().strip_prefix('(') else { return Ok(Some((pointer, end(rest)))) };
+        let Some(inside) = rest.trim_start().strip_prefix('(') else { return Some(Ok((pointer, end(rest)))) };
         // glibc prints a null pointer in brackets of its own.
         let inside = inside.strip_prefix("(nil)").unwrap_or(inside);
-        let Some((address, after)) = inside.split_once(')') else {
+        let Some((_, after)) = inside.split_once(')') else {
             let opening = end(rest.trim_start());
-            return Err(syntax_error(opening..opening + 1, "mismatched nesting: this `(` has no `)`".into()));
+            return Some(Err(syntax_error(
+                opening..opening + 1,
+                "mismatched nesting: this `(` has no `)`".into(),
+            )));
         };
-        let Some((byte, bit)) = read_address(address.trim()) else {
-            let message = format!("{} is not an address, such as `0x7f00` or `unset`", quoted(address));
-            return Err(syntax_error(end(inside)..end(after) - 1, message));
-        };
-        Ok(Some((Self { address: byte, bit, ..pointer }, end(after))))
+        Some(Ok((Self { address: Some((end(inside), end(after) - 1)), ..pointer }, end(after))))
     }
 
-    fn without_address(text: &str) -> Option<(Self, &str)> {
+    fn without_address<'a>(text: &'a str) -> Option<(Self, &'a str)> {
         let text = text.strip_prefix('_').unwrap_or(text);
-        let (sparsity, text) = enclosed(text, "smem_sparse<", ">_").unwrap_or((1, text));
-        let spaces = ["smem_", "gmem_", "rmem_"];
-        let text = spaces.iter().find_map(|space| text.strip_prefix(space)).unwrap_or(text);
+        if let Some((bits, rest)) = enclosed(text, "tmem_[", "b]") {
+            return Some((Self { bits, sparsity: 1, address: None }, rest));
+        }
+        let without_space = |text: &'a str| {
+            ["smem_", "gmem_", "rmem_"].iter().find_map(|space| text.strip_prefix(space)).unwrap_or(text)
+        };
+        let text = without_space(text);
+        let (sparsity, text) = enclosed(text, "sparse<", ">_").unwrap_or((1, text));
+        let text = without_space(text);
         let text = text.strip_prefix("sub").unwrap_or(text).strip_prefix("ptr")?;
         let spellings = [("[", "b]"), ("_", "b"), ("_flag_bits<", ">")];
         let (bits, rest) = spellings.iter().find_map(|(open, close)| enclosed(text, open, close))?;
-        Some((Self { bits, sparsity, address: 0, bit: 0 }, rest))
+        Some((Self { bits, sparsity, address: None }, rest))
     }
-
-    /// Its operands in [`swizzled`].
-    pub(super) fn numbers(self) -> [i64; 4] {
-        [self.bits, self.sparsity, self.address, self.bit]
-    }
-}
-
-pub(super) fn without_swizzle(span: Range<usize>) -> ExprError {
-    let message = "a pointer is read only right after its swizzle, as in `Sw<3,4,3> o smem_ptr[16b](unset) o 64:1`; \
-                   leave out one that has no swizzle before it";
-    syntax_error(span, message.into())
 }
 
 /// `swizzle o pointer o layout`, in elements. Offsets count from the last address where the swizzle's pattern starts.
@@ -123,7 +128,7 @@ pub(super) fn swizzled(operands: &Operands) -> Result<Value> {
     }
     let swizzle = on_bytes.recast(BYTE, bits)?.recast(sparsity, 1)?;
 
-    let period = 1_i128 << (on_bytes.base() + on_bytes.bits() + on_bytes.shift().unsigned_abs());
+    let period = on_bytes.period();
     let start = i128::from(address) % period * i128::from(BYTE) + i128::from(bit);
     if start % i128::from(bits) != 0 {
         return Err(LayoutError::invalid("a pointer's address", address, "the start of an element"));

@@ -7,8 +7,8 @@ pub use alloc::borrow::Cow;
 use super::{Function, Value};
 use crate::layout::Leaves;
 use crate::{
-    CoordLayout, IntTuple, Layout, LayoutError, Leaf, OffsetLayout, Result, Slice, Swizzle, SwizzledLayout,
-    Tiler,
+    ComposedLayout, CoordLayout, IntTuple, Layout, LayoutError, Leaf, OffsetLayout, Result, Slice, Swizzle,
+    SwizzledLayout, Tiler,
 };
 
 /// A run-time extent, stride or other number.
@@ -62,7 +62,7 @@ macro_rules! operands {
     )+};
 }
 
-operands!(Layout, OffsetLayout, Swizzle, SwizzledLayout, CoordLayout, Tiler, IntTuple, Slice);
+operands!(Layout, OffsetLayout, Swizzle, SwizzledLayout, ComposedLayout, CoordLayout, Tiler, IntTuple, Slice);
 
 #[diagnostic::do_not_recommend]
 impl<T: Integer + ?Sized> Integer for &T {

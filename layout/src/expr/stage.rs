@@ -5,7 +5,7 @@ use alloc::vec;
 use alloc::vec::Vec;
 
 use super::lex::syntax_error;
-use super::{Expr, ExprError, Function, Kind, Node, Step, Value, functions, partial};
+use super::{Expr, ExprError, Function, Kind, Node, Step, Value, bodies, partial};
 use crate::tiler::Operation;
 use crate::{Layout, LayoutError, Nested};
 
@@ -77,6 +77,7 @@ impl Expr {
             Kind::Offset => "0 o 1:0",
             Kind::Swizzle => "Sw<0,0,0>",
             Kind::Swizzled => "Sw<0,0,0> o 1:0",
+            Kind::Composed => "Sw<1,0,1> o Sw<1,0,2> o 1:0",
             Kind::Coords => "identity(1)",
             Kind::Tiler => "<1>",
             Kind::Bool => "is_contiguous(1)",
@@ -145,10 +146,10 @@ impl Expr {
             }
             Node::Call(function, operands) => {
                 let staged = stage_all(operands, inputs, observe)?;
-                let function = match (function.name(), staged.first()) {
+                let function = match (function.name(), &staged[..]) {
                     // Only the run can tell whether this is a number or a layout.
-                    (_, Some(Staged::Input(_, false))) => function,
-                    ("∘", Some(left)) => functions::after(left.kind()),
+                    (_, [Staged::Input(_, false), ..]) => function,
+                    ("∘", [left, right]) => bodies::after(left.kind(), right.kind()),
                     _ => function,
                 };
                 self.apply(function, staged, observe)

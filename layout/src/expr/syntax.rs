@@ -1,16 +1,20 @@
 //! What brackets and operators mean.
 
-use alloc::vec::Vec;
-
-use super::Value;
 use super::operands::{Operands, at};
-use crate::limits::MAX_AXES;
-use crate::{CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Tiler};
+use super::{Kind, Value};
+use crate::{
+    ComposedLayout, CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, Result, Slice, Stage,
+    Tiler, steps,
+};
 
-/// `(a, b)`. A tuple of layouts is a tiler, as C++ prints one.
+/// `(a, b)`. A tuple of layouts is a tiler, as C++ prints one. Around what cannot be a mode, brackets only group.
 pub(super) fn tuple(operands: &Operands) -> Result<Value> {
     let any = |test: fn(&Value) -> bool| operands.0.iter().any(test);
-    if any(|value| matches!(value, Value::Layout(_) | Value::Tiler(_))) {
+    if let [whole] = operands.0
+        && is_never_a_mode(whole.kind())
+    {
+        Ok(whole.clone())
+    } else if any(|value| matches!(value, Value::Layout(_) | Value::Tiler(_))) {
         tiler(operands)
     } else if any(|value| matches!(value, Value::Steps(_))) {
         let modes = (0..operands.0.len()).map(|position| steps(operands, position));
@@ -22,18 +26,20 @@ pub(super) fn tuple(operands: &Operands) -> Result<Value> {
     }
 }
 
+pub(super) fn is_never_a_mode(kind: Kind) -> bool {
+    matches!(kind, Kind::Swizzle | Kind::Swizzled | Kind::Composed | Kind::Coords)
+}
+
 /// `<a, b>`.
 pub(super) fn tiler(operands: &Operands) -> Result<Value> {
     operands.all::<Tiler>().map(|modes| Tiler::by_mode(modes).into())
 }
 
 /// An operand as steps along axes. Of plain numbers, only 0 is one.
-fn steps(operands: &Operands, position: usize) -> Result<Nested<Vec<i64>>> {
+fn steps(operands: &Operands, position: usize) -> Result<Nested<IntTuple>> {
     match &operands.0[position] {
         Value::Steps(steps) => Ok(steps.clone()),
-        Value::Tuple(zeros) if zeros.values().iter().all(|&&value| value == 0) => {
-            Ok(zeros.map(|_| Vec::new()))
-        }
+        Value::Tuple(zeros) if zeros.values().iter().all(|&&value| value == 0) => Ok(zeros.map(|_| 0.into())),
         other => Err(at(position, other.unexpected("steps along an axis, such as 1@0"))),
     }
 }
@@ -44,40 +50,60 @@ pub(super) fn layout(operands: &Operands) -> Result<Value> {
     let Value::Steps(steps) = &operands.0[1] else {
         return Layout::new(shape, operands.get::<IntTuple>(1)?).map(Value::from);
     };
-    let axes = steps.values().iter().map(|steps| steps.len()).max().unwrap_or(0);
-    let along = |axis: usize| steps.map(|steps| steps.get(axis).copied().unwrap_or(0));
-    CoordLayout::from_axes((0..axes).map(|axis| Layout::new(&shape, along(axis)).map(Into::into)))
-        .map(Value::from)
+    CoordLayout::from_steps(&[0].into(), &shape, steps).map(Value::from)
+}
+
+/// A number, or the steps of one stride.
+pub(super) fn one_stride(operands: &Operands, position: usize) -> Result<IntTuple> {
+    match &operands.0[position] {
+        Value::Steps(strides) if let [stride] = strides.values()[..] => Ok(stride.clone()),
+        _ => operands.get::<i64>(position).map(IntTuple::from),
+    }
+}
+
+pub(super) fn from_stride(stride: IntTuple) -> Value {
+    if matches!(stride, Nested::One(_)) { stride.into() } else { Value::Steps(Nested::One(stride)) }
 }
 
 /// `step@axis`.
 pub(super) fn step(operands: &Operands) -> Result<Value> {
-    let axis: i64 = operands.get(1)?;
-    if axis < 0 {
-        return Err(LayoutError::invalid("an axis", axis, "at least 0"));
-    }
-    if axis >= MAX_AXES as i64 {
-        return Err(LayoutError::TOO_MANY_AXES);
-    }
-    let mut steps = alloc::vec![0; axis as usize];
-    steps.push(operands.get(0)?);
-    Ok(Value::Steps(Nested::One(steps)))
+    steps::along(one_stride(operands, 0)?, operands.get(1)?).map(from_stride)
 }
 
 /// `a + b`, of numbers or of steps along axes.
 pub(super) fn add(operands: &Operands) -> Result<Value> {
-    let [Value::Steps(Nested::One(a)), Value::Steps(Nested::One(b))] = operands.0 else {
-        return arithmetic(operands, '+', i64::checked_add);
-    };
-    let along = |steps: &[i64], axis: usize| steps.get(axis).copied().unwrap_or(0);
-    let sums =
-        (0..a.len().max(b.len())).map(|axis| crate::slice::add_offsets(along(a, axis), along(b, axis)));
-    sums.collect::<Result<_>>().map(|sums| Value::Steps(Nested::One(sums)))
+    match operands.0 {
+        [Value::Steps(_), Value::Steps(_)] => {
+            steps::add(&one_stride(operands, 0)?, &one_stride(operands, 1)?).map(from_stride)
+        }
+        _ => arithmetic(operands, "+", i64::checked_add),
+    }
+}
+
+/// `a * b`, of which one may be steps along axes.
+pub(super) fn multiply(operands: &Operands) -> Result<Value> {
+    match operands.0.iter().position(|value| matches!(value, Value::Steps(_))) {
+        Some(at) => steps::scale(&one_stride(operands, at)?, operands.get(1 - at)?).map(from_stride),
+        None => arithmetic(operands, "*", i64::checked_mul),
+    }
+}
+
+/// Python's `a // b`, which rounds down.
+pub(super) fn floor_divide(a: i64, b: i64) -> Option<i64> {
+    a.checked_div(b).map(|_| num_integer::Integer::div_floor(&a, &b))
+}
+
+/// `a << b`.
+pub(super) fn shift(operands: &Operands) -> Result<Value> {
+    match operands.get(1)? {
+        0..63 => arithmetic(operands, "<<", |a, b| a.checked_mul(1 << b)),
+        bits => Err(LayoutError::invalid("a shift", bits, "from 0 to 62")),
+    }
 }
 
 pub(super) fn arithmetic(
     operands: &Operands,
-    sign: char,
+    sign: &str,
     apply: fn(i64, i64) -> Option<i64>,
 ) -> Result<Value> {
     let (a, b) = (operands.get(0)?, operands.get(1)?);
@@ -87,24 +113,28 @@ pub(super) fn arithmetic(
     })
 }
 
-/// `offset o layout`, and `ArithTuple(origin) o coordinates`.
+/// `offset o layout`, and `origin o coordinates`.
 pub(super) fn offset(operands: &Operands) -> Result<Value> {
-    let shift = |offset, axis: &OffsetLayout| {
-        OffsetLayout { offset, layout: axis.layout.clone() }.map(|_| Ok(axis.clone()))
-    };
-    let axes = match operands.0 {
-        [_, Value::Coords(coords)] => coords.axes().to_vec(),
+    let (start, shape, strides) = match operands.0 {
+        [_, Value::Coords(coords)] => (coords.origin(), coords.axes()[0].layout.shape(), coords.strides()),
         [Value::Tuple(Nested::Tuple(_)), Value::Layout(still)] if still.cosize() <= 1 => {
-            alloc::vec![still.into()]
+            (0.into(), still.shape(), still.stride().map(|_| 0.into()))
         }
-        _ => return shift(operands.get(0)?, &operands.get(1)?).map(Value::from),
+        [_, Value::Swizzled(_) | Value::Composed(_)] => {
+            return operands
+                .get::<ComposedLayout>(1)?
+                .then(Stage::Offset(operands.get(0)?))
+                .map(Value::plainest);
+        }
+        _ => {
+            let (offset, inner): (i64, OffsetLayout) = (operands.get(0)?, operands.get(1)?);
+            let offset = crate::slice::add_offsets(offset, inner.offset)?;
+            return Ok(OffsetLayout { offset, ..inner }.into());
+        }
     };
-    let origin: IntTuple = operands.get(0)?;
-    if origin.values().len() < axes.len() {
+    let origin: IntTuple = operands.get::<IntTuple>(0)?.modes().iter().collect();
+    if origin.modes().len() < start.modes().len() && origin.values() != [&0] {
         return Err(operands.0[0].unexpected("an origin with a number for each axis"));
     }
-    let unused: OffsetLayout = axes[0].layout.without_strides()?.into();
-    let axes = axes.iter().chain(core::iter::repeat(&unused));
-    CoordLayout::from_axes(origin.values().into_iter().zip(axes).map(|(&offset, axis)| shift(offset, axis)))
-        .map(Value::from)
+    CoordLayout::from_steps(&steps::add(&origin, &start)?, &shape, &strides).map(Value::from)
 }

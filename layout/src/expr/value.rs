@@ -1,13 +1,12 @@
 //! The values of expressions, and the conversions between them.
 
 use alloc::format;
-use alloc::vec::Vec;
 use core::fmt;
 
-use crate::coords::Steps;
+use crate::steps::Steps;
 use crate::{
-    CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, OneToOne, Result, Slice, Swizzle,
-    SwizzledLayout, Tiler,
+    ComposedLayout, CoordLayout, IntTuple, Layout, LayoutError, Nested, OffsetLayout, OneToOne, Result,
+    Slice, Swizzle, SwizzledLayout, Tiler,
 };
 
 /// What an expression gives. `TryFrom` converts it as an operand is converted: a shape to its column-major layout
@@ -20,7 +19,7 @@ pub enum Value {
     /// `_`, or a tuple that holds one.
     Slice(Slice),
     /// The strides of a coordinate layout: for each leaf, the steps along each axis.
-    Steps(Nested<Vec<i64>>),
+    Steps(Nested<IntTuple>),
     /// A layout.
     Layout(Layout),
     /// A layout with an offset.
@@ -29,6 +28,8 @@ pub enum Value {
     Swizzle(Swizzle),
     /// A swizzled layout.
     Swizzled(SwizzledLayout),
+    /// A layout with more after it than an offset and one swizzle.
+    Composed(ComposedLayout),
     /// A coordinate layout.
     Coords(CoordLayout),
     /// A by-mode tiler.
@@ -50,6 +51,7 @@ pub enum Kind {
     Offset,
     Swizzle,
     Swizzled,
+    Composed,
     Coords,
     Tiler,
     Bool,
@@ -68,10 +70,21 @@ impl Value {
             Self::Offset(_) => Kind::Offset,
             Self::Swizzle(_) => Kind::Swizzle,
             Self::Swizzled(_) => Kind::Swizzled,
+            Self::Composed(_) => Kind::Composed,
             Self::Coords(_) => Kind::Coords,
             Self::Tiler(_) => Kind::Tiler,
             Self::Bool(_) => Kind::Bool,
             Self::OneToOne(_) => Kind::OneToOne,
+        }
+    }
+
+    /// A composed layout as the plainest kind of value that holds it.
+    pub(super) fn plainest(composed: ComposedLayout) -> Self {
+        match composed.to_swizzled() {
+            None => composed.into(),
+            Some(swizzled) if !composed.stages().is_empty() => swizzled.into(),
+            Some(SwizzledLayout { offset: 0, layout, .. }) => layout.into(),
+            Some(_) => composed.inner().clone().into(),
         }
     }
 
@@ -85,6 +98,7 @@ impl Value {
             Kind::Offset => "layout with an offset",
             Kind::Swizzle => "swizzle",
             Kind::Swizzled => "swizzled layout",
+            Kind::Composed => "composed layout",
             Kind::Coords => "coordinate layout",
             Kind::Tiler => "tiler",
             Kind::Bool | Kind::OneToOne => "answer",
@@ -103,6 +117,7 @@ impl fmt::Display for Value {
             Self::Offset(value) => value.fmt(f),
             Self::Swizzle(value) => value.fmt(f),
             Self::Swizzled(value) => value.fmt(f),
+            Self::Composed(value) => value.fmt(f),
             Self::Coords(value) => value.fmt(f),
             Self::Tiler(value) => value.fmt(f),
             Self::Bool(value) => value.fmt(f),
@@ -155,6 +170,11 @@ conversions! {
     Swizzle, Swizzle, "a swizzle" {}
     SwizzledLayout, Swizzled, "a layout" {
         value @ (Value::Tuple(_) | Value::Layout(_) | Value::Offset(_)) => OffsetLayout::try_from(value).map(Into::into),
+    }
+    ComposedLayout, Composed, "a layout" {
+        value @ (Value::Tuple(_) | Value::Layout(_) | Value::Offset(_) | Value::Swizzled(_)) => {
+            SwizzledLayout::try_from(value).map(Into::into)
+        },
     }
     CoordLayout, Coords, "a coordinate layout" {}
     Tiler, Tiler, "a layout or a tiler" {

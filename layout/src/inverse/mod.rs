@@ -1,6 +1,7 @@
 //! Right and left inverses, and the vector that two layouts have in common.
 
 mod search;
+mod swizzled;
 
 use alloc::format;
 use alloc::string::String;

@@ -71,6 +71,53 @@ const SCRAPS: &[&str] = &[
     "ptr<",
     "tensor<",
     ".",
+    "::",
+    "cute::",
+    "cute.",
+    "{}",
+    "{",
+    "[",
+    "]",
+    ";",
+    "=",
+    "//",
+    "/*",
+    "#",
+    "<<",
+    "@0",
+    "using a = ",
+    "typedef ",
+    "template ",
+    "a: ",
+    ">>>",
+    ">??",
+    "\n+--",
+    ":\n",
+    ".shape",
+    "raw_ptr(",
+    "tmem_[32b](",
+    ", data=",
+    "?",
+];
+
+/// CuTe's spellings, with `§` for any expression.
+#[rustfmt::skip]
+const FORMS: &[&str] = &[
+    "Int<§>{}", "cutlass.Int32(§)", "ceil_div(§, §)", "cute.size(§ // §)", "§ << §", "Shape<§,§>", "Step<§,X,§>{}",
+    "make_coord(§,_)", "Tile<§,§>", "E<§,§>{}", "ScaledBasis<§,§>", "§@§@§", "(3,2):(§@1@0,1@§)", "(§,§) o (2,3):(1@0@1,1@0)",
+    "Layout<§>", "cute::Layout<§, §>{}", "Layout<§,LayoutRight>{}(§)", "cute.make_layout(§, stride=§)",
+    "make_ordered_layout(§, order=§)", "make_identity_layout(§)", "cute.make_identity_tensor(§)[§]",
+    "ComposedLayout<Swizzle<2,1,3>, §, §>", "ComposedLayout<§, smem_ptr_flag_bits<§>, §>", "composition(§, §)",
+    "composition(§, §, §)", "Sw<1,0,2> o Sw<2,1,-2> o §", "Sw<2,0,2> o § o §", "right_inverse(Sw<2,0,2> o §)",
+    "left_inverse(Sw<1,1,-2> o §)", "make_tensor(§, §)", "make_tensor(make_inttuple_iter(§,§), §, §)",
+    "make_tensor(make_gmem_ptr(p), §)", "gmem_ptr[16b](0x10) o §", "counting_iter(§) o §", "ArithTuple(§,§) o §",
+    "tensor<§ o §>", "Tensor<0x10@gmem o §>", "tensor(raw_ptr(0x10: f16, smem, S<1,4,3>) o §, data=\n[[0.5, ], ])",
+    "a: ptr[8b](0x1) o 2:1:\n 1.5 -2\n", "size<§>(§)", "cute.size(§, mode=[§])", "get<§,§>(§)", "select<§,§>(§)",
+    "take<§,§>(§)", "cute.group_modes(§, §)", "cute.flatten(§)", "filter_zeros(§)", "product_each(§)",
+    "append<§>(§, §)", "prepend(§, §)", "dice(§, §)",
+    "cute.slice_(§, §)", "crd2idx(§, §, §)", "idx2crd(§, §)", "decltype(§).shape[§]", "upcast<§>(§)",
+    "tile_to_shape(GMMA::Layout_K_SW64_Atom<half_t>{}, §, LayoutRight{})", "local_tile(§, §, §, proj=(1,None))",
+    "local_partition(§, §, §, Step<X,_1>{})", "using A = §; // a\n", "a = §\nb = (a, §)  # b\ncompose(a, b)", "/* a */ §;",
 ];
 
 fn expression() -> impl Strategy<Value = String> {
@@ -86,6 +133,7 @@ fn expression() -> impl Strategy<Value = String> {
     };
     let atom = prop_oneof![
         6 => number(),
+        1 => (0..4, 0..4).prop_map(|(a, b)| format!("({a},{b})")),
         6 => flat(|step, _| step.into()),
         1 => flat(|step, axis| format!("{step}@{axis}")),
         1 => Just("_".into()),
@@ -95,6 +143,9 @@ fn expression() -> impl Strategy<Value = String> {
         let list = || prop::collection::vec(inner.clone(), 0..4).prop_map(|items| items.join(","));
         let operands = prop::collection::vec(inner.clone(), 4);
         prop_oneof![
+            10 => (select(FORMS), operands.clone()).prop_map(|(form, operands)| {
+                operands.iter().fold(form.to_owned(), |text, operand| text.replacen('§', operand, 1))
+            }),
             8 => (0..Function::all().len(), operands, 0..2_usize).prop_map(|(function, operands, fewer)| {
                 let function = &Function::all()[function];
                 let most = function.signature().split(',').count() + usize::from(function.signature().contains(".."));

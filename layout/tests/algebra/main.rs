@@ -3,12 +3,15 @@
 mod allocation;
 mod analysis;
 mod compose;
+mod composed;
 mod fuzz;
 mod laws;
 mod notation;
 mod oracle;
 mod partial;
+mod pasted;
 mod pointers;
+mod projections;
 mod strategy;
 mod tiling;
 

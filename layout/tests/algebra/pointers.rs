@@ -62,7 +62,6 @@ fn pointers_that_are_refused() {
         ("Sw<3,4,3> o smem_ptr[16](unset) o 8:1", "`smem_ptr[16b]`"),
         ("8:1 o smem_ptr[16b](unset) o 8:1", "expected a swizzle"),
         ("compose(Sw<3,4,3>, smem_ptr[16b](unset) o 8:1)", "only right after its swizzle"),
-        ("tensor<ptr<f32, gmem, align<16>> o 8:1>", "only right after its swizzle"),
         ("tensor<ptr<i1, smem, S<3,4,3>> o 8:1>", "found `i1`"),
         ("recast(Sw<3,4,3>, 8, 24)", "the new width is 24"),
     ]);

@@ -63,6 +63,9 @@ fn every_function() {
         [upcast((12,5), 4)] [downcast((3,5), 4)] [recast((4,5), 24, 32)] [max_common_vector((6,5), (6,5):(1,9))]
         [one_to_one((4,3):(2,3))] [is_contiguous((3,5))] [transactions(32:2, 4)] [bank_conflicts(32:2)]
         [find_swizzle(<(32,32):(32,1), (32,32)>)]
+        [tile_to_shape((2,2), (4,6), (1,0))] [local_tile((8,6), (4,5,2), (1,3,_), (1,_,1))]
+        [local_partition((8,6), (4,2), 5, (_,1))] [make_identity_layout(((2,3),4))] [((1,2),3) o (2,3):(1@1@0,1@1)]
+        [Sw<1,0,1> o Sw<1,0,2> o 16:1] [left_inverse(Sw<2,0,2> o 8 o (3,4):(4,1))]
     };
     for function in Function::all() {
         assert!(used.iter().any(|text| text.starts_with(function.name())), "{function:?} is not tried");
