@@ -158,6 +158,22 @@ impl<'a> Lexer<'a> {
             '_' if rest.starts_with(|c: char| c.is_ascii_digit() || plain(c) == '-') => {
                 return (Ok(None), after);
             }
+            // `_m1` is -1.
+            '_' if rest
+                .strip_prefix('m')
+                .is_some_and(|digits| digits.starts_with(|c: char| c.is_ascii_digit())) =>
+            {
+                (Token::Mark('-'), after + 1)
+            }
+            // A sliced swizzled layout prints which bits of its offset are static, as in `M_0|(64&448)=64`.
+            'M' if let Some(bits) = rest.strip_prefix('_')
+                && let end = self.run(after + 1, |c| c.is_ascii_digit() || "|(&)".contains(c))
+                && bits.trim_start_matches(|c: char| c.is_ascii_digit()).starts_with("|(")
+                && text[..end].ends_with(')')
+                && text[end..].starts_with('=') =>
+            {
+                return (Ok(None), end + 1);
+            }
             // `o` may touch both sides: `Sw<3,3,3>o_0o(8,64):(64,1)`.
             'o' if !rest.trim_start_matches('_').starts_with(|c: char| c.is_ascii_alphabetic())
                 || rest.starts_with("Sw")

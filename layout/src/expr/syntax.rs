@@ -133,8 +133,5 @@ pub(super) fn offset(operands: &Operands) -> Result<Value> {
         }
     };
     let origin: IntTuple = operands.get::<IntTuple>(0)?.modes().iter().collect();
-    if origin.modes().len() < start.modes().len() && origin.values() != [&0] {
-        return Err(operands.0[0].unexpected("an origin with a number for each axis"));
-    }
     CoordLayout::from_steps(&steps::add(&origin, &start)?, &shape, &strides).map(Value::from)
 }

@@ -98,6 +98,8 @@ const SCRAPS: &[&str] = &[
     "tmem_[32b](",
     ", data=",
     "?",
+    "_m",
+    "M_0|(1&2)=",
 ];
 
 /// CuTe's spellings, with `§` for any expression.

@@ -36,6 +36,8 @@ fn tensor_prints() {
         ],
     );
     check_answers(&[
+        ("Sw<3,3,3> o M_0|(64&448)=64 o 8:1", "Sw<3,3,3> o 64 o 8:1"),
+        ("make_tensor(counting_iterator<int>(42), make_shape(4,5))", "42 o (4,5):(1,4)"),
         ("counting_iter(42) o (4,5):(_1,4)", "42 o (4,5):(1,4)"),
         ("tensor_value<vector<12xf32> o (3, 4)>", "(3,4):(1,3)"),
         ("smem_ptr[16b](0x480) o Sw<3,3,3> o _0 o 512:1", "Sw<3,3,3> o 0 o 512:1"),
@@ -80,6 +82,9 @@ fn types_and_calls() {
         ("cute.dice((2,3,5):(1,2,6), (None,1,1))", "(3,5):(2,6)"),
         ("crd2idx(make_coord(1,2), make_shape(4,8), make_stride(8,1))", "10"),
         ("idx2crd(13, make_shape(4,8))", "(1,3)"),
+        ("Layout<_4,_m1>{},", "4:-1"),
+        ("make_tensor<float>(Shape<_4,_8>{}).size()", "32"),
+        ("make_tensor<half_t>(Shape<_4,_8>{}, LayoutRight{})(1,_)", "8 o (8):(1)"),
         ("ceil_div(9, 4)", "3"),
         ("product_each(make_shape(make_shape(2,3), 5))", "(6,5)"),
         ("cute.filter_zeros((4,(8,2)):(0,(1,0)))", "(1,(8,1)):(0,(1,0))"),
@@ -126,6 +131,8 @@ fn nested_axes_and_origins() {
         ("tensor<(3,7) o (1):(0)>", "ArithTuple(3,7) o (1):(0)"),
         ("eval((2,3,4,7):(2@1@0,1@1,5@1,1@0@0), (1,2,3,6))", "((6,2),17)"),
         ("ArithTuple((1,_0),5) o (2,3):(_1@1@0,_1@1)", "ArithTuple((1,0),5) o (2,3):(1@1@0,1@1)"),
+        ("(3,7) o (1,2):(0,0)", "ArithTuple(3,7) o (1,2):(0,0)"),
+        ("ArithTuple(3) o (2,2):(1@0,1@1)", "ArithTuple(3,0) o (2,2):(1@0,1@1)"),
         ("(0,5) o 2:1@1@0", "ArithTuple((0,0),5) o 2:1@1@0"),
         ("make_layout(make_shape(4,5), make_stride(E<0>{}, 5 * E<1,0>{}))", "(4,5):(1@0,5@0@1)"),
         ("cute.make_identity_tensor(((2,3),4))[11]", "((1,2),1)"),

@@ -187,15 +187,16 @@ impl<'a> Parser<'a> {
                     "expected an element type, such as `half_t`".into(),
                 )),
             },
-            ("cute_view", [iterator, layout]) => {
-                // A bare shape is its layout.
-                let is_shape = layout.operands_of("()").is_some() || matches!(layout.node, Node::Int(_));
-                let layout = if is_shape {
-                    call("column_major", vec![layout.clone()], layout.span.clone())?
-                } else {
-                    layout.clone()
-                };
-                self.tensor(iterator, layout, span)
+            ("cute_view", [iterator, layout]) => self.tensor(iterator, layout.clone(), span),
+            // Strides that are all 0 do not show that they are along axes.
+            ("∘", [origin, layout])
+                if origin.operands_of("()").is_some()
+                    && origin.is_numbers(|_| true)
+                    && layout
+                        .operands_of(":")
+                        .is_some_and(|halves| halves[1].is_numbers(|stride| stride == 0)) =>
+            {
+                call("offset", operands, span)
             }
             ("cute_composed", [outer, middle, inner]) if middle.is_iterator() => {
                 self.tensor(&swizzled_pointer(outer.clone(), middle, span.clone())?, inner.clone(), span)
@@ -235,7 +236,7 @@ impl<'a> Parser<'a> {
                     self.next += 1;
                     expr
                 }
-                (Token::Member(member @ ("shape" | "stride" | "width")), _) => {
+                (Token::Member(member @ ("shape" | "stride" | "size" | "width")), _) => {
                     self.next += 1;
                     self.make(
                         if member == "width" { "cute_bits" } else { member },

@@ -52,6 +52,10 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("make_tensor(iterator, shape, LayoutRight)", "cute_view(iterator, row_major(shape))"),
     ("make_tensor(iterator, shape, stride)", "cute_view(iterator, shape:stride)"),
     ("make_tensor(iterator, layout)", "cute_view(iterator, layout)"),
+    ("make_tensor<type>(shape, LayoutLeft)", "cute_tensor(column_major(shape))"),
+    ("make_tensor<type>(shape, LayoutRight)", "cute_tensor(row_major(shape))"),
+    ("make_tensor<type>(shape, stride)", "cute_tensor(shape:stride)"),
+    ("make_tensor<type>(layout)", "cute_tensor(layout)"),
     ("make_identity_tensor(shape)", "cute_tensor(make_identity_layout(shape))"),
 
     ("size<path..>(a)", "size(cute_get(a, path))"),

@@ -19,6 +19,8 @@ impl<'a> Parser<'a> {
     pub(super) fn statements(&mut self) -> Parsed {
         loop {
             let (name, expr) = self.statement()?;
+            // The text may be cut from a list of operands.
+            self.next += usize::from((self.peek(), self.ahead(1)) == (Token::Mark(','), Token::End));
             let is_ended = self.take_semicolons() || self.starts_line();
             match (self.peek(), name) {
                 (Token::End, _) => return Ok(expr),

@@ -54,6 +54,12 @@ impl Expr {
         }
     }
 
+    /// Whether this is only such numbers, in any tuples.
+    pub(super) fn is_numbers(&self, test: fn(i64) -> bool) -> bool {
+        matches!(self.node, Node::Int(number) if test(number))
+            || self.operands_of("()").is_some_and(|modes| modes.iter().all(|mode| mode.is_numbers(test)))
+    }
+
     /// Whether this is `_`, or a tuple that holds one.
     pub(super) fn keeps_a_mode(&self) -> bool {
         matches!(self.node, Node::Keep)
