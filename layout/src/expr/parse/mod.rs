@@ -149,7 +149,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Bounds the recursion of the parser itself.
-    fn nested(&mut self, rule: fn(&mut Self) -> Parsed) -> Parsed {
+    fn nested(&mut self, rule: impl FnOnce(&mut Self) -> Parsed) -> Parsed {
         self.depth += 1;
         let expr = if self.depth > MAX_HEIGHT { Err(too_deep(self.span())) } else { rule(self) };
         self.depth -= 1;
@@ -190,7 +190,7 @@ impl<'a> Parser<'a> {
     fn chain(&mut self, lowest: usize) -> Parsed {
         let mut left = self.atom()?;
         while let Some((level, operator)) = self.take_operator(lowest) {
-            left = binary(operator, left, self.chain(level + 1)?)?;
+            left = binary(operator, left, self.nested(|parser| parser.chain(level + 1))?)?;
         }
         Ok(left)
     }

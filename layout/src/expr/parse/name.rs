@@ -120,6 +120,14 @@ impl<'a> Parser<'a> {
         function: Option<&'static Function>,
         spellings: &[Spelling],
     ) -> Parsed {
+        // It is a print, in which `(4)` is a tuple.
+        if let ("ArithTuple", Some(origin)) = (used.name, &used.operands)
+            && origin.iter().all(|(keyword, _)| keyword.is_none())
+        {
+            let origin =
+                call("()", origin.iter().map(|(_, axis)| axis.clone()).collect(), used.span.clone())?;
+            return call("cute_origin", vec![origin], used.span);
+        }
         let is_ours = |(keyword, operand): &(Option<&str>, Expr)| {
             keyword.is_none()
                 && operand
@@ -129,7 +137,6 @@ impl<'a> Parser<'a> {
         };
         if let (Some(function), None, Some(operands)) = (function, &used.template, &used.operands)
             && !used.is_qualified
-            && used.name != "ArithTuple"
             && operands.iter().all(is_ours)
             && (function.check_arity(operands.len()).is_ok()
                 || !matches!(used.name, "composition" | "group_modes"))

@@ -45,7 +45,6 @@ const SPELLINGS: &[(&str, &str)] = &[
     ("smem_sparse_ptr_flag_bits<sparsity, bits>", "cute_pointer(bits, sparsity, 0, 0)"),
     ("counting_iter|counting_iterator|make_counting_iterator(start)", "cute_origin(start)"),
     ("counting_iterator|make_counting_iterator<type>(start)", "cute_origin(start)"),
-    ("ArithTuple(origin..)", "cute_origin(origin)"),
     ("make_inttuple_iter(origin)", "cute_origin(origin)"),
     ("make_inttuple_iter(origin..)", "cute_origin(origin)"),
     ("make_tensor(iterator, shape, LayoutLeft)", "cute_view(iterator, column_major(shape))"),
