@@ -107,18 +107,22 @@ impl Pointer {
     }
 }
 
+fn is_power_of_two(number: i64) -> bool {
+    u64::try_from(number).is_ok_and(u64::is_power_of_two)
+}
+
 /// `swizzle o pointer o layout`, in elements. Offsets count from the last address where the swizzle's pattern starts.
 pub(super) fn swizzled(operands: &Operands) -> Result<Value> {
     let (on_bytes, layout): (Swizzle, OffsetLayout) = (operands.get(0)?, operands.get(5)?);
     let [bits, sparsity, address, bit]: [i64; 4] =
         [operands.get(1)?, operands.get(2)?, operands.get(3)?, operands.get(4)?];
-    if sparsity.count_ones() != 1 {
+    if !is_power_of_two(sparsity) {
         return Err(LayoutError::invalid("a pointer's sparsity", sparsity, "a power of two"));
     }
     if on_bytes.bits() == 0 {
         return Ok(SwizzledLayout::new(on_bytes, layout).into());
     }
-    if bits.count_ones() != 1 || bits.ilog2() > on_bytes.base() + BYTE.ilog2() {
+    if !is_power_of_two(bits) || bits.ilog2() > on_bytes.base() + BYTE.ilog2() {
         let expected = "a power of two, and no more than the swizzle keeps together: 8 * 2^base";
         return Err(LayoutError::invalid(
             "the width in bits of a swizzled pointer's element",

@@ -52,6 +52,7 @@ fn pointers_that_are_refused() {
         ("Sw<3,4,3> o smem_ptr[6b](unset) o 8:1", "element is 6, but must be a power of two"),
         ("Sw<3,4,3> o smem_ptr[256b](unset) o 8:1", "element is 256"),
         ("Sw<3,4,3> o smem_ptr[0b](unset) o 8:1", "element is 0"),
+        ("ComposedLayout<Sw<3,4,3>, smem_ptr_flag_bits<-9223372036854775808>, 8:1>", "element is -9"),
         ("Sw<3,4,3> o smem_sparse<0>_ptr[16b](unset) o 8:1", "sparsity is 0"),
         ("Sw<3,4,3> o smem_sparse<3>_ptr[16b](unset) o 8:1", "sparsity is 3"),
         ("Sw<3,57,3> o smem_ptr[1b](unset) o 8:1", "at most 63"),
