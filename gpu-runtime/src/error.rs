@@ -128,6 +128,15 @@ pub enum Error {
         /// Why, and what to do about it.
         reason: String,
     },
+    /// A call that waits for the device was made in a browser.
+    #[error("`{call}` blocks, which a browser does not allow; await `{instead}` instead")]
+    #[non_exhaustive]
+    WouldBlock {
+        /// The function that refused.
+        call: &'static str,
+        /// The one that works there.
+        instead: &'static str,
+    },
     /// The device was not given a feature.
     #[error("the device lacks the feature {feature}")]
     #[non_exhaustive]

@@ -106,6 +106,11 @@ impl Storage {
         }
     }
 
+    /// The error in allocating or filling it, which a browser gives only once later work has been waited for.
+    pub fn check_made(&self) -> Result<()> {
+        self.allocation().map_or(Ok(()), |allocation| allocation.late.check())
+    }
+
     pub fn lease(&self) -> Option<&Arc<Lease>> {
         if let Memory::Pooled(lease) = &self.memory { Some(lease) } else { None }
     }

@@ -1,26 +1,11 @@
 // Headless Chromium runs exported kernels on SwiftShader, and must give the CPU executor's bytes.
 
 import assert from "node:assert/strict";
-import { after, test } from "node:test";
-import { chromium } from "playwright-core";
+import { test } from "node:test";
 
+import { browser } from "./browser.mjs";
 import { cases } from "./cases.mjs";
 
-const browser = await chromium.launch({
-  executablePath: process.env.CHROMIUM,
-  args: [
-    "--enable-unsafe-webgpu",
-    "--use-webgpu-adapter=swiftshader",
-    "--allow-file-access-from-files",
-    // The test needs no network.
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--host-resolver-rules=MAP * ~NOTFOUND",
-  ],
-});
-after(() => browser.close());
 const page = await browser.newPage();
 await page.goto(new URL("blank.html", import.meta.url).href);
 

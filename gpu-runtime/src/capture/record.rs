@@ -58,7 +58,13 @@ impl Gpu {
     /// Runs the closure's launches once it has returned, waits for them, and gives the device's time for each
     /// dispatch. The device needs the feature `TIMESTAMP_QUERY`.
     pub fn time<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Timing> {
+        self.shared.may_block("time", "time_async")?;
         self.time_with(&self.shared.plans, launches)
+    }
+
+    /// [`Gpu::time`] without blocking, under any executor.
+    pub async fn time_async<T>(&self, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<Timing> {
+        self.measure(&self.shared.plans, launches, Drive::Background).await
     }
 
     pub(super) fn time_with<T>(
@@ -66,11 +72,20 @@ impl Gpu {
         plans: &Arc<Plans>,
         launches: impl FnOnce(&Gpu) -> Result<T>,
     ) -> Result<Timing> {
+        pollster::block_on(self.measure(plans, launches, Drive::Blocking))
+    }
+
+    async fn measure<T>(
+        &self,
+        plans: &Arc<Plans>,
+        launches: impl FnOnce(&Gpu) -> Result<T>,
+        drive: Drive,
+    ) -> Result<Timing> {
         let queue = self.adapter("time")?;
         if !queue.device.raw.features().contains(wgpu::Features::TIMESTAMP_QUERY) {
             return Err(Error::MissingFeature { feature: "TIMESTAMP_QUERY" });
         }
-        let stamps = pollster::block_on(queue.time(&self.collect(plans, launches)?.recording))?;
+        let stamps = queue.time(&self.collect(plans, launches)?.recording, drive).await?;
         let period = f64::from(queue.device.queue.get_timestamp_period());
         let between =
             |start: u64, end: u64| Duration::from_secs_f64(end.saturating_sub(start) as f64 * period / 1e9);
@@ -95,6 +110,7 @@ impl Recorded {
     /// Blocks until the launches have run, and gives the first index error among them.
     /// Before the encoder is submitted it gives [`Error::NotSubmitted`], and if the queue refused it, [`Error::Wgpu`].
     pub fn wait(&self) -> Result<()> {
+        self.owner.may_block("wait", "wait_async")?;
         pollster::block_on(self.settle(Drive::Blocking))
     }
 

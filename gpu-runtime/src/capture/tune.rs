@@ -19,6 +19,7 @@ impl Gpu {
     ///
     /// The closure runs many times, so give it tensors that can take that. The device needs `TIMESTAMP_QUERY`.
     pub fn tune<T>(&self, mut launches: impl FnMut(&Gpu) -> Result<T>) -> Result<String> {
+        self.shared.may_block("tune", "time_async")?;
         let target = self.shared.plans.planner.target();
         let trials = Tuning::candidates().map(|tuning| Planner::trying(target.clone(), tuning));
         let mut results: Vec<(Duration, String)> = Vec::new();

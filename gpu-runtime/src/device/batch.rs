@@ -7,8 +7,9 @@ use cosize_codegen::call::BadIndex;
 use cosize_codegen::plan::Dispatch;
 use smallvec::SmallVec;
 
+use super::seal::Seal;
 use super::wait::Outcome;
-use super::{Allocation, Device, Lease, Program, Promises};
+use super::{Allocation, Device, LateError, Lease, Owner, Program, Promises};
 use crate::error::{Error, Result};
 
 /// More dispatches share the cost of a submission, and make the first of them wait longer.
@@ -18,7 +19,9 @@ const UNIFORM_ALIGNMENT: usize = 64;
 /// The words of uniforms in a batch, unless one launch has more.
 pub(super) const UNIFORM_WORDS: usize = DISPATCHES * UNIFORM_ALIGNMENT;
 /// The status buffer starts with two serial numbers: the batch's own, and that of the batch that ran before it.
-pub(super) const HEADER_WORDS: usize = 4;
+/// Then comes this word, which is not 0 until the batch's [`Seal`] has run.
+pub(super) const UNFINISHED_WORD: usize = 4;
+pub(super) const HEADER_WORDS: usize = UNFINISHED_WORD + 1;
 
 /// What became of a launch.
 pub(crate) enum Verdict {
@@ -45,11 +48,18 @@ pub(crate) struct Job<'a, E> {
     pub effect: E,
 }
 
-pub(super) type BindGroups = SmallVec<[wgpu::BindGroup; 4]>;
+/// What a job takes into its batch.
+#[derive(Default)]
+pub(super) struct Bound {
+    /// Group 0 of each dispatch.
+    groups: SmallVec<[wgpu::BindGroup; 4]>,
+    late: Vec<LateError>,
+    owners: Vec<Owner>,
+}
 
 impl<E> Job<'_, E> {
-    /// Does all that can fail before the job joins a batch, and gives group 0 of each dispatch.
-    pub(super) fn bind(&self, device: &Device, scratch: &[Lease]) -> Result<BindGroups> {
+    /// Does all that can fail before the job joins a batch.
+    pub(super) fn bind(&self, device: &Device, scratch: &[Lease]) -> Result<Bound> {
         device.check_alive()?;
         if self.promises.are_broken() {
             return Err(Error::NotComputed);
@@ -62,8 +72,18 @@ impl<E> Job<'_, E> {
         }
         let buffers = self.buffers.iter().copied().chain(scratch.iter().map(|lease| &**lease));
         let buffers: SmallVec<[_; 8]> = buffers.collect();
-        let dispatches = self.program.plan.dispatches.iter().zip(&self.program.pipelines);
-        dispatches.map(|(dispatch, pipeline)| device.bind_group(dispatch, pipeline, &buffers)).collect()
+        let mut bound = Bound::default();
+        for allocation in &buffers {
+            bound.late.push(allocation.late.clone());
+            bound.owners.push(allocation.owner.clone());
+        }
+        for (dispatch, pipeline) in self.program.plan.dispatches.iter().zip(&self.program.pipelines) {
+            let (group, late) = device.bind_group(dispatch, pipeline, &buffers)?;
+            bound.groups.push(group);
+            bound.late.extend([pipeline.late.clone(), late]);
+        }
+        // What is known to have failed must not take other launches with it.
+        bound.late.iter().try_for_each(LateError::check).map(|()| bound)
     }
 }
 
@@ -93,18 +113,27 @@ pub(super) struct Batch<E> {
     pub copy: Option<(wgpu::Buffer, Range<u64>, wgpu::Buffer)>,
     /// Whether it takes no more launches, because someone waits for the outcome of what it has.
     pub is_closed: bool,
+    /// Of the buffers that it uses.
+    pub owners: Vec<Owner>,
     pub receipt: Receipt<E>,
 }
 
 impl<E> Batch<E> {
     pub fn new() -> Self {
-        let receipt = Receipt { entries: Vec::new(), outcome: Arc::default(), held: Vec::new(), ran: false };
+        let receipt = Receipt {
+            entries: Vec::new(),
+            outcome: Arc::default(),
+            held: Vec::new(),
+            late: Vec::new(),
+            ran: false,
+        };
         Self {
             steps: Vec::new(),
             uniforms: Vec::new(),
             status_words: HEADER_WORDS,
             copy: None,
             is_closed: false,
+            owners: Vec::new(),
             receipt,
         }
     }
@@ -131,11 +160,13 @@ impl<E> Batch<E> {
         batches.last_mut().expect("there is a batch now")
     }
 
-    pub fn push(&mut self, job: Job<E>, bind_groups: BindGroups) {
+    pub fn push(&mut self, job: Job<E>, bound: Bound) {
+        self.receipt.late.extend(bound.late);
+        self.owners.extend(bound.owners);
         let dispatches = &job.program.plan.dispatches;
         let status = dispatches.iter().any(|dispatch| dispatch.shader.reports).then_some(self.status_words);
         self.status_words += status.map_or(0, |_| BadIndex::WORDS);
-        for (dispatch, bind_group) in dispatches.iter().zip(bind_groups) {
+        for (dispatch, bind_group) in dispatches.iter().zip(bound.groups) {
             let words =
                 dispatch.uniforms.iter().map(|word| word.value(job.scalars, status.unwrap_or(0) as u32));
             let uniforms = self.add_uniforms(&words.collect::<SmallVec<[u32; UNIFORM_ALIGNMENT]>>());
@@ -175,12 +206,20 @@ pub(super) struct Receipt<E> {
     pub outcome: Arc<Outcome>,
     /// Pooled memory of a recording. Nothing else may use it, since nobody knows when that will run.
     pub held: Vec<Arc<Lease>>,
+    /// Of all that the batch uses, causes before their consequences.
+    pub late: Vec<LateError>,
     ran: bool,
 }
 
 impl<E: Effect> Receipt<E> {
     /// Applies the effects, given the status words that the batch left. All that ran before it has been applied.
-    pub fn apply(&mut self, status: &[u32]) {
+    /// It fails if the batch did not run as it should.
+    pub fn apply(&mut self, status: &[u32]) -> Result<()> {
+        if let Err(error) = self.check_late().and_then(|()| Seal::check(status)) {
+            self.apply_failure(&error);
+            self.fail(error.clone());
+            return Err(error);
+        }
         let mut first = Ok(());
         for Entry { status: start, promises, effect, .. } in &self.entries {
             let ran = !promises.are_broken() && promises.gates().next().is_none();
@@ -194,6 +233,7 @@ impl<E: Effect> Receipt<E> {
         }
         self.ran = true;
         self.outcome.fill(first);
+        Ok(())
     }
 
     /// Applies the effects of a batch that did not run.
@@ -203,6 +243,11 @@ impl<E: Effect> Receipt<E> {
 }
 
 impl<E> Receipt<E> {
+    /// The first error that a browser has found in what the batch uses.
+    pub fn check_late(&self) -> Result<()> {
+        self.late.iter().try_for_each(LateError::check)
+    }
+
     /// Notes that the batch will never run.
     pub fn fail(&self, error: Error) {
         self.entries

@@ -6,9 +6,10 @@ use cosize_codegen::call::BadIndex;
 use cosize_codegen::plan::Shader;
 use wgpu::BufferUsages as Usage;
 
-use super::batch::{Batch, DISPATCHES, HEADER_WORDS, UNIFORM_WORDS};
+use super::batch::{Batch, DISPATCHES, HEADER_WORDS, UNFINISHED_WORD, UNIFORM_WORDS};
 use super::pipeline::frame_layout;
-use super::{Device, buffer, scoped};
+use super::seal::Seal;
+use super::{Device, LateError, Owner, buffer};
 use crate::error::{Error, Result};
 use crate::lock;
 
@@ -57,6 +58,10 @@ pub(super) struct Staged {
     /// For a batch with gates: the counts of workgroups of every dispatch.
     counts: Option<wgpu::Buffer>,
     latest: wgpu::Buffer,
+    seal: Option<Seal>,
+    /// Of these buffers, and of the commands.
+    pub late: LateError,
+    pub owner: Owner,
 }
 
 impl Frames {
@@ -80,12 +85,15 @@ impl Frames {
     }
 
     /// Allocates all that a batch needs. It runs no callback.
-    pub fn stage<E>(&self, device: &Device, batch: &Batch<E>, serial: u64) -> Result<Staged> {
+    pub fn stage<E>(&self, device: &Device, batch: &Batch<E>, serial: u64, is_timed: bool) -> Result<Staged> {
         const DOING: &str = "allocating the uniforms of launches";
         let entries = &batch.receipt.entries;
         let has_gates = entries.iter().any(|entry| entry.promises.gates().next().is_some());
         let mut words = vec![0; batch.status_words];
         words[..2].copy_from_slice(&[serial as u32, (serial >> 32) as u32]);
+        // Timed dispatches are passes of their own, and a seal would add to their time.
+        let seal = device.pipelines.seal.clone().filter(|_| !batch.steps.is_empty() && !is_timed);
+        words[UNFINISHED_WORD] = seal.is_some().into();
         words.push(1);
         words.extend_from_slice(&batch.uniforms);
         if has_gates {
@@ -94,7 +102,8 @@ impl Frames {
                 programs.flat_map(|program| &program.plan.dispatches).flat_map(|step| step.workgroups),
             );
         }
-        let (mut staged, result) = scoped(&device.raw, DOING, || {
+        let late = LateError::default();
+        let (mut staged, result) = device.scoped(&late, DOING, || {
             let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
             let latest = self.latest.get().cloned();
             Staged {
@@ -110,12 +119,16 @@ impl Frames {
                 counts: has_gates
                     .then(|| buffer("cosize counts", batch.steps.len() as u64 * 12, Usage::INDIRECT)),
                 latest: latest.unwrap_or_else(|| buffer("cosize serial number", 8, Usage::COPY_SRC)),
+                seal,
+                late: late.clone(),
+                owner: Owner::default(),
             }
         });
         result?;
         let mapped = staged.staging.get_mapped_range_mut(..);
         mapped.map_err(|_| Error::DeviceLost)?.copy_from_slice(bytemuck::cast_slice(&words));
         staged.staging.unmap();
+        staged.owner = Owner::of([&staged.staging].into_iter().chain(&staged.counts));
         staged.latest = self.latest.get_or_init(|| staged.latest).clone();
         Ok(staged)
     }
@@ -148,7 +161,7 @@ impl Staged {
         }
         let commands = self.commands(batch, encoder);
         match timestamps {
-            None if commands.is_empty() => {}
+            None if commands.is_empty() && self.seal.is_none() => {}
             None => self.encode_pass(batch, &commands, encoder, None),
             Some(query_set) => commands.chunks(1).for_each(|command| {
                 let first = 2 * command[0].step as u32;
@@ -221,6 +234,7 @@ impl Staged {
             }
             last = Some(command);
         }
+        self.seal.iter().for_each(|seal| seal.encode(&mut pass, &self.frame.bind_group));
     }
 }
 

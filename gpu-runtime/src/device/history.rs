@@ -8,9 +8,10 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use super::batch::{Effect, HEADER_WORDS, Receipt};
+use super::IN_BROWSER;
+use super::batch::{Effect, Receipt};
 use super::frame::{Frame, Idle};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use crate::lock;
 
 /// The turn of a refused batch that has none yet.
@@ -28,6 +29,8 @@ struct State<E> {
     /// Each with its turn, in that order.
     refused: Vec<(u64, Error, Receipt<E>)>,
     turns: u64,
+    /// The first failure of a submission that nobody has been told of.
+    failure: Option<Error>,
 }
 
 struct Waiting<E> {
@@ -40,13 +43,34 @@ struct Waiting<E> {
 
 /// The serial numbers of the batch that left these status words, and of the one before it.
 fn header(words: &[u32]) -> [u64; 2] {
-    [0, HEADER_WORDS / 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low]))
+    [0, 2].map(|low| u64::from(words[low + 1]) << 32 | u64::from(words[low]))
 }
 
 impl<E: Effect> History<E> {
     pub fn new() -> Arc<Self> {
         let (waiting, next) = Default::default();
-        Arc::new(Self(Mutex::new(State { waiting, next, applied: 0, refused: Vec::new(), turns: 0 })))
+        Arc::new(Self(Mutex::new(State {
+            waiting,
+            next,
+            applied: 0,
+            refused: Vec::new(),
+            turns: 0,
+            failure: None,
+        })))
+    }
+
+    /// Keeps a failure for [`Self::take_failure`], unless there is an earlier one.
+    pub fn note_failure(&self, error: Error) {
+        lock(&self.0).failure.get_or_insert(error);
+    }
+
+    pub fn take_failure(&self) -> Result<()> {
+        lock(&self.0).failure.take().map_or(Ok(()), Err)
+    }
+
+    /// Notes that the user has been told of an error.
+    pub fn reported(&self, error: &Error) {
+        lock(&self.0).failure.take_if(|failure| failure == error);
     }
 
     /// Adds a batch that is about to be submitted, or that is in a user's encoder.
@@ -84,10 +108,15 @@ impl<E: Effect> History<E> {
             .for_each(|(turn, ..)| *turn = *turns);
     }
 
-    /// Like [`Self::refuse`], for a batch that was expected.
+    /// Like [`Self::refuse`], for a batch that was expected. A cause that a browser has given goes before `error`.
     pub fn withdraw(&self, serial: u64, error: Error) {
-        let waiting = lock(&self.0).waiting.remove(&serial);
-        waiting.into_iter().for_each(|waiting| self.refuse(waiting.receipt, waiting.turn, error.clone()));
+        let Some(Waiting { receipt, turn, .. }) = lock(&self.0).waiting.remove(&serial) else { return };
+        let error = receipt.check_late().err().unwrap_or(error);
+        // Only a batch that we submit has its serial number there. A recording has a handle to tell of this.
+        if IN_BROWSER && receipt.outcome.serial.get().is_some() {
+            self.note_failure(error.clone());
+        }
+        self.refuse(receipt, turn, error);
     }
 
     /// Takes the status words of a batch that ran, and applies all that no longer waits for an earlier batch.
@@ -109,7 +138,11 @@ impl<E: Effect> History<E> {
                 refused.apply_failure(&error);
                 done.push(refused);
             }
-            receipt.apply(&words);
+            if let Err(error) = receipt.apply(&words)
+                && receipt.outcome.serial.get().is_some()
+            {
+                state.failure.get_or_insert(error);
+            }
             done.push(receipt);
             state.applied = serial;
         }
@@ -143,6 +176,8 @@ impl<E: Effect> History<E> {
             // wgpu maps the report after a refused submission too.
             match header(&words)[0] == serial {
                 true => history.deliver(words),
+                // There the frame itself may be what failed, so it is not used again.
+                false if IN_BROWSER => return history.withdraw(serial, refusal()),
                 false => history.withdraw(serial, refusal()),
             }
             idle.upgrade().inspect(|idle| idle.give_back(frame));

@@ -6,8 +6,8 @@
 use std::sync::Mutex;
 use std::sync::atomic::AtomicBool;
 
-use super::accepts_work;
-use super::wait::poll;
+use super::wait::try_poll;
+use super::{IN_BROWSER, accepts_work};
 use crate::error::{Error, Result};
 use crate::lock;
 
@@ -49,9 +49,13 @@ impl Loan {
 
 impl Drop for Loan {
     fn drop(&mut self) {
-        // Finishing the work frees the buffers.
+        // A browser does not say whether a spare is lost.
+        if IN_BROWSER {
+            return;
+        }
+        // Finishing the work frees the buffers. A callback that panics meanwhile must not unwind from here.
         if accepts_work(&self.0.device, &self.0.queue) {
-            poll(&self.0.device, &AtomicBool::default(), None);
+            let _ = try_poll(&self.0.device, &self.0.queue, &AtomicBool::default(), None);
         }
         let mut spares = lock(&SPARES);
         spares.push(self.0.clone());

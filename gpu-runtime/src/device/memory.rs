@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::pipeline::{Pipeline, storage_layout};
-use super::{Device, buffer};
+use super::{Device, LateError, Owner, buffer};
 use crate::error::{Error, Result};
 use crate::lock;
 
@@ -37,7 +37,7 @@ type BindGroupKey = (u64, SmallVec<[[u64; 3]; 6]>);
 
 /// What every allocation updates as it is dropped.
 struct Accounts {
-    bind_groups: Mutex<LruCache<BindGroupKey, wgpu::BindGroup>>,
+    bind_groups: Mutex<LruCache<BindGroupKey, (wgpu::BindGroup, LateError)>>,
     alive: AtomicU64,
     /// Bytes that unfinished work may be the last to hold, since they were last taken.
     dropped: AtomicU64,
@@ -56,6 +56,8 @@ pub(crate) struct Memory {
 pub(crate) struct Allocation {
     /// One after another. All but the last have one size.
     pub buffers: SmallVec<[wgpu::Buffer; 1]>,
+    pub late: LateError,
+    pub owner: Owner,
     id: u64,
     accounts: Arc<Accounts>,
 }
@@ -154,9 +156,9 @@ impl Memory {
         self.chunk_bytes.saturating_mul(MOST_BUFFERS)
     }
 
-    fn track(&self, buffers: SmallVec<[wgpu::Buffer; 1]>) -> Allocation {
+    fn track(&self, buffers: SmallVec<[wgpu::Buffer; 1]>, late: LateError, owner: Owner) -> Allocation {
         let id = self.allocations.fetch_add(1, Ordering::Relaxed);
-        let allocation = Allocation { buffers, id, accounts: self.accounts.clone() };
+        let allocation = Allocation { buffers, late, owner, id, accounts: self.accounts.clone() };
         self.accounts.alive.fetch_add(allocation.size(), Ordering::Relaxed);
         allocation
     }
@@ -181,8 +183,14 @@ impl Memory {
 }
 
 impl Device {
-    pub(super) fn buffer(&self, label: &str, size: u64, usage: BufferUsages) -> Result<wgpu::Buffer> {
-        self.guarded(format_args!("allocating {size} bytes"), || buffer(&self.raw, label, size, usage))
+    pub(super) fn buffer(
+        &self,
+        late: &LateError,
+        label: &str,
+        size: u64,
+        usage: BufferUsages,
+    ) -> Result<wgpu::Buffer> {
+        self.guarded(late, format_args!("allocating {size} bytes"), || buffer(&self.raw, label, size, usage))
     }
 
     /// Empties the pool, and waits for all that has been submitted, so that wgpu frees what has been dropped.
@@ -199,9 +207,12 @@ impl Device {
             return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.limit() });
         }
         let chunk = if size <= self.memory.buffer_limit { size } else { self.memory.chunk_bytes };
+        let late = LateError::default();
         let buffers = (0..size.div_ceil(chunk))
-            .map(|number| self.buffer("cosize tensor", chunk.min(size - number * chunk), usage));
-        Ok(self.memory.track(buffers.collect::<Result<_>>()?))
+            .map(|number| self.buffer(&late, "cosize tensor", chunk.min(size - number * chunk), usage));
+        let buffers: SmallVec<_> = buffers.collect::<Result<_>>()?;
+        let owner = Owner::of(&buffers);
+        Ok(self.memory.track(buffers, late, owner))
     }
 
     /// At least `size` bytes with any contents.
@@ -210,7 +221,10 @@ impl Device {
         let idle = {
             let idle = &mut lock(&self.memory.pool).idle;
             // Always the oldest of its size, so that a repeated launch finds its bind groups again.
-            let fitting = idle.iter().enumerate().filter(|(_, (allocation, _))| allocation.size() == size);
+            let fitting = idle
+                .iter()
+                .enumerate()
+                .filter(|(_, (allocation, _))| allocation.size() == size && allocation.late.check().is_ok());
             let position =
                 fitting.min_by_key(|(_, (allocation, _))| allocation.id).map(|(position, _)| position);
             position.and_then(|position| idle.remove(position))
@@ -224,12 +238,13 @@ impl Device {
         if !buffer.usage().contains(BufferUsages::STORAGE) {
             return Err(Error::BufferUsage { usage: buffer.usage() });
         }
+        let late = LateError::default();
         if buffer.size() >= 4 {
-            self.guarded("wrapping a buffer", || {
+            self.guarded(&late, "wrapping a buffer", || {
                 self.bind(&storage_layout(&self.raw, &[true]), [(buffer, 0, 4)])
             })?;
         }
-        Ok(self.memory.track([buffer.clone()].into()))
+        Ok(self.memory.track([buffer.clone()].into(), late, Owner::default()))
     }
 
     /// Binds each buffer, from a start and for a size.
@@ -260,18 +275,19 @@ impl Device {
         dispatch: &Dispatch,
         pipeline: &Pipeline,
         buffers: &[&Allocation],
-    ) -> Result<wgpu::BindGroup> {
+    ) -> Result<(wgpu::BindGroup, LateError)> {
         let ranges =
             || dispatch.ranges.iter().map(|range| (buffers[range.buffer], range.start.0, range.size.0));
         let key = (
             dispatch.shader.id,
             ranges().map(|(allocation, start, size)| [allocation.id, start, size]).collect(),
         );
-        if let Some(group) = lock(&self.memory.accounts.bind_groups).get(&key) {
-            return Ok(group.clone());
+        if let Some(known) = lock(&self.memory.accounts.bind_groups).get(&key) {
+            return Ok(known.clone());
         }
+        let late = LateError::default();
         let group =
-            self.guarded(format_args!("binding the arguments of {}", dispatch.shader.label), || {
+            self.guarded(&late, format_args!("binding the arguments of {}", dispatch.shader.label), || {
                 self.bind(
                     &pipeline.layout,
                     ranges().map(|(allocation, start, size)| {
@@ -280,7 +296,7 @@ impl Device {
                     }),
                 )
             })?;
-        lock(&self.memory.accounts.bind_groups).put(key, group.clone());
-        Ok(group)
+        lock(&self.memory.accounts.bind_groups).put(key, (group.clone(), late.clone()));
+        Ok((group, late))
     }
 }

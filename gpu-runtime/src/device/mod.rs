@@ -6,27 +6,31 @@
 mod batch;
 mod frame;
 mod history;
+mod late;
 mod loan;
 mod memory;
+mod owner;
 mod pipeline;
 mod promise;
 mod queue;
 mod record;
+mod scope;
+mod seal;
 mod transfer;
 mod wait;
 
-use std::fmt::Display;
-use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::task::{Context, Poll, Waker};
 
 use cosize_codegen::target::Target;
 
 pub(crate) use batch::{Effect, Job, Verdict};
+pub(crate) use late::IN_BROWSER;
+use late::LateError;
 pub(crate) use loan::Loan;
 pub(crate) use memory::{Allocation, Lease};
-pub(crate) use pipeline::Program;
+use owner::Owner;
+pub(crate) use pipeline::{Program, subgroup_size};
 pub(crate) use promise::{Promise, Promises};
 pub(crate) use queue::Queue;
 pub(crate) use record::{Recording, Ticket};
@@ -42,43 +46,28 @@ pub(crate) struct Device {
     pub memory: memory::Memory,
     pipelines: pipeline::Pipelines,
     lost: Arc<AtomicBool>,
+    #[cfg(target_family = "wasm")]
+    answers: Arc<late::Answers>,
     /// Only for a device of our own. It is the last field, so that every buffer is dropped before it.
     loan: Option<Loan>,
 }
 
-/// Whether the device is not lost: only then is an empty submission taken.
+/// Whether the device is not lost: only then is an empty submission taken. A browser does not say.
 fn accepts_work(device: &wgpu::Device, queue: &wgpu::Queue) -> bool {
-    let _scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
-    cfg!(target_family = "wasm") || queue.submit([]).is_some()
-}
-
-/// Runs `calls`, and gives wgpu's first error in them too. A browser reports errors later, on its console.
-fn scoped<T>(device: &wgpu::Device, doing: impl Display, calls: impl FnOnce() -> T) -> (T, Result<()>) {
-    use wgpu::ErrorFilter::{Internal, OutOfMemory, Validation};
-    // Scopes end in reverse order, as these three do in a panic too.
-    let validation = device.push_error_scope(Validation);
-    let internal = device.push_error_scope(Internal);
-    let memory = device.push_error_scope(OutOfMemory);
-    let value = calls();
-    let mut first = None;
-    for scope in [memory, internal, validation] {
-        if let Poll::Ready(error) = pin!(scope.pop()).poll(&mut Context::from_waker(Waker::noop())) {
-            first = first.or(error);
-        }
+    IN_BROWSER || {
+        let _scope = device.push_error_scope(wgpu::ErrorFilter::Validation);
+        queue.submit([]).is_some()
     }
-    let error = first.map(|error| match error {
-        wgpu::Error::OutOfMemory { .. } => Error::OutOfMemory { doing: doing.to_string() },
-        error => Error::Wgpu { doing: doing.to_string(), message: error.to_string() },
-    });
-    (value, error.map_or(Ok(()), Err))
 }
 
 impl Device {
     pub fn new(raw: wgpu::Device, queue: wgpu::Queue, target: &Target, injected_checks: bool) -> Self {
         Self {
             memory: memory::Memory::new(target),
-            pipelines: pipeline::Pipelines::new(injected_checks),
+            pipelines: pipeline::Pipelines::new(&raw, target, injected_checks),
             lost: Arc::default(),
+            #[cfg(target_family = "wasm")]
+            answers: Arc::default(),
             loan: None,
             raw,
             queue,
@@ -94,14 +83,6 @@ impl Device {
 
     fn check_alive(&self) -> Result<()> {
         if self.lost.load(Ordering::Relaxed) { Err(Error::DeviceLost) } else { Ok(()) }
-    }
-
-    /// Runs `calls` so that wgpu's errors come back as values.
-    fn guarded<T>(&self, doing: impl Display, calls: impl FnOnce() -> T) -> Result<T> {
-        self.check_alive()?;
-        let (value, result) = scoped(&self.raw, doing, calls);
-        result.map_err(|error| self.diagnose(error))?;
-        self.check_alive().map(|()| value)
     }
 
     /// On a lost device every new object is invalid, so using one looks like any other mistake.

@@ -1,14 +1,17 @@
 //! Compiling shaders.
 
 use std::num::NonZeroUsize;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use cosize_codegen::plan::{Plan, Shader};
+use cosize_codegen::target::Target;
 use lru::LruCache;
 use wgpu::BufferBindingType;
 
-use super::Device;
-use crate::error::Result;
+use super::scope::scoped;
+use super::seal::Seal;
+use super::{Device, LateError};
+use crate::error::{Error, Result};
 use crate::lock;
 
 /// More saves compiling again, and takes driver memory.
@@ -33,17 +36,87 @@ pub(super) struct Pipeline {
     pub raw: wgpu::ComputePipeline,
     /// Of group 0.
     pub layout: wgpu::BindGroupLayout,
+    pub late: LateError,
 }
 
 pub(super) struct Pipelines {
     by_shader: Mutex<LruCache<u64, Pipeline>>,
-    injected_checks: bool,
+    checks: wgpu::ShaderRuntimeChecks,
+    /// The subgroup sizes that shaders are generated for.
+    subgroups: Option<(u32, u32)>,
+    /// Where a pass may be cut short without a word, and on request.
+    pub seal: Option<Seal>,
 }
 
 impl Pipelines {
-    pub fn new(injected_checks: bool) -> Self {
-        Self { by_shader: Mutex::new(LruCache::new(REMEMBERED_PIPELINES)), injected_checks }
+    pub fn new(device: &wgpu::Device, target: &Target, injected_checks: bool) -> Self {
+        let is_metal = device.adapter_info().backend == wgpu::Backend::Metal;
+        let mut checks = wgpu::ShaderRuntimeChecks::all(injected_checks);
+        // Launches go on after a pass that Metal killed, and may trust offsets that it did not write.
+        checks.bounds_checks |= is_metal;
+        Self {
+            by_shader: Mutex::new(LruCache::new(REMEMBERED_PIPELINES)),
+            checks,
+            subgroups: target.subgroups,
+            seal: (is_metal || injected_checks).then(|| Seal::new(device)),
+        }
     }
+}
+
+/// On DirectX 12, all devices of an instance share one compiler, which is not thread-safe.
+fn compiler_turn(device: &wgpu::Device) -> Option<MutexGuard<'static, ()>> {
+    static COMPILER: Mutex<()> = Mutex::new(());
+    (device.adapter_info().backend == wgpu::Backend::Dx12).then(|| lock(&COMPILER))
+}
+
+fn compute_pipeline(
+    device: &wgpu::Device,
+    label: &str,
+    module: &wgpu::ShaderModule,
+    bind_group_layouts: &[Option<&wgpu::BindGroupLayout>],
+) -> wgpu::ComputePipeline {
+    let label = Some(label);
+    let groups = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label,
+        bind_group_layouts,
+        immediate_size: 0,
+    });
+    let _turn = compiler_turn(device);
+    device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label,
+        layout: Some(&groups),
+        module,
+        entry_point: Some("main"),
+        // Generated code writes shared memory before it reads it.
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            zero_initialize_workgroup_memory: false,
+        },
+        cache: None,
+    })
+}
+
+/// A pipeline of the runtime's own. If it fails, so does every batch that uses it.
+pub(super) fn small_pipeline(
+    device: &wgpu::Device,
+    label: &str,
+    wgsl: &str,
+    groups: &[Option<&wgpu::BindGroupLayout>],
+) -> wgpu::ComputePipeline {
+    let source =
+        wgpu::ShaderModuleDescriptor { label: Some(label), source: wgpu::ShaderSource::Wgsl(wgsl.into()) };
+    let compile = || compute_pipeline(device, label, &device.create_shader_module(source), groups);
+    scoped(device, label, compile).0
+}
+
+/// The subgroup size that the device gives a shader, where wgpu tells. Another shader may get another.
+pub(crate) fn subgroup_size(device: &wgpu::Device) -> Option<u32> {
+    let probe = || small_pipeline(device, "cosize probe", "@compute @workgroup_size(64) fn main() {}", &[]);
+    device
+        .features()
+        .contains(wgpu::Features::COMPUTE_PIPELINE_SUBGROUP_SIZE)
+        .then(probe)?
+        .get_subgroup_size()
 }
 
 fn layout(
@@ -99,18 +172,26 @@ impl Device {
         if let Some(pipeline) = lock(&self.pipelines.by_shader).get(&shader.id) {
             return Ok(pipeline.clone());
         }
-        let pipeline = self.guarded(format_args!("compiling {}", shader.label), || self.compile(shader))?;
+        let (late, doing) = (LateError::default(), format!("compiling {}", shader.label));
+        let (raw, layout) = self.guarded(&late, &doing, || self.compile(shader))?;
+        if let Some((size, (least, most))) = raw.get_subgroup_size().zip(self.pipelines.subgroups)
+            && !(least..=most).contains(&size)
+        {
+            let message =
+                format!("its subgroups have {size} threads, not {least} to {most}; use `no_subgroups`");
+            return Err(Error::Wgpu { doing, message });
+        }
+        let pipeline = Pipeline { raw, layout, late };
         lock(&self.pipelines.by_shader).put(shader.id, pipeline.clone());
         Ok(pipeline)
     }
 
-    fn compile(&self, shader: &Shader) -> Pipeline {
+    fn compile(&self, shader: &Shader) -> (wgpu::ComputePipeline, wgpu::BindGroupLayout) {
         let label = Some(shader.label.as_str());
         let source = wgpu::ShaderModuleDescriptor {
             label,
             source: wgpu::ShaderSource::Wgsl(shader.wgsl.as_str().into()),
         };
-        let checks = wgpu::ShaderRuntimeChecks::all(self.pipelines.injected_checks);
         #[allow(unsafe_code)]
         // SAFETY: without its checks, wgpu needs a shader whose accesses are in bounds, whose loops end, and which
         // never divides an integer by zero or overflows in dividing. Every `Shader` comes from the planner, which
@@ -118,26 +199,11 @@ impl Device {
         // masks every coordinate and tests every index from data against the extents of those views, bounds each
         // loop by an extent, and guards each division. A plan is run only on arguments with the signature that it
         // was made for, with its own ranges and uniforms. Its dispatches run all or none, and none runs before the
-        // contents that it trusts have been computed (see `Promise`).
-        let module = unsafe { self.raw.create_shader_module_trusted(source, checks) };
+        // contents that it trusts have been computed (see `Promise`). Metal and browsers, where the host learns too
+        // late of work that did not run, keep their bounds checks.
+        let module = unsafe { self.raw.create_shader_module_trusted(source, self.pipelines.checks) };
         let layout = storage_layout(&self.raw, &shader.writable);
-        let groups = self.raw.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
-            label,
-            bind_group_layouts: &[Some(&layout), Some(&frame_layout(&self.raw))],
-            immediate_size: 0,
-        });
-        let raw = self.raw.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
-            label,
-            layout: Some(&groups),
-            module: &module,
-            entry_point: Some("main"),
-            // Generated code writes shared memory before it reads it.
-            compilation_options: wgpu::PipelineCompilationOptions {
-                constants: &[],
-                zero_initialize_workgroup_memory: false,
-            },
-            cache: None,
-        });
-        Pipeline { raw, layout }
+        let groups = [Some(&layout), Some(&frame_layout(&self.raw))];
+        (compute_pipeline(&self.raw, &shader.label, &module, &groups), layout)
     }
 }

@@ -8,14 +8,16 @@ use parking_lot::ReentrantMutex;
 use smallvec::SmallVec;
 
 use super::batch::{Batch, Effect, Job};
-use super::frame::{Frames, Staged};
+use super::frame::{Frame, Frames, Staged};
 use super::history::{History, refusal};
-use super::{Allocation, Device, Lease, encoder, scoped};
+use super::{Allocation, Device, IN_BROWSER, LateError, Lease, encoder};
 use crate::error::{Error, Result};
 use crate::lock;
 
 /// How far launches may run ahead of the device, in batches. More hides stalls of the host, and holds more memory.
 const BATCHES_IN_FLIGHT: usize = 8;
+
+type Mapped = Result<(), wgpu::BufferAsyncError>;
 
 /// A device, and the work that is given to it.
 pub(crate) struct Queue<E: Effect> {
@@ -37,8 +39,6 @@ struct Pending<E> {
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     /// When this has run, the memory that was dropped before the last [`Queue::pace`] is free.
     paced: Option<wgpu::SubmissionIndex>,
-    /// The first failure of a submission that nobody has been told of.
-    failure: Option<Error>,
 }
 
 /// Launches may write a user's buffer, which outlives us.
@@ -51,8 +51,7 @@ impl<E: Effect> Drop for Queue<E> {
 
 impl<E: Effect> Queue<E> {
     pub fn new(device: Device) -> Self {
-        let pending =
-            Pending { batches: Vec::new(), taken: 0, in_flight: VecDeque::new(), paced: None, failure: None };
+        let pending = Pending { batches: Vec::new(), taken: 0, in_flight: VecDeque::new(), paced: None };
         Self {
             pending: Mutex::new(pending),
             submitting: ReentrantMutex::new(()),
@@ -67,10 +66,10 @@ impl<E: Effect> Queue<E> {
     pub fn launch(&self, job: Job<E>) -> Result<()> {
         let scratch = job.program.plan.scratch.iter().map(|bytes| self.lease(bytes.0));
         let scratch = scratch.collect::<Result<SmallVec<[_; 4]>>>()?;
-        let bind_groups = job.bind(&self.device, &scratch)?;
+        let bound = job.bind(&self.device, &scratch)?;
         let mut pending = lock(&self.pending);
         let batch = Batch::open(&mut pending.batches, &job.program.plan.dispatches, self.frames.status_words);
-        batch.push(job, bind_groups);
+        batch.push(job, bound);
         let (full, taken, in_flight) = (pending.batches.len() - 1, pending.taken, pending.in_flight.len());
         drop(pending);
         drop(scratch);
@@ -115,16 +114,11 @@ impl<E: Effect> Queue<E> {
     /// Like [`Self::flush`], and gives the first failure of a submission that has not been reported.
     pub fn submit(&self) -> Result<()> {
         self.flush()?;
-        lock(&self.pending).failure.take().map_or(Ok(()), Err)
+        self.history.take_failure()
     }
 
-    /// Notes that the user has been told of an error.
-    pub(super) fn reported(&self, error: &Error) {
-        lock(&self.pending).failure.take_if(|failure| failure == error);
-    }
-
-    pub(super) fn stage(&self, batch: &Batch<E>) -> Result<Staged> {
-        self.frames.stage(&self.device, batch, self.serials.fetch_add(1, Ordering::Relaxed))
+    pub(super) fn stage(&self, batch: &Batch<E>, is_timed: bool) -> Result<Staged> {
+        self.frames.stage(&self.device, batch, self.serials.fetch_add(1, Ordering::Relaxed), is_timed)
     }
 
     /// Submits batches until `end` of them have been taken. The caller holds `submitting`.
@@ -140,7 +134,7 @@ impl<E: Effect> Queue<E> {
             let batch = pending.batches.remove(0);
             pending.taken += 1;
             drop(pending);
-            let staged = self.stage(&batch);
+            let staged = self.stage(&batch, false);
             if matches!(staged, Err(Error::OutOfMemory { .. })) && !std::mem::replace(&mut has_freed, true) {
                 let mut pending = lock(&self.pending);
                 pending.batches.insert(0, batch);
@@ -152,12 +146,12 @@ impl<E: Effect> Queue<E> {
             let result = self.submit_batch(batch, staged);
             self.device.memory.count_submission();
             if let Err(error) = result {
-                lock(&self.pending).failure.get_or_insert(error);
+                self.history.note_failure(error);
             }
         }
     }
 
-    fn submit_batch(&self, batch: Batch<E>, staged: Result<Staged>) -> Result<()> {
+    fn submit_batch(&self, mut batch: Batch<E>, staged: Result<Staged>) -> Result<()> {
         let _span = tracing::debug_span!("submit", dispatches = batch.steps.len()).entered();
         let device = &self.device;
         self.history.place_refusals();
@@ -176,29 +170,64 @@ impl<E: Effect> Queue<E> {
         };
         let (serial, has_dispatches) = (staged.serial, !batch.steps.is_empty());
         batch.receipt.outcome.serial.get_or_init(|| serial);
-        let (submission, result) = scoped(&device.raw, "submitting launches", || {
+        let late = staged.late.clone();
+        batch.receipt.late.push(late.clone());
+        let (submitted, result) = device.scoped(&late, "submitting launches", || {
             let mut encoder = encoder(&device.raw);
             staged.encode(&batch, &mut encoder, None);
             self.history.expect(serial, batch.receipt, &staged.frame);
-            let submission = device.queue.submit([encoder.finish()])?;
-            self.history.submitted(serial);
-            let report = staged.frame.report.clone();
-            let callback = self.history.on_report(serial, staged.frame, &self.frames.idle);
-            report.map_async(wgpu::MapMode::Read, .., callback);
-            Some(submission)
+            let submission = device.queue.submit([encoder.finish()]);
+            // A browser gives no index. The report will show whether it took the batch.
+            (submission.is_some() || IN_BROWSER).then(|| {
+                self.history.submitted(serial);
+                let report = staged.frame.report.clone();
+                let (callback, listen) = self.on_report(serial, staged.frame);
+                report.map_async(wgpu::MapMode::Read, .., callback);
+                (submission, listen)
+            })
         });
-        let Some(submission) = submission else {
+        let Some((submission, listen)) = submitted else {
             let error = result.err().unwrap_or_else(refusal);
             self.history.withdraw(serial, error.clone());
             return refused(error);
         };
+        listen();
         let mut pending = lock(&self.pending);
-        pending.in_flight.extend(has_dispatches.then_some(submission));
+        pending.in_flight.extend(submission.filter(|_| has_dispatches));
         // Only a launch waits, and the last one to wait for is enough.
         let surplus = pending.in_flight.len().saturating_sub(BATCHES_IN_FLIGHT + 1);
         pending.in_flight.drain(..surplus);
         // The batch is in the queue, so an error is one of a callback that ran meanwhile.
         result
+    }
+
+    /// The callback for the mapping of a batch's report, and what to call once the batch has been submitted.
+    #[cfg(not(target_family = "wasm"))]
+    pub(super) fn on_report(
+        &self,
+        serial: u64,
+        frame: Frame,
+    ) -> (impl FnOnce(Mapped) + use<E>, impl FnOnce() + use<E>) {
+        (self.history.on_report(serial, frame, &self.frames.idle), || ())
+    }
+
+    /// A report waits its turn among the browser's answers, so that no batch overtakes the refusal of an earlier one.
+    #[cfg(target_family = "wasm")]
+    pub(super) fn on_report(
+        &self,
+        serial: u64,
+        frame: Frame,
+    ) -> (impl FnOnce(Mapped) + use<E>, impl FnOnce() + use<E>) {
+        let take = self.history.on_report(serial, frame, &self.frames.idle);
+        let (mapping, answers) = (Arc::new(super::wait::Outcome::default()), self.device.answers.clone());
+        let outcome = mapping.clone();
+        let callback = move |mapped: Mapped| {
+            outcome.fill(mapped.map_err(|_| Error::DeviceLost));
+            outcome.wake();
+        };
+        (callback, move || {
+            answers.push(async move { take(mapping.wait().await.map_err(|_| wgpu::BufferAsyncError)) })
+        })
     }
 
     /// Keeps the memory that only unfinished work holds within twice its budget. Each time that a budget has been
@@ -208,12 +237,11 @@ impl<E: Effect> Queue<E> {
             return Ok(());
         }
         self.flush()?;
-        let (now, result) = scoped(&self.device.raw, "submitting launches", || self.device.queue.submit([]));
-        let mut pending = lock(&self.pending);
+        let submit = || self.device.queue.submit([]);
+        let (now, result) = self.device.scoped(&LateError::default(), "submitting launches", submit);
         // It is the error of a callback, and not of the launch that has just been enqueued.
-        pending.failure = pending.failure.take().or(result.err());
-        let before = std::mem::replace(&mut pending.paced, now);
-        drop(pending);
+        result.unwrap_or_else(|error| self.history.note_failure(error));
+        let before = std::mem::replace(&mut lock(&self.pending).paced, now);
         before.map_or(Ok(()), |before| self.device.block_on(Some(before)))
     }
 

@@ -6,7 +6,7 @@ use wgpu::BufferUsages as Usage;
 
 use super::batch::{Batch, Effect, Job};
 use super::wait::Outcome;
-use super::{Drive, Lease, Promise, Queue, buffer, encoder};
+use super::{Drive, IN_BROWSER, LateError, Lease, Promise, Queue, buffer, encoder};
 use crate::error::{Error, Result, invalid};
 use crate::lock;
 
@@ -38,7 +38,8 @@ impl<E: Effect> Recording<E> {
         if let Some(promise) = self.promise.get() {
             return Ok(promise.clone());
         }
-        let gate = queue.buffer("cosize gate", 4, Usage::COPY_SRC | Usage::COPY_DST)?;
+        let gate =
+            queue.buffer(&LateError::default(), "cosize gate", 4, Usage::COPY_SRC | Usage::COPY_DST)?;
         Ok(self.promise.get_or_init(|| Arc::new(Promise::gated(gate))).clone())
     }
 
@@ -57,13 +58,12 @@ impl<E: Effect> Recording<E> {
             let shared = lock(&self.scratch).extract_if(.., |lease| lease.size() == size).next();
             shared.map_or_else(|| queue.lease(size), Ok).map(|lease| scratch.push(lease))
         });
-        let pushed = bound.and_then(|()| job.bind(&queue.device, &scratch)).and_then(|bind_groups| {
+        let pushed = bound.and_then(|()| job.bind(&queue.device, &scratch)).and_then(|bound| {
             let mut collected = lock(&self.collected);
             let Collected { batches, held } = collected
                 .as_mut()
                 .ok_or_else(|| invalid!("record", "its closure returned during a launch"))?;
-            Batch::open(batches, &job.program.plan.dispatches, queue.frames.status_words)
-                .push(job, bind_groups);
+            Batch::open(batches, &job.program.plan.dispatches, queue.frames.status_words).push(job, bound);
             held.extend(pooled.cloned());
             // Whoever takes the batches takes the scratch under the same lock.
             lock(&self.scratch).append(&mut scratch);
@@ -101,27 +101,40 @@ impl<E: Effect> Queue<E> {
     ) -> Result<Ticket> {
         self.flush()?;
         let stage = |batch| {
-            let staged =
-                self.with_memory(|| self.stage(batch)).map_err(|error| self.device.diagnose(error))?;
-            Ok((staged, self.buffer("cosize beacon", 4, Usage::MAP_READ)?))
+            let staged = self
+                .with_memory(|| self.stage(batch, !timestamps.is_empty()))
+                .map_err(|error| self.device.diagnose(error))?;
+            let beacon = self.with_memory(|| self.beacon(&staged.late))?;
+            Ok((staged, beacon))
         };
         let staged = batches.iter().map(stage).collect::<Result<Vec<_>>>()?;
         let ticket = Ticket(batches.iter().map(|batch| batch.receipt.outcome.clone()).collect());
-        self.device.guarded("recording launches", || {
-            for (position, (batch, (staged, beacon))) in batches.into_iter().zip(staged).enumerate() {
+        let late = LateError::default();
+        self.device.guarded(&late, "recording launches", || {
+            for (position, (mut batch, (staged, beacon))) in batches.into_iter().zip(staged).enumerate() {
                 let (serial, report) = (staged.serial, staged.frame.report.clone());
                 staged.encode(&batch, encoder, timestamps.get(position));
+                batch.receipt.late.extend([staged.late, late.clone()]);
                 self.history.expect(serial, batch.receipt, &staged.frame);
-                // No command uses this buffer, so it is mapped as soon as wgpu looks, in the order of submission.
-                let history = Arc::downgrade(&self.history);
+                let (callback, listen) = self.on_report(serial, staged.frame);
+                let (history, owners) = (Arc::downgrade(&self.history), (batch.owners, staged.owner));
                 encoder.map_buffer_on_submit(&beacon, wgpu::MapMode::Read, .., move |_| {
+                    let _until_now = owners;
                     history.upgrade().inspect(|history| history.submitted(serial));
+                    listen();
                 });
-                let callback = self.history.on_report(serial, staged.frame, &self.frames.idle);
                 encoder.map_buffer_on_submit(&report, wgpu::MapMode::Read, .., callback);
             }
         })?;
         Ok(ticket)
+    }
+
+    /// A buffer whose mapping calls back in the order of submission. No command uses it, so natively it is mapped as
+    /// soon as wgpu looks. A browser would answer later, so there it is mapped already, which wgpu refuses at once.
+    fn beacon(&self, late: &LateError) -> Result<wgpu::Buffer> {
+        let (label, usage) = (Some("cosize beacon"), Usage::MAP_READ);
+        let wanted = wgpu::BufferDescriptor { label, size: 4, usage, mapped_at_creation: IN_BROWSER };
+        self.device.guarded(late, "allocating 4 bytes", || self.device.raw.create_buffer(&wanted))
     }
 
     /// Waits for a recording, if it has been submitted, and gives the first error of its launches.
@@ -134,15 +147,15 @@ impl<E: Effect> Queue<E> {
     }
 
     /// Runs a recording, and gives the label of each dispatch with the timestamps at its start and end.
-    pub async fn time(&self, recording: &Recording<E>) -> Result<Vec<(String, [u64; 2])>> {
+    pub async fn time(&self, recording: &Recording<E>, drive: Drive) -> Result<Vec<(String, [u64; 2])>> {
         const DOING: &str = "timing launches";
-        let (device, batches) = (&self.device, recording.finish());
+        let (device, batches, late) = (&self.device, recording.finish(), LateError::default());
         let entries = batches.iter().flat_map(|batch| &batch.receipt.entries);
         let dispatches =
             entries.filter_map(|entry| entry.program.as_ref()).flat_map(|program| &program.plan.dispatches);
         let labels: Vec<_> = dispatches.map(|dispatch| dispatch.shader.label.clone()).collect();
         let counts: Vec<u32> = batches.iter().map(|batch| 2 * batch.steps.len() as u32).collect();
-        let (queries, resolved): (Vec<_>, Vec<_>) = device.guarded(DOING, || {
+        let (queries, resolved): (Vec<_>, Vec<_>) = device.guarded(&late, DOING, || {
             let make = |&count: &u32| {
                 let (ty, count) = (wgpu::QueryType::Timestamp, count.max(1));
                 let queries =
@@ -154,21 +167,22 @@ impl<E: Effect> Queue<E> {
         })?;
         let mut encoder = encoder(&device.raw);
         let ticket = self.encode(batches, &mut encoder, &queries)?;
-        device.guarded(DOING, || {
+        device.guarded(&late, DOING, || {
             for ((queries, buffer), &count) in queries.iter().zip(&resolved).zip(&counts) {
                 encoder.resolve_query_set(queries, 0..count, buffer, 0);
             }
             device.queue.submit([encoder.finish()])
         })?;
         // An index error comes from reading a result, as after any launch.
-        match self.finish(&ticket, Drive::Blocking).await {
+        let finished = self.finish(&ticket, drive).await;
+        match late.check().and(finished) {
             Ok(()) | Err(Error::IndexOutOfRange { .. }) => {}
             Err(error) => return Err(error),
         }
         let mut stamps: Vec<[u64; 2]> = Vec::new();
         for (buffer, count) in resolved.iter().zip(counts).filter(|(_, count)| *count > 0) {
             let keep = |bytes: &[u8]| stamps.extend(bytemuck::pod_collect_to_vec::<_, [u64; 2]>(bytes));
-            self.download(buffer, 0..u64::from(count) * 8, None, Drive::Blocking, keep).await?;
+            self.download(buffer, 0..u64::from(count) * 8, None, drive, keep).await?;
         }
         Ok(labels.into_iter().zip(stamps).collect())
     }

@@ -1,13 +1,15 @@
 //! Waiting for the device, with or without blocking.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::task::{Poll, Waker};
 
 use wgpu::BufferUsages as Usage;
 
-use super::{Device, Effect, Queue, buffer, encoder, scoped};
+use super::batch::Batch;
+use super::scope::scoped;
+use super::{Device, Effect, IN_BROWSER, Queue, accepts_work, buffer, encoder};
 use crate::error::{Error, Result};
 use crate::lock;
 
@@ -49,7 +51,7 @@ impl Outcome {
         Signal(self.clone())
     }
 
-    async fn wait(&self) -> Result<()> {
+    pub async fn wait(&self) -> Result<()> {
         let ready = std::future::poll_fn(|context| {
             let mut wakers = lock(&self.wakers);
             self.get().cloned().map(Poll::Ready).unwrap_or_else(|| {
@@ -70,18 +72,32 @@ impl Drop for Signal {
     }
 }
 
-/// Blocks until a submission has run, or all of them. Gives false if the device is lost.
-pub(super) fn poll(
+/// Blocks until a submission has run, or all of them. Gives false if the device is lost, or the panic of a callback.
+pub(super) fn try_poll(
     device: &wgpu::Device,
+    queue: &wgpu::Queue,
     lost: &AtomicBool,
     submission_index: Option<wgpu::SubmissionIndex>,
-) -> bool {
-    // wgpu panics when it is the poll that discovers the loss.
+) -> std::thread::Result<bool> {
     let wait = AssertUnwindSafe(|| device.poll(wgpu::PollType::Wait { submission_index, timeout: None }));
-    if catch_unwind(wait).is_err() {
+    if let Err(panic) = catch_unwind(wait) {
+        // wgpu panics too, when it is the poll that discovers the loss. Only a live device gets to another callback.
+        if catch_unwind(AssertUnwindSafe(|| accepts_work(device, queue))).unwrap_or(true) {
+            return Err(panic);
+        }
         lost.store(true, Ordering::Relaxed);
     }
-    !lost.load(Ordering::Relaxed)
+    Ok(!lost.load(Ordering::Relaxed))
+}
+
+/// Like [`try_poll`], and the panic goes on, as it would from a submission.
+fn poll(
+    device: &wgpu::Device,
+    queue: &wgpu::Queue,
+    lost: &AtomicBool,
+    submission: Option<wgpu::SubmissionIndex>,
+) -> bool {
+    try_poll(device, queue, lost, submission).unwrap_or_else(|panic| resume_unwind(panic))
 }
 
 /// Reads a status buffer without the help of any callback.
@@ -100,7 +116,7 @@ fn fetch(
         Some(copy)
     });
     let copy = copy.ok_or_else(|| result.err().unwrap_or(Error::DeviceLost))?;
-    poll(device, lost, None);
+    poll(device, queue, lost, None);
     let bytes = copy.get_mapped_range(..).map_err(|_| Error::DeviceLost)?;
     Ok(bytemuck::pod_collect_to_vec(&bytes))
 }
@@ -108,7 +124,7 @@ fn fetch(
 impl Device {
     /// Blocks until `submission` has run, or all of them.
     pub(super) fn block_on(&self, submission: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        poll(&self.raw, &self.lost, submission);
+        poll(&self.raw, &self.queue, &self.lost, submission);
         self.check_alive()
     }
 }
@@ -116,12 +132,12 @@ impl Device {
 impl<E: Effect> Queue<E> {
     /// Waits for the outcome of work that has been submitted.
     pub(super) async fn wait(&self, outcome: &Arc<Outcome>, drive: Drive) -> Result<()> {
-        if !cfg!(target_family = "wasm") && outcome.get().is_none() {
+        if !IN_BROWSER && outcome.get().is_none() {
             let (device, queue) = (self.device.raw.clone(), self.device.queue.clone());
             let (lost, history, outcome) =
                 (self.device.lost.clone(), Arc::downgrade(&self.history), outcome.clone());
             let turn = move |outcome: &Outcome| {
-                poll(&device, &lost, None).then_some(()).ok_or(Error::DeviceLost)?;
+                poll(&device, &queue, &lost, None).then_some(()).ok_or(Error::DeviceLost)?;
                 // The batch has run. Its callback or an earlier one may be stuck behind a user's, perhaps the very
                 // one that is waiting here.
                 let history = history.upgrade().zip(outcome.serial.get());
@@ -140,6 +156,8 @@ impl<E: Effect> Queue<E> {
             match drive {
                 Drive::Blocking => pump(),
                 Drive::Background => {
+                    // A callback's panic has nobody to go to on this thread, and must not end the wait.
+                    let pump = move || while catch_unwind(AssertUnwindSafe(&pump)).is_err() {};
                     drop(std::thread::Builder::new().spawn(pump).map_err(|error| Error::OutOfMemory {
                         doing: format!("starting a thread ({error})"),
                     })?)
@@ -148,7 +166,7 @@ impl<E: Effect> Queue<E> {
         }
         let result = outcome.wait().await;
         self.device.check_alive()?;
-        result.inspect_err(|error| self.reported(error))
+        result.inspect_err(|error| self.history.reported(error))
     }
 
     /// Submits every launch so far, and blocks until all that has been submitted has run.
@@ -156,5 +174,13 @@ impl<E: Effect> Queue<E> {
         self.submit()?;
         self.device.probe()?;
         self.device.block_on(None)
+    }
+
+    /// [`Self::drain`] without blocking.
+    pub async fn drain_async(&self) -> Result<()> {
+        self.submit()?;
+        self.run(Batch::new(), Drive::Background).await?;
+        // A browser has told of its refusals only now.
+        self.history.take_failure()
     }
 }

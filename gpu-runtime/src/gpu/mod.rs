@@ -11,10 +11,10 @@ use cosize_codegen::plan::Planner;
 use cosize_codegen::target::Target;
 
 pub(crate) use self::diversion::Diversion;
-use self::options::HOW_TO_GET_A_DRIVER;
 pub use self::options::Options;
+use self::options::{HOW_TO_GET_A_DRIVER, HOW_TO_GET_WEBGPU};
 pub(crate) use self::plans::{Key, Launch, Plans, Prepared};
-use crate::device::Device;
+use crate::device::{Device, IN_BROWSER};
 use crate::error::{Error, Result, require};
 use crate::faults::SharedBuffers;
 use crate::storage::Queue;
@@ -39,6 +39,17 @@ pub(crate) struct Shared {
     pub simulated: Option<u32>,
 }
 
+impl Shared {
+    /// Refuses `call` where it would wait for a browser's device.
+    pub fn may_block(&self, call: &'static str, instead: &'static str) -> Result<()> {
+        if self.queue.is_some() { may_block(call, instead) } else { Ok(()) }
+    }
+}
+
+fn may_block(call: &'static str, instead: &'static str) -> Result<()> {
+    if IN_BROWSER { Err(Error::WouldBlock { call, instead }) } else { Ok(()) }
+}
+
 impl Gpu {
     /// Opens the best adapter, or the one that `WGPU_ADAPTER_NAME`, `WGPU_BACKEND` and `WGPU_POWER_PREF` choose.
     ///
@@ -47,12 +58,24 @@ impl Gpu {
     /// When the last clone and tensor are dropped, the buffers are freed, and the wgpu device stays open for the next
     /// `Gpu` with the same options.
     pub fn new() -> Result<Self> {
+        may_block("Gpu::new", "Gpu::new_async")?;
         Self::with_options(Options::default())
+    }
+
+    /// [`Gpu::new`] without blocking. In a browser, which shows no standard error, having no adapter is an error.
+    pub async fn new_async() -> Result<Self> {
+        Self::with_options_async(Options::default()).await
     }
 
     /// Like [`Gpu::new`], with options.
     pub fn with_options(options: Options) -> Result<Self> {
-        match pollster::block_on(options.open())? {
+        may_block("Gpu::with_options", "Gpu::with_options_async")?;
+        pollster::block_on(Self::with_options_async(options))
+    }
+
+    /// Like [`Gpu::new_async`], with options.
+    pub async fn with_options_async(options: Options) -> Result<Self> {
+        match options.open().await? {
             Some(loan) => {
                 let (device, queue) = loan.handles();
                 let target = options.lower(options::target(&device));
@@ -60,6 +83,7 @@ impl Gpu {
                 device.claim(loan);
                 Ok(Self::with_target(target, Some(device), None))
             }
+            None if IN_BROWSER => Err(Error::NoAdapter { reason: HOW_TO_GET_WEBGPU.into() }),
             None if options.require_adapter => Err(Error::NoAdapter { reason: HOW_TO_GET_A_DRIVER.into() }),
             None => {
                 eprintln!(
@@ -123,7 +147,16 @@ impl Gpu {
     /// Like [`Gpu::submit`], and blocks until the launches have run. Index errors come from reading tensors back,
     /// and from [`Tensor::check`](crate::Tensor::check).
     pub fn wait(&self) -> Result<()> {
+        self.shared.may_block("wait", "wait_async")?;
         self.shared.queue.as_ref().map_or(Ok(()), Queue::drain)
+    }
+
+    /// [`Gpu::wait`] without blocking, under any executor.
+    pub async fn wait_async(&self) -> Result<()> {
+        match &self.shared.queue {
+            Some(queue) => queue.drain_async().await,
+            None => Ok(()),
+        }
     }
 
     /// The device, for something that the CPU executor cannot do.
@@ -137,6 +170,7 @@ impl Gpu {
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.device().map(wgpu::Device::adapter_info) {
+            Some(info) if info.name.is_empty() => write!(f, "unnamed adapter ({:?})", info.backend),
             Some(info) => write!(f, "{} ({:?})", info.name, info.backend),
             None => match self.shared.simulated {
                 Some(size) => write!(f, "simulator (subgroup size {size})"),

@@ -5,11 +5,14 @@ use std::sync::LazyLock;
 use cosize_codegen::target::Target;
 use wgpu::Features;
 
-use crate::device::Loan;
+use crate::device::{Loan, subgroup_size};
 use crate::error::{Error, Result, require};
 
 pub(super) const HOW_TO_GET_A_DRIVER: &str = "install your GPU's Vulkan, Metal or DirectX 12 driver, or a software \
     one (on Debian and Ubuntu: apt-get install mesa-vulkan-drivers libvulkan1)";
+
+pub(super) const HOW_TO_GET_WEBGPU: &str = "this browser offers no WebGPU to the page, which must come from HTTPS \
+    or localhost; `Gpu::cpu()` runs without it";
 
 /// The smallest binding limit that can be asked for.
 const LEAST_BINDING_LIMIT: u64 = 1 << 10;
@@ -48,6 +51,7 @@ impl Options {
     }
 
     /// Keeps the bounds, loop and division checks that wgpu adds to shaders, which generated code does not need.
+    /// It also checks that each compute pass ran to its end, as is always done on Metal.
     pub fn injected_checks(self, injected_checks: bool) -> Self {
         Self { injected_checks, ..self }
     }
@@ -72,7 +76,7 @@ impl Options {
         let mut features = Features::SHADER_F64;
         if !self.portable {
             features |= Features::SHADER_FLOAT32_ATOMIC | Features::TIMESTAMP_QUERY;
-            features.set(Features::SUBGROUP, !self.no_subgroups);
+            features.set(Features::SUBGROUP | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE, !self.no_subgroups);
         }
         let mut limits = if self.portable { wgpu::Limits::defaults() } else { adapter.limits() };
         limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.min(limit & !15);
@@ -109,6 +113,19 @@ async fn adapter() -> Result<Option<wgpu::Adapter>> {
     }
 }
 
+/// The least and the greatest subgroup size, if generated code may use subgroups.
+fn subgroups(device: &wgpu::Device) -> Option<(u32, u32)> {
+    let info = device.adapter_info();
+    // In a browser `subgroup_id` is a language feature of its own, which wgpu does not report.
+    if !device.features().contains(Features::SUBGROUP) || info.backend == wgpu::Backend::BrowserWebGpu {
+        return None;
+    }
+    // wgpu says 4 to 64 for all of Metal. Apple's own GPUs have one size, and each pipeline is checked against it.
+    let is_apple = info.backend == wgpu::Backend::Metal && info.name.starts_with("Apple");
+    let size = is_apple.then(|| subgroup_size(device)).flatten();
+    Some(size.map_or((info.subgroup_min_size, info.subgroup_max_size), |size| (size, size)))
+}
+
 /// What generated code may use of `device`: only what the device was given.
 pub(super) fn target(device: &wgpu::Device) -> Target {
     const NVIDIA: u32 = 0x10de;
@@ -124,9 +141,7 @@ pub(super) fn target(device: &wgpu::Device) -> Target {
         shared_bytes: limits.max_compute_workgroup_storage_size,
         threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
         workgroups_per_axis: limits.max_compute_workgroups_per_dimension,
-        subgroups: features
-            .contains(Features::SUBGROUP)
-            .then_some((info.subgroup_min_size, info.subgroup_max_size)),
+        subgroups: subgroups(device),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
         exact_floats: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
         f64: features.contains(Features::SHADER_F64),

@@ -34,6 +34,7 @@ impl<T: Element> Tensor<T> {
 
     /// [`Tensor::to_vec`], as a row-major array of this shape.
     pub fn to_ndarray(&self) -> Result<ArrayD<T>> {
+        self.any.owner.may_block("to_ndarray", "to_vec_async")?;
         ArrayD::from_shape_vec(self.shape(), self.to_vec()?)
             .map_err(|error| invalid!("to_ndarray", "no array has shape {:?} ({error})", self.shape()))
     }

@@ -17,6 +17,7 @@ impl<T: Item> Tensor<T> {
     ///
     /// It fails if a launch that they came from, however indirectly, met an index out of range or was refused.
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.any.owner.may_block("to_vec", "to_vec_async")?;
         pollster::block_on(self.read(Drive::Blocking))
     }
 
@@ -33,12 +34,23 @@ impl<T: Item> Tensor<T> {
 
     /// Reads back the only element.
     pub fn item(&self) -> Result<T> {
+        self.any.owner.may_block("item", "item_async")?;
+        pollster::block_on(self.only(Drive::Blocking))
+    }
+
+    /// [`Tensor::item`] without blocking, under any executor.
+    pub async fn item_async(&self) -> Result<T> {
+        self.only(Drive::Background).await
+    }
+
+    async fn only(&self, drive: Drive) -> Result<T> {
         require!(self.len() == 1, "item", "shape {:?} has {} elements, not one", self.shape(), self.len());
-        Ok(self.to_vec()?[0])
+        Ok(self.read(drive).await?[0])
     }
 
     /// Waits for the launches so far, and gives the error that [`Tensor::to_vec`] would. It reads no element back.
     pub fn check(&self) -> Result<()> {
+        self.any.owner.may_block("check", "check_async")?;
         pollster::block_on(self.ask(Drive::Blocking))
     }
 
@@ -51,7 +63,10 @@ impl<T: Item> Tensor<T> {
         match (&self.any.storage.memory, &self.any.owner.queue) {
             _ if self.is_empty() => Ok(()),
             (Memory::Absent, _) => Err(Error::NotComputed),
-            (_, Some(queue)) => queue.ask(self.any.plain()?.question(), drive).await,
+            (_, Some(queue)) => {
+                let answer = queue.ask(self.any.plain()?.question(), drive).await;
+                self.any.storage.check_made().and(answer)
+            }
             (_, None) => self.any.storage.tracker.check(&self.any.plain()?.region()),
         }
     }

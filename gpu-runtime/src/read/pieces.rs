@@ -115,7 +115,8 @@ impl AnyTensor {
                 .locate((elements.start as i64 * size) as u64);
             let bytes = start..start + (source.layout.cosize() * size) as u64;
             let take = |bytes: &[u8]| piece.copy(size as usize, bytes, elements.start as i64, result);
-            queue.download(buffer, bytes, Some(source.question()), drive, take).await?;
+            let read = queue.download(buffer, bytes, Some(source.question()), drive, take).await;
+            self.storage.check_made().and(read)?;
         }
         Ok(())
     }

@@ -72,8 +72,10 @@ impl<T: Item> Tensor<T> {
             return Err(Error::ReadOnly { what: "the buffer".into() });
         }
         self.any.gpu().adapter("buffer")?;
-        match &storage.allocation().ok_or(Error::NotComputed)?.buffers[..] {
+        let allocation = storage.allocation().ok_or(Error::NotComputed)?;
+        match &allocation.buffers[..] {
             [only] => {
+                allocation.owner.give_up();
                 self.any.owner.buffers.hand_out(only, &storage.tracker);
                 Ok(only)
             }

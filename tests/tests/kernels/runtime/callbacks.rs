@@ -100,3 +100,29 @@ fn a_callback_that_panics_in_a_submission_loses_no_error() -> Result<()> {
     }
     Ok(())
 }
+
+/// Makes a callback panic once all work has ended, which only a wait finds out.
+fn panic_in_the_next_wait(gpu: &Gpu) -> Result<Tensor<i32>> {
+    let (long, mut sums) = (Tensor::<i32>::zeros(gpu, &[1 << 20])?, Tensor::<i32>::zeros(gpu, &[1 << 20])?);
+    ops::scan(gpu, &long, 0, ops::Reduction::Sum, &mut sums)?;
+    let mut x = vector(gpu, &[0]);
+    spoil(gpu, &mut x)?;
+    gpu.submit()?;
+    when_work_is_done(gpu, Box::new(|| panic!("a user's mistake")));
+    Ok(x)
+}
+
+#[test]
+fn a_callback_that_panics_in_a_wait_does_not_lose_the_device() -> Result<()> {
+    let gpu = own_device(wgpu::Limits::default()).0;
+    let x = panic_in_the_next_wait(&gpu)?;
+    assert!(catch_unwind(AssertUnwindSafe(|| gpu.wait())).is_err());
+    refused(x.item(), &["index 9"]);
+
+    let x = panic_in_the_next_wait(&gpu)?;
+    // On a fast device the panic comes from the submission, and not from the thread that waits.
+    let wait = || pollster::block_on(gpu.wait_async());
+    catch_unwind(AssertUnwindSafe(wait)).unwrap_or_else(|_| wait())?;
+    refused(pollster::block_on(x.item_async()), &["index 9"]);
+    Ok(())
+}

@@ -111,3 +111,16 @@ fn a_handle_that_outlives_export_or_tune_plans_for_its_own_device() -> Result<()
     }
     Ok(())
 }
+
+#[test]
+fn the_async_forms_work_outside_a_browser() -> Result<()> {
+    pollster::block_on(async {
+        let gpu = Gpu::with_options_async(Options::default().require_adapter(true)).await?;
+        let mut x = Tensor::<u32>::zeros(&gpu, &[1])?;
+        assert_eq!(gpu.time_async(|gpu| ops::fill(gpu, 7, &mut x)).await?.dispatches.len(), 1);
+        assert_eq!(x.item_async().await?, 7);
+        cosize_tests::doom_batch(&gpu)?;
+        assert!(matches!(gpu.wait_async().await, Err(cosize::Error::Wgpu { .. })));
+        gpu.wait_async().await
+    })
+}
