@@ -4,6 +4,7 @@ mod answers;
 #[expect(dead_code, reason = "no case is run here")]
 #[path = "../../tests/generated/case.rs"]
 mod case;
+mod loops;
 #[expect(dead_code, reason = "one kind of kernel is made here")]
 #[path = "../../tests/generated/random/mod.rs"]
 mod random;
@@ -38,6 +39,7 @@ impl Cases {
 fn main() -> Result<()> {
     let mut cases = Cases { gpu: Gpu::cpu(), list: Vec::new() };
     shaders::add(&mut cases)?;
+    loops::add(&mut cases)?;
     answers::add(&mut cases)?;
     println!("{}", Value::from(cases.list));
     Ok(())
