@@ -10,7 +10,7 @@ use crate::{IntTuple, Layout, LayoutError, OffsetLayout, Result, Swizzle, Swizzl
 
 /// One function from offsets to offsets in a [`ComposedLayout`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[expect(clippy::large_enum_variant, reason = "a `const` cannot hold a box")]
+#[allow(clippy::large_enum_variant, reason = "a `const` cannot hold a box")]
 pub enum Stage {
     /// Swizzles the offset.
     Swizzle(Swizzle),
