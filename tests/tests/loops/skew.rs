@@ -24,19 +24,15 @@ fn devices() -> [(Gpu, &'static [u32]); 3] {
 
 #[test]
 fn long_ranges_are_reduced_among_few_rows_and_among_many() -> Result<()> {
-    for ((gpu, long), count) in devices().into_iter().flat_map(|own| [(own.clone(), 3), (own, 2500)]) {
+    for ((gpu, long), count) in devices().into_iter().flat_map(|own| [(own.clone(), 3), (own, 1100)]) {
         let (lo, lengths) = (numbers(count, 50), lengths(count, long));
         let hi = Vec::from_iter(lo.iter().zip(&lengths).map(|(lo, length)| lo + length));
         let x = numbers(*hi.iter().max().unwrap() as usize, 1000);
         let (mut sums, mut ordered) = (Tensor::zeros(&gpu, &[count])?, Tensor::zeros(&gpu, &[count])?);
-        windows::launch(
-            &gpu,
-            &vector(&gpu, &x),
-            &vector(&gpu, &lo),
-            &vector(&gpu, &hi),
-            &mut sums,
-            &mut ordered,
-        )?;
+        let (items, starts, ends) = (vector(&gpu, &x), vector(&gpu, &lo), vector(&gpu, &hi));
+        let account = windows::explain(&gpu, &items, &starts, &ends, &sums, &ordered)?;
+        assert_eq!(account.contains("short rows"), count > 3, "{account}");
+        windows::launch(&gpu, &items, &starts, &ends, &mut sums, &mut ordered)?;
         let runs = lo.iter().zip(&hi).map(|(&lo, &hi)| &x[lo as usize..hi as usize]);
         assert!(
             sums.to_vec()? == Vec::from_iter(runs.clone().map(|run| run.iter().sum::<u32>())),
