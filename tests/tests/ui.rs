@@ -1,8 +1,7 @@
-//! What must build, and the exact errors of what must not. `TRYBUILD=overwrite` rewrites the expected errors.
+//! The exact errors of what must not build. `TRYBUILD=overwrite` rewrites them.
 
 #[test]
 fn ui() {
-    let cases = trybuild::TestCases::new();
-    cases.pass("tests/ui/pass/*.rs");
-    cases.compile_fail("tests/ui/fail/*.rs");
+    // One `pass` case would make trybuild build every dependency, where it now only checks them.
+    trybuild::TestCases::new().compile_fail("tests/ui/fail/*.rs");
 }

@@ -1,3 +1,4 @@
+//! What `layout!` and `layouts!` accept, with no warning.
 #![deny(warnings)]
 
 use cosize::layout::expr::{Function, Value};
@@ -38,6 +39,7 @@ macro_rules! same_as_text {
     }};
 }
 
+#[test]
 fn compositions_that_exist() {
     const TRUNCATED: Layout = layout!(compose((4, 2, 8) : (3, 12, 97), 3 : 3));
     assert_eq!(TRUNCATED, layout!(3 : 9));
@@ -46,6 +48,7 @@ fn compositions_that_exist() {
     assert_eq!(layout!(compose((2, 2, 2) : (2, 1, 5), 3 : 3)), layout!(3 : 3));
 }
 
+#[test]
 fn every_function() {
     let used = same_as_text! {
         [eval((3,(2,3)):(3,(12,1)), (1,5))] [coord_of((3,5), 7)] [index_of((3,5), (1,2))] [locate((3,5):(5,1), 7)]
@@ -72,6 +75,7 @@ fn every_function() {
     }
 }
 
+#[test]
 fn pasted_text() {
     assert_eq!(layout!((_4,_8):(_1,_-4)), layout!((4, 8) : (1, -4)));
     assert_eq!(layout!((4,):(1,)).to_string(), "(4):(1)");
@@ -82,6 +86,7 @@ fn pasted_text() {
     assert_eq!(layout!((3, 5) : (1@0, 1@1)), layout!(identity(3, 5)));
 }
 
+#[test]
 fn constants_of_every_kind() {
     const LONG: Layout = layout!((2, 2, 2, 2, 2, 2, 2, 2, 2, 3));
     static STAGE: SwizzledLayout = layout!(compose(tiles::STAGE, <4, 4>));
@@ -98,6 +103,7 @@ fn constants_of_every_kind() {
     );
 }
 
+#[test]
 fn names() {
     layouts! {
         LOCAL = mode(tiles::inner::TILE, 0);
@@ -116,6 +122,8 @@ fn names() {
     assert_eq!(layout!(size(named_layouts::TILES)), 120);
 }
 
+#[test]
+#[rustfmt::skip]
 fn run_time_values() -> Result<(), LayoutError> {
     const WIDTH: usize = 5;
     const PLAIN: Layout = layout!((3, 5) : (5, 1));
@@ -151,13 +159,4 @@ fn run_time_values() -> Result<(), LayoutError> {
     assert_eq!(square!(1 + 2), layout!((3, 6) : (1, 3)));
     assert_eq!(square!(o + 1)?, layout!((3, 6) : (1, 3)));
     Ok(())
-}
-
-fn main() {
-    compositions_that_exist();
-    every_function();
-    pasted_text();
-    constants_of_every_kind();
-    names();
-    run_time_values().unwrap();
 }

@@ -124,7 +124,8 @@ many_names!(
     A0 A1 A2 A3 A4 A5 A6 A7 A8 A9 B0 B1 B2 B3 B4 B5 B6 B7 B8 B9 C0 C1 C2 C3 C4 C5 C6 C7 C8 C9 D0 D1 D2 D3 D4 D5 D6 D7 D8 D9
 );
 
-fn main() -> cosize::Result<()> {
+#[test]
+fn items_of_another_module_run() -> cosize::Result<()> {
     let gpu = cosize::Gpu::cpu();
     let x = cosize::Tensor::from_slice(&gpu, &[3.0, -1.0, 7.0], &[3])?;
     let mut y = cosize::Tensor::zeros(&gpu, &[])?;
