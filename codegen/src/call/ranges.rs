@@ -127,16 +127,10 @@ pub fn open_axes(kernel: &Kernel) -> Vec<(Id<Axis>, Id<Value>)> {
     walk(&kernel.body, &mut |statement, _| {
         for (span, _) in statement.blocks().iter().take(1) {
             let axis = kernel.loops[span.over].axis;
-            if let (Range::Data { start, mut end, .. }, Some(_)) = (span.range, kernel.axes[axis].computed)
+            if let (Range::Data { start, end, .. }, Some(_)) = (span.range, kernel.axes[axis].computed)
                 && kernel.loops.iter().all(|(over, other)| over == span.over || other.axis != axis)
             {
-                // Where it ends at its start, it has no step on any axis.
-                while let Op::Select { then, otherwise, .. } = kernel.values[end].op
-                    && otherwise == start
-                {
-                    end = then;
-                }
-                open.push((axis, end));
+                open.push((axis, kernel.unguarded_end(start, end).0));
             }
         }
     });

@@ -139,12 +139,10 @@ impl<'a> Lowering<'a> {
     ) {
         let name = &self.kernel.dims[self.kernel.loops[span.over].dim].name;
         let is_wanted = guard.map_or(self.builder.constant(true), |guard| self.holds_anywhere(guard));
-        let turns = match is_wanted.known() {
-            None if together => self.turns(span, false).or_else(is_wanted, 0),
-            _ => self.turns(span, together).or_else(is_wanted, 0),
-        };
-        let turns =
-            if together && is_wanted.known().is_none() { self.workgroup.greatest(turns) } else { turns };
+        // A guard may differ between threads, so they agree on the turns only after it.
+        let agrees_later = together && is_wanted.known().is_none();
+        let turns = self.turns(span, together && !agrees_later).or_else(is_wanted, 0);
+        let turns = if agrees_later { self.workgroup.greatest(turns) } else { turns };
         self.check_range(span);
         let is_alone = !together && self.has_one_step_a_turn(span);
         let (turns, first) = (turns.named(&format!("{name}_tiles")), self.first_origin(span));

@@ -36,19 +36,16 @@ impl InRange {
         statement: &Statement,
     ) -> Option<(Id<Loop>, Self)> {
         let blocks = statement.blocks();
-        let &(&Span { over, range: Range::Data { start, mut end, .. } }, _) = blocks.first()? else {
+        let &(&Span { over, range: Range::Data { start, end, .. } }, _) = blocks.first()? else {
             return None;
         };
         let is_plain =
             !matches!(statement, Statement::Iterate(_)) && blocks.iter().all(|own| own.0 == blocks[0].0);
         let mut known = is_plain.then(Self::default)?;
-        while let Op::Select { condition, then, otherwise } = kernel.values[end].op
-            && otherwise == start
-        {
+        for condition in kernel.unguarded_end(start, end).1 {
             known
                 .conditions
                 .extend(conjuncts(kernel, [condition].into_iter().chain(guard_of_check(kernel, condition))));
-            end = then;
         }
 
         let direct = || blocks.iter().flat_map(|(_, block)| *block).filter(|own| own.blocks().is_empty());
@@ -91,6 +88,18 @@ fn guard_of_check(kernel: &Kernel, condition: Id<Value>) -> Option<Id<Value>> {
 }
 
 impl Kernel {
+    /// Where `start..end` ends if it has any step, and the conditions without which it has none.
+    pub(crate) fn unguarded_end(&self, start: Id<Value>, mut end: Id<Value>) -> (Id<Value>, Vec<Id<Value>>) {
+        let mut conditions = Vec::new();
+        while let Op::Select { condition, then, otherwise } = self.values[end].op
+            && otherwise == start
+        {
+            conditions.push(condition);
+            end = then;
+        }
+        (end, conditions)
+    }
+
     /// The loop whose coordinate `value` is, as an ordinary u32.
     pub(crate) fn cast_coordinate(&self, value: Id<Value>) -> Option<Id<Loop>> {
         match self.values[value].op {
