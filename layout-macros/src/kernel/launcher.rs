@@ -85,7 +85,7 @@ impl Launcher<'_> {
         let (Self { cosize, generics, .. }, module) = (self, &function.sig.ident);
         let declared = self.declared_generics();
         let named = self.inputs.iter().enumerate().filter_map(|(position, input)| {
-            let (_, written) = input.compound.as_ref().filter(|(ty, _)| is_struct(ty))?;
+            let (_, written) = input.compound.as_ref().filter(|(ty, _)| ty.has_struct())?;
             let written = syntax::innermost_type(written);
             Some(quote! {
                 impl<#(#declared),*> #cosize::__private::Parameter<#position> for #module::__Structs<#(#generics),*> {
@@ -263,8 +263,4 @@ impl Launcher<'_> {
             Role::Segments { .. } => read_only(quote!(&#cosize::Segments), quote!(#arg::segments(#name))),
         }
     }
-}
-
-fn is_struct(ty: &Tree<Ty>) -> bool {
-    ty.any_shape(&|shape| matches!(shape, Shape::Struct(_)))
 }

@@ -11,7 +11,7 @@ use super::eval::{Binding, Evaluator};
 use super::infer::Ty;
 use super::report::{Outcome, Site, all};
 use super::syntax::{self, bare_type};
-use super::tree::{Shape, Tree};
+use super::tree::Tree;
 
 const KINDS: &str = "a kernel's parameter is `In<T, (M, N)>`, `Out<T, ..>`, `InOut<T, ..>`, `In<Index<V>, ..>`, \
                      `In<Distinct<V>, ..>`, `Segments<B, K>`, `Extent<N>` or a value such as `f32`, `[f32; 3]` or a `#[device]` struct";
@@ -212,8 +212,7 @@ impl Evaluator<'_> {
             return Ok(Kind::new(role, known, Vec::new()));
         }
         let (ty, core) = (self.ty(written)?, syntax::innermost_type(written));
-        let is_struct =
-            matches!(core, Type::Path(_)) && ty.any_shape(&|shape| matches!(shape, Shape::Struct(_)));
+        let is_struct = matches!(core, Type::Path(_)) && ty.has_struct();
         let is_written_out = ty.leaves().iter().all(|scalar| matches!(scalar, Ty::Known(_)));
         if !is_written_out || ty.leaves().is_empty() || !(is_struct || self.plain_scalar(core).is_some()) {
             return self.fail(

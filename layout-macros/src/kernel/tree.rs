@@ -107,6 +107,10 @@ impl<T: Copy> Tree<T> {
         matches!(self, Self::Group(shape, parts) if test(shape) || parts.iter().any(|part| part.any_shape(test)))
     }
 
+    pub fn has_struct(&self) -> bool {
+        self.any_shape(&|shape| matches!(shape, Shape::Struct(_)))
+    }
+
     /// As Rust writes a type.
     pub fn describe(&self, leaf: &impl Fn(T) -> String) -> String {
         let (shape, parts) = match self {
