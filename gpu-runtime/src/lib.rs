@@ -31,9 +31,10 @@ cfg_if::cfg_if! {
         mod capture;
         pub mod ops;
         mod read;
+        mod write;
         pub mod random;
 
-        pub use capture::{Export, Profile, Recorded, Timing};
+        pub use capture::{Capture, Export, Profile, Recorded, Timing};
         pub use cosize_codegen::call::CallError;
         pub use cosize_codegen::dtype::Dtype;
         pub use cosize_codegen::tile::OutOfRange;
@@ -47,7 +48,7 @@ cfg_if::cfg_if! {
         pub use index::{Distinct, Groups, Indices, Segments};
         #[cfg(feature = "ndarray")]
         pub use ndarray;
-        pub use tensor::Tensor;
+        pub use tensor::{Axis, Tensor};
         pub use wgpu;
 
         /// What the macros expand to, and what tests of plans need. It is not part of the API.

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 
-use crate::device::{self, Allocation, Lease, Promise};
+use crate::device::{self, Allocation, IN_BROWSER, LARGE_BYTES, Lease, Promise};
 use crate::error::{Error, Result};
 use crate::faults::{Event, Tracker};
 
@@ -43,7 +43,7 @@ pub(crate) fn host_zeros<T: bytemuck::Zeroable>(count: u64) -> Result<Vec<T>> {
 }
 
 impl Memory {
-    /// `contents`, and then zeros. If it `may_wait`, it first lets the device catch up with what has been dropped.
+    /// `contents`, and then zeros. If it `may_wait`, it may submit, and let the device catch up.
     pub fn fresh(queue: Option<&Queue>, capacity: u64, contents: &[u8], may_wait: bool) -> Result<Self> {
         let Some(queue) = queue else {
             let mut bytes = host_zeros(capacity)?;
@@ -52,6 +52,10 @@ impl Memory {
         };
         if may_wait {
             queue.pace()?;
+        }
+        // A browser would tell too late of a buffer that was not cleared.
+        if may_wait && capacity >= LARGE_BYTES && !IN_BROWSER {
+            return Ok(Self::Pooled(Arc::new(queue.recycled(capacity, contents)?)));
         }
         let allocation = queue.allocate(capacity)?;
         queue.upload(&allocation, contents, may_wait)?;

@@ -4,8 +4,10 @@ mod explain;
 mod export;
 mod inspect;
 mod record;
+mod replay;
 mod tune;
 
 pub use export::{Export, Profile};
 pub use inspect::{placeholder, plans};
 pub use record::{Recorded, Timing};
+pub use replay::Capture;

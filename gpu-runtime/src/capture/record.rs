@@ -4,9 +4,9 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::device::{Drive, Ticket};
+use crate::device::{Drive, Promise, Ticket};
 use crate::error::{Error, Result};
-use crate::gpu::{Diversion, Gpu, Launch, Plans, Prepared, Shared};
+use crate::gpu::{Diversion, Fate, Gpu, Launch, Plans, Prepared, Shared};
 use crate::storage::Recording;
 
 struct Collecting {
@@ -26,8 +26,12 @@ impl Diversion for Collecting {
         &self.plans
     }
 
-    fn recording(&self) -> Option<&Recording> {
-        Some(&self.recording)
+    fn fate(&self) -> Fate {
+        Fate::Recorded
+    }
+
+    fn promise(&self, gpu: &Gpu) -> Result<Arc<Promise>> {
+        self.recording.promise(gpu.adapter("record")?)
     }
 }
 

@@ -1,13 +1,14 @@
 //! Launches that wait to be encoded together.
 
-use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use cosize_codegen::call::BadIndex;
 use cosize_codegen::plan::Dispatch;
 use smallvec::SmallVec;
 
 use super::seal::Seal;
+use super::transfer::Transfer;
 use super::wait::Outcome;
 use super::{Allocation, Device, LateError, Lease, Owner, Program, Promises};
 use crate::error::{Error, Result};
@@ -32,7 +33,7 @@ pub(crate) enum Verdict {
 }
 
 /// What the host is to do about a launch. Effects are applied in the order in which their launches ran.
-pub(crate) trait Effect: Send + 'static {
+pub(crate) trait Effect: Clone + Send + 'static {
     /// Gives the error, if any, for whoever waits for the batch. It must not call the device.
     fn apply(&self, verdict: Verdict) -> Result<()>;
 }
@@ -49,7 +50,7 @@ pub(crate) struct Job<'a, E> {
 }
 
 /// What a job takes into its batch.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Bound {
     /// Group 0 of each dispatch.
     groups: SmallVec<[wgpu::BindGroup; 4]>,
@@ -57,19 +58,17 @@ pub(super) struct Bound {
     owners: Vec<Owner>,
 }
 
+impl Bound {
+    /// What is known to have failed must not take other launches with it.
+    pub fn check(&self) -> Result<()> {
+        self.late.iter().try_for_each(LateError::check)
+    }
+}
+
 impl<E> Job<'_, E> {
-    /// Does all that can fail before the job joins a batch.
+    /// With a check of its promises, this is all that can fail before the job joins a batch.
     pub(super) fn bind(&self, device: &Device, scratch: &[Lease]) -> Result<Bound> {
         device.check_alive()?;
-        if self.promises.are_broken() {
-            return Err(Error::NotComputed);
-        }
-        let gates = self.promises.gates().count();
-        let has_room =
-            |dispatch: &Dispatch| dispatch.workgroups.iter().filter(|&&count| count == 1).count() >= gates;
-        if gates > 0 && !self.program.plan.dispatches.iter().all(has_room) {
-            return Err(Error::NotSubmitted);
-        }
         let buffers = self.buffers.iter().copied().chain(scratch.iter().map(|lease| &**lease));
         let buffers: SmallVec<[_; 8]> = buffers.collect();
         let mut bound = Bound::default();
@@ -82,8 +81,7 @@ impl<E> Job<'_, E> {
             bound.groups.push(group);
             bound.late.extend([pipeline.late.clone(), late]);
         }
-        // What is known to have failed must not take other launches with it.
-        bound.late.iter().try_for_each(LateError::check).map(|()| bound)
+        bound.check().map(|()| bound)
     }
 }
 
@@ -109,8 +107,8 @@ pub(super) struct Batch<E> {
     pub steps: Vec<Step>,
     pub uniforms: Vec<u32>,
     pub status_words: usize,
-    /// Bytes of one buffer to copy to the start of another, after the pass.
-    pub copy: Option<(wgpu::Buffer, Range<u64>, wgpu::Buffer)>,
+    /// What follows the pass.
+    pub transfer: Option<Transfer>,
     /// Whether it takes no more launches, because someone waits for the outcome of what it has.
     pub is_closed: bool,
     /// Of the buffers that it uses.
@@ -125,36 +123,40 @@ impl<E> Batch<E> {
             outcome: Arc::default(),
             held: Vec::new(),
             late: Vec::new(),
+            asked: 0,
             ran: false,
         };
         Self {
             steps: Vec::new(),
             uniforms: Vec::new(),
             status_words: HEADER_WORDS,
-            copy: None,
+            transfer: None,
             is_closed: false,
             owners: Vec::new(),
             receipt,
         }
     }
 
-    /// The last of `batches` if it has room for these dispatches, or else a new one.
+    /// The last of `batches` if it has room for these dispatches, or else a new one. A batch has `room` for that many,
+    /// and each that fills it doubles it for the next.
     pub fn open<'a>(
         batches: &'a mut Vec<Self>,
         dispatches: &[Dispatch],
         status_words: usize,
+        room: &mut usize,
     ) -> &'a mut Self {
         let uniforms =
             dispatches.iter().map(|dispatch| dispatch.uniforms.len().next_multiple_of(UNIFORM_ALIGNMENT));
         let uniforms: usize = uniforms.sum();
         let has_room = |batch: &Self| {
-            batch.steps.len() + dispatches.len() <= DISPATCHES
+            batch.steps.len() + dispatches.len() <= *room
                 && batch.receipt.entries.len() < DISPATCHES
                 && batch.uniforms.len() + uniforms <= UNIFORM_WORDS
                 && batch.status_words + BadIndex::WORDS <= status_words
                 && !batch.is_closed
         };
         if !batches.last().is_some_and(has_room) {
+            *room = DISPATCHES.min(*room << usize::from(batches.last().is_some_and(|last| !last.is_closed)));
             batches.push(Self::new());
         }
         batches.last_mut().expect("there is a batch now")
@@ -208,6 +210,8 @@ pub(super) struct Receipt<E> {
     pub held: Vec<Arc<Lease>>,
     /// Of all that the batch uses, causes before their consequences.
     pub late: Vec<LateError>,
+    /// The first entry whose error is the outcome. Those before it are other callers'.
+    pub asked: usize,
     ran: bool,
 }
 
@@ -221,14 +225,14 @@ impl<E: Effect> Receipt<E> {
             return Err(error);
         }
         let mut first = Ok(());
-        for Entry { status: start, promises, effect, .. } in &self.entries {
+        for (position, Entry { status: start, promises, effect, .. }) in self.entries.iter().enumerate() {
             let ran = !promises.are_broken() && promises.gates().next().is_none();
             let report = start.and_then(|start| BadIndex::decode(*status[start..].first_chunk()?));
-            first = first.and(effect.apply(if ran {
-                Verdict::Ran(report)
-            } else {
-                Verdict::Failed(Error::NotComputed)
-            }));
+            let result =
+                effect.apply(if ran { Verdict::Ran(report) } else { Verdict::Failed(Error::NotComputed) });
+            if position >= self.asked {
+                first = first.and(result);
+            }
             promises.keeps.iter().for_each(|promise| promise.settle(ran));
         }
         self.ran = true;
@@ -254,6 +258,7 @@ impl<E> Receipt<E> {
             .iter()
             .filter_map(|entry| entry.promises.keeps.as_ref())
             .for_each(|promise| promise.settle(false));
+        self.outcome.is_refused.store(true, Ordering::Release);
         self.outcome.fill(Err(error));
     }
 }

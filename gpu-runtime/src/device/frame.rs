@@ -24,7 +24,8 @@ pub(super) struct Frame {
     pub status: wgpu::Buffer,
     /// A copy of `status` that the host can map.
     pub report: wgpu::Buffer,
-    bind_group: wgpu::BindGroup,
+    /// Without and with the status words.
+    bind_groups: [wgpu::BindGroup; 2],
 }
 
 /// Frames that no batch uses.
@@ -79,8 +80,11 @@ impl Frames {
             let uniforms = buffer("cosize uniforms", uniform_bytes.max(UNIFORM_BYTES), Usage::UNIFORM);
             let status = buffer("cosize status", size, Usage::STORAGE | Usage::COPY_SRC);
             let ranges = [(&uniforms, 0, WINDOW_BYTES), (&status, 0, size)];
-            let bind_group = device.bind(&frame_layout(&device.raw), ranges);
-            Frame { uniforms, status, report: buffer("cosize report", size, Usage::MAP_READ), bind_group }
+            let bind_groups = [false, true].map(|reports| {
+                let ranges = ranges.into_iter().take(1 + usize::from(reports));
+                device.bind(&frame_layout(&device.raw, reports), ranges)
+            });
+            Frame { uniforms, status, report: buffer("cosize report", size, Usage::MAP_READ), bind_groups }
         })
     }
 
@@ -176,9 +180,7 @@ impl Staged {
         let kept =
             batch.receipt.entries.iter().filter_map(|entry| entry.promises.keeps.as_ref()?.gate.as_ref());
         kept.take(1).for_each(|gate| encoder.copy_buffer_to_buffer(staging, status_bytes, gate, 0, 4));
-        if let Some((from, bytes, to)) = &batch.copy {
-            encoder.copy_buffer_to_buffer(from, bytes.start, to, 0, bytes.end - bytes.start);
-        }
+        batch.transfer.iter().for_each(|transfer| transfer.encode(encoder));
         // Only this puts the batch's serial number in the report, so a report that has it proves that the batch ran.
         encoder.copy_buffer_to_buffer(&frame.status, 0, &frame.report, 0, status_bytes);
     }
@@ -224,8 +226,12 @@ impl Staged {
             if before.is_none_or(|before| before.bind_group != step.bind_group) {
                 pass.set_bind_group(0, &step.bind_group, &[]);
             }
-            if before.is_none_or(|before| before.uniforms != step.uniforms) {
-                pass.set_bind_group(1, &self.frame.bind_group, &[step.uniforms as u32 * 4]);
+            let reports = command.dispatch.shader.reports;
+            if before.is_none_or(|before| before.uniforms != step.uniforms)
+                || last.is_some_and(|last| last.dispatch.shader.reports != reports)
+            {
+                let group = &self.frame.bind_groups[usize::from(reports)];
+                pass.set_bind_group(1, group, &[step.uniforms as u32 * 4]);
             }
             let [x, y, z] = command.dispatch.workgroups;
             match self.counts.as_ref().filter(|_| command.is_gated) {
@@ -234,7 +240,7 @@ impl Staged {
             }
             last = Some(command);
         }
-        self.seal.iter().for_each(|seal| seal.encode(&mut pass, &self.frame.bind_group));
+        self.seal.iter().for_each(|seal| seal.encode(&mut pass, &self.frame.bind_groups[1]));
     }
 }
 

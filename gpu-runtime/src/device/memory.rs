@@ -1,9 +1,7 @@
-//! Buffers: allocating them, pooling them, and remembering their bind groups.
+//! Buffers: allocating them, and remembering their bind groups.
 
-use std::collections::VecDeque;
 use std::num::{NonZeroU64, NonZeroUsize};
-use std::ops::Deref;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
 use cosize_codegen::plan::Dispatch;
@@ -13,16 +11,13 @@ use smallvec::SmallVec;
 use wgpu::BufferUsages;
 
 use super::pipeline::{Pipeline, storage_layout};
+use super::pool::Pool;
 use super::{Device, LateError, Owner, buffer};
 use crate::error::{Error, Result};
 use crate::lock;
 
 /// More saves work for programs with many tensors, and makes dropping a tensor slower.
 const REMEMBERED_BIND_GROUPS: NonZeroUsize = NonZeroUsize::new(1024).unwrap();
-/// The most buffers that wait in the pool. Together they are no larger than one buffer can be.
-const IDLE_BUFFERS: usize = 64;
-/// After this many submissions, a buffer that nothing took from the pool is freed.
-const IDLE_SUBMISSIONS: u64 = 256;
 
 /// The budget of dropped bytes is half of what is alive, within these bounds. More means fewer submissions.
 const DROPPED_BYTES: (u64, u64) = (2 << 20, 32 << 20);
@@ -48,7 +43,7 @@ pub(crate) struct Memory {
     buffer_limit: u64,
     chunk_bytes: u64,
     accounts: Arc<Accounts>,
-    pool: Arc<Mutex<Pool>>,
+    pub(super) pool: Arc<Mutex<Pool>>,
     allocations: AtomicU64,
 }
 
@@ -58,11 +53,25 @@ pub(crate) struct Allocation {
     pub buffers: SmallVec<[wgpu::Buffer; 1]>,
     pub late: LateError,
     pub owner: Owner,
-    id: u64,
+    pub(super) id: u64,
+    is_shared: AtomicBool,
     accounts: Arc<Accounts>,
 }
 
 impl Allocation {
+    pub(super) const USAGE: BufferUsages =
+        BufferUsages::STORAGE.union(BufferUsages::COPY_SRC).union(BufferUsages::COPY_DST);
+
+    /// Notes that the user has its buffer, and may keep it or destroy it.
+    pub fn share(&self) {
+        self.is_shared.store(true, Ordering::Relaxed);
+        self.owner.give_up();
+    }
+
+    pub fn is_shared(&self) -> bool {
+        self.is_shared.load(Ordering::Relaxed)
+    }
+
     pub fn size(&self) -> u64 {
         self.buffers.iter().map(wgpu::Buffer::size).sum()
     }
@@ -83,55 +92,9 @@ impl Drop for Allocation {
     }
 }
 
-struct Pool {
-    /// Each with the count of submissions when it came back, oldest first.
-    idle: VecDeque<(Allocation, u64)>,
-    submissions: u64,
-    byte_limit: u64,
-}
-
-impl Pool {
-    fn trim(&mut self) {
-        let mut bytes: u64 = self.idle.iter().map(|(allocation, _)| allocation.size()).sum();
-        while let Some((oldest, since)) = self.idle.front()
-            && (bytes > self.byte_limit
-                || self.idle.len() > IDLE_BUFFERS
-                || since + IDLE_SUBMISSIONS < self.submissions)
-        {
-            bytes -= oldest.size();
-            self.idle.pop_front();
-        }
-    }
-}
-
-/// An allocation that goes back to the pool. That may be before its launches have run, since later ones follow them.
-pub(crate) struct Lease {
-    allocation: Option<Allocation>,
-    pool: Arc<Mutex<Pool>>,
-}
-
-impl Deref for Lease {
-    type Target = Allocation;
-
-    fn deref(&self) -> &Allocation {
-        self.allocation.as_ref().expect("a lease holds its allocation until it is dropped")
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        let mut pool = lock(&self.pool);
-        let now = pool.submissions;
-        pool.idle.extend(self.allocation.take().map(|allocation| (allocation, now)));
-        pool.trim();
-    }
-}
-
 impl Memory {
     pub fn new(target: &Target) -> Self {
         let buffer_limit = target.buffer_bytes;
-        let pool =
-            Pool { idle: VecDeque::new(), submissions: 0, byte_limit: buffer_limit.clamp(1 << 30, 1 << 32) };
         Self {
             buffer_limit,
             chunk_bytes: target.chunk_bytes(),
@@ -140,7 +103,7 @@ impl Memory {
                 alive: AtomicU64::new(0),
                 dropped: AtomicU64::new(0),
             }),
-            pool: Arc::new(Mutex::new(pool)),
+            pool: Arc::new(Mutex::new(Pool::new(buffer_limit))),
             allocations: AtomicU64::new(0),
         }
     }
@@ -158,7 +121,8 @@ impl Memory {
 
     fn track(&self, buffers: SmallVec<[wgpu::Buffer; 1]>, late: LateError, owner: Owner) -> Allocation {
         let id = self.allocations.fetch_add(1, Ordering::Relaxed);
-        let allocation = Allocation { buffers, late, owner, id, accounts: self.accounts.clone() };
+        let allocation =
+            Allocation { buffers, late, owner, id, is_shared: false.into(), accounts: self.accounts.clone() };
         self.accounts.alive.fetch_add(allocation.size(), Ordering::Relaxed);
         allocation
     }
@@ -173,12 +137,6 @@ impl Memory {
         let Accounts { alive, dropped, .. } = &*self.accounts;
         let budget = (alive.load(Ordering::Relaxed) / 2).clamp(DROPPED_BYTES.0, DROPPED_BYTES.1);
         dropped.load(Ordering::Relaxed) >= budget && dropped.swap(0, Ordering::Relaxed) >= budget
-    }
-
-    pub(super) fn count_submission(&self) {
-        let mut pool = lock(&self.pool);
-        pool.submissions += 1;
-        pool.trim();
     }
 }
 
@@ -195,42 +153,30 @@ impl Device {
 
     /// Empties the pool, and waits for all that has been submitted, so that wgpu frees what has been dropped.
     pub(super) fn free_memory(&self) {
-        lock(&self.memory.pool).idle.clear();
+        lock(&self.memory.pool).clear();
         // The empty submission takes the uploads along. A lost device shows at the next call.
         let _ = self.probe().and_then(|()| self.block_on(None));
     }
 
-    /// Zeros, of a size that is not zero.
-    pub(super) fn allocate(&self, size: u64) -> Result<Allocation> {
-        let usage = BufferUsages::STORAGE | BufferUsages::COPY_SRC | BufferUsages::COPY_DST;
+    /// Zeros, of a size that is not zero. What the host can write starts mapped.
+    pub(super) fn allocate(&self, size: u64, usage: BufferUsages) -> Result<Allocation> {
         if size > self.memory.limit() {
             return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.limit() });
         }
-        let chunk = if size <= self.memory.buffer_limit { size } else { self.memory.chunk_bytes };
+        let is_staging = usage != Allocation::USAGE;
+        let label = if is_staging { "cosize staging" } else { "cosize tensor" };
+        let chunk =
+            if size <= self.memory.buffer_limit || is_staging { size } else { self.memory.chunk_bytes };
         let late = LateError::default();
-        let buffers = (0..size.div_ceil(chunk))
-            .map(|number| self.buffer(&late, "cosize tensor", chunk.min(size - number * chunk), usage));
+        let mapped_at_creation = usage.contains(BufferUsages::MAP_WRITE);
+        let buffers = (0..size.div_ceil(chunk)).map(|number| {
+            let size = chunk.min(size - number * chunk);
+            let wanted = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
+            self.guarded(&late, format_args!("allocating {size} bytes"), || self.raw.create_buffer(&wanted))
+        });
         let buffers: SmallVec<_> = buffers.collect::<Result<_>>()?;
         let owner = Owner::of(&buffers);
         Ok(self.memory.track(buffers, late, owner))
-    }
-
-    /// At least `size` bytes with any contents.
-    pub(super) fn lease(&self, size: u64) -> Result<Lease> {
-        let size = self.memory.pooled_size(size);
-        let idle = {
-            let idle = &mut lock(&self.memory.pool).idle;
-            // Always the oldest of its size, so that a repeated launch finds its bind groups again.
-            let fitting = idle
-                .iter()
-                .enumerate()
-                .filter(|(_, (allocation, _))| allocation.size() == size && allocation.late.check().is_ok());
-            let position =
-                fitting.min_by_key(|(_, (allocation, _))| allocation.id).map(|(position, _)| position);
-            position.and_then(|position| idle.remove(position))
-        };
-        let allocation = idle.map_or_else(|| self.allocate(size), |(allocation, _)| Ok(allocation))?;
-        Ok(Lease { allocation: Some(allocation), pool: self.memory.pool.clone() })
     }
 
     /// A user's buffer, once it is known that this device can bind it.
@@ -244,7 +190,9 @@ impl Device {
                 self.bind(&storage_layout(&self.raw, &[true]), [(buffer, 0, 4)])
             })?;
         }
-        Ok(self.memory.track([buffer.clone()].into(), late, Owner::default()))
+        let allocation = self.memory.track([buffer.clone()].into(), late, Owner::default());
+        allocation.share();
+        Ok(allocation)
     }
 
     /// Binds each buffer, from a start and for a size.

@@ -145,9 +145,11 @@ pub(super) fn storage_layout(device: &wgpu::Device, writable: &[bool]) -> wgpu::
     layout(device, writable.iter().map(|writable| BufferBindingType::Storage { read_only: !writable }))
 }
 
-/// Group 1: the uniforms and the status words.
-pub(super) fn frame_layout(device: &wgpu::Device) -> wgpu::BindGroupLayout {
-    layout(device, [BufferBindingType::Uniform, BufferBindingType::Storage { read_only: false }])
+/// Group 1: the uniforms, and the status words if the shader `reports`. wgpu puts a barrier between any two dispatches
+/// that may write one buffer, so only those without the status words can overlap.
+pub(super) fn frame_layout(device: &wgpu::Device, reports: bool) -> wgpu::BindGroupLayout {
+    let status = reports.then_some(BufferBindingType::Storage { read_only: false });
+    layout(device, [BufferBindingType::Uniform].into_iter().chain(status))
 }
 
 impl Device {
@@ -203,7 +205,7 @@ impl Device {
         // late of work that did not run, keep their bounds checks.
         let module = unsafe { self.raw.create_shader_module_trusted(source, self.pipelines.checks) };
         let layout = storage_layout(&self.raw, &shader.writable);
-        let groups = [Some(&layout), Some(&frame_layout(&self.raw))];
+        let groups = [Some(&layout), Some(&frame_layout(&self.raw, shader.reports))];
         (compute_pipeline(&self.raw, &shader.label, &module, &groups), layout)
     }
 }

@@ -4,18 +4,24 @@ use std::collections::VecDeque;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
 
+use cosize_codegen::plan::Dispatch;
 use parking_lot::ReentrantMutex;
 use smallvec::SmallVec;
 
-use super::batch::{Batch, Effect, Job};
+use super::batch::{Batch, DISPATCHES, Effect, Job};
 use super::frame::{Frame, Frames, Staged};
 use super::history::{History, refusal};
+use super::pool::Purpose;
+use super::transfer::{Tail, Uploads};
+use super::wait::Outcome;
 use super::{Allocation, Device, IN_BROWSER, LateError, Lease, encoder};
 use crate::error::{Error, Result};
 use crate::lock;
 
 /// How far launches may run ahead of the device, in batches. More hides stalls of the host, and holds more memory.
 const BATCHES_IN_FLIGHT: usize = 8;
+/// The dispatches in the first batch after a wait. Fewer start the device sooner, and take more submissions.
+const FIRST_DISPATCHES: usize = 32;
 
 type Mapped = Result<(), wgpu::BufferAsyncError>;
 
@@ -27,18 +33,28 @@ pub(crate) struct Queue<E: Effect> {
     serials: AtomicU64,
     pub(super) history: Arc<History<E>>,
     pub(super) frames: Frames,
+    pub(super) uploads: Mutex<Uploads>,
     /// It is the last field, so that every buffer is dropped before it.
     pub device: Device,
 }
 
-struct Pending<E> {
+pub(super) struct Pending<E> {
     /// Not yet submitted, in order. Only the last can take more.
     batches: Vec<Batch<E>>,
+    /// The dispatches that the last may have.
+    room: usize,
     /// How many batches have left that list.
     taken: u64,
     in_flight: VecDeque<wgpu::SubmissionIndex>,
     /// When this has run, the memory that was dropped before the last [`Queue::pace`] is free.
     paced: Option<wgpu::SubmissionIndex>,
+}
+
+impl<E> Pending<E> {
+    /// A batch with room for these dispatches.
+    pub fn open(&mut self, dispatches: &[Dispatch], status_words: usize) -> &mut Batch<E> {
+        Batch::open(&mut self.batches, dispatches, status_words, &mut self.room)
+    }
 }
 
 /// Launches may write a user's buffer, which outlives us.
@@ -51,13 +67,20 @@ impl<E: Effect> Drop for Queue<E> {
 
 impl<E: Effect> Queue<E> {
     pub fn new(device: Device) -> Self {
-        let pending = Pending { batches: Vec::new(), taken: 0, in_flight: VecDeque::new(), paced: None };
+        let pending = Pending {
+            batches: Vec::new(),
+            room: FIRST_DISPATCHES,
+            taken: 0,
+            in_flight: VecDeque::new(),
+            paced: None,
+        };
         Self {
             pending: Mutex::new(pending),
             submitting: ReentrantMutex::new(()),
             serials: AtomicU64::new(1),
             history: History::new(),
             frames: Frames::new(&device),
+            uploads: Mutex::default(),
             device,
         }
     }
@@ -66,17 +89,29 @@ impl<E: Effect> Queue<E> {
     pub fn launch(&self, job: Job<E>) -> Result<()> {
         let scratch = job.program.plan.scratch.iter().map(|bytes| self.lease(bytes.0));
         let scratch = scratch.collect::<Result<SmallVec<[_; 4]>>>()?;
+        self.device.check_alive()?;
+        job.promises.check(job.program)?;
         let bound = job.bind(&self.device, &scratch)?;
+        self.enqueue(|pending| {
+            pending.open(&job.program.plan.dispatches, self.frames.status_words).push(job, bound);
+            drop(scratch);
+        })
+    }
+
+    /// Lets `add` extend the batches, and submits those that are full.
+    pub(super) fn enqueue(&self, add: impl FnOnce(&mut Pending<E>)) -> Result<()> {
         let mut pending = lock(&self.pending);
-        let batch = Batch::open(&mut pending.batches, &job.program.plan.dispatches, self.frames.status_words);
-        batch.push(job, bound);
-        let (full, taken, in_flight) = (pending.batches.len() - 1, pending.taken, pending.in_flight.len());
+        add(&mut pending);
+        let (taken, in_flight) = (pending.taken, pending.in_flight.len());
+        let full = pending.batches.len().saturating_sub(1);
+        let waiting: usize = pending.batches[..full].iter().map(|batch| batch.steps.len().max(1)).sum();
         drop(pending);
-        drop(scratch);
         if full > 0 {
             // The thread that is submitting may be in a callback that waits for this one, so a few batches can wait.
             let submitting = self.submitting.try_lock();
-            if let Some(_submitting) = submitting.or_else(|| (full > 2).then(|| self.submitting.lock())) {
+            if let Some(_submitting) =
+                submitting.or_else(|| (waiting > 2 * DISPATCHES).then(|| self.submitting.lock()))
+            {
                 self.submit_until(taken + full as u64);
             }
         }
@@ -92,13 +127,31 @@ impl<E: Effect> Queue<E> {
 
     /// Enqueues an effect that has no dispatch.
     pub fn note(&self, effect: E) {
-        Batch::open(&mut lock(&self.pending).batches, &[], self.frames.status_words).note(effect);
+        lock(&self.pending).open(&[], self.frames.status_words).note(effect);
     }
 
-    /// Submits every launch so far and then `batch`, alone, so that another's error or refusal is not its own.
-    pub(super) fn submit_last(&self, batch: Batch<E>) -> Result<()> {
-        lock(&self.pending).batches.push(Batch { is_closed: true, ..batch });
-        self.flush()
+    /// Notes that the device has caught up.
+    pub(super) fn note_idle(&self) {
+        lock(&self.pending).room = FIRST_DISPATCHES;
+    }
+
+    /// Submits every launch so far and then `tail`, whose outcome has no other caller's error or refusal.
+    pub(super) fn submit_tail(&self, tail: &Tail<E>) -> Result<Arc<Outcome>> {
+        let submit = |may_join: bool| {
+            let mut pending = lock(&self.pending);
+            let joins = may_join && pending.batches.last().is_some_and(|last| !last.is_closed);
+            if !joins {
+                pending.batches.push(Batch::new());
+            }
+            let outcome = tail.close(pending.batches.last_mut().expect("there is a batch now"));
+            drop(pending);
+            self.flush().map(|()| (outcome, joins))
+        };
+        // Joining the launches saves a submission. A browser would tell of their refusal too late to try again.
+        match submit(tail.is_safe && !IN_BROWSER)? {
+            (outcome, true) if outcome.is_refused.load(Ordering::Acquire) => Ok(submit(false)?.0),
+            (outcome, _) => Ok(outcome),
+        }
     }
 
     /// Submits every launch so far, and never waits. Its caller has no part in other launches' errors.
@@ -144,7 +197,7 @@ impl<E: Effect> Queue<E> {
                 continue;
             }
             let result = self.submit_batch(batch, staged);
-            self.device.memory.count_submission();
+            lock(&self.device.memory.pool).count_submission();
             if let Err(error) = result {
                 self.history.note_failure(error);
             }
@@ -169,7 +222,8 @@ impl<E: Effect> Queue<E> {
             }
         };
         let (serial, has_dispatches) = (staged.serial, !batch.steps.is_empty());
-        batch.receipt.outcome.serial.get_or_init(|| serial);
+        let outcome = batch.receipt.outcome.clone();
+        outcome.serial.get_or_init(|| serial);
         let late = staged.late.clone();
         batch.receipt.late.push(late.clone());
         let (submitted, result) = device.scoped(&late, "submitting launches", || {
@@ -192,6 +246,7 @@ impl<E: Effect> Queue<E> {
             return refused(error);
         };
         listen();
+        submission.clone().into_iter().for_each(|index| _ = outcome.submission.set(index));
         let mut pending = lock(&self.pending);
         pending.in_flight.extend(submission.filter(|_| has_dispatches));
         // Only a launch waits, and the last one to wait for is enough.
@@ -219,7 +274,7 @@ impl<E: Effect> Queue<E> {
         frame: Frame,
     ) -> (impl FnOnce(Mapped) + use<E>, impl FnOnce() + use<E>) {
         let take = self.history.on_report(serial, frame, &self.frames.idle);
-        let (mapping, answers) = (Arc::new(super::wait::Outcome::default()), self.device.answers.clone());
+        let (mapping, answers) = (Arc::new(Outcome::default()), self.device.answers.clone());
         let outcome = mapping.clone();
         let callback = move |mapped: Mapped| {
             outcome.fill(mapped.map_err(|_| Error::DeviceLost));
@@ -259,11 +314,11 @@ impl<E: Effect> Queue<E> {
 
     /// Zeros, of a size that is not zero.
     pub fn allocate(&self, size: u64) -> Result<Allocation> {
-        self.with_memory(|| self.device.allocate(size))
+        self.with_memory(|| self.device.allocate(size, Allocation::USAGE))
     }
 
     /// At least `size` bytes with any contents.
     pub fn lease(&self, size: u64) -> Result<Lease> {
-        self.with_memory(|| self.device.lease(size))
+        self.with_memory(|| self.device.lease(size, Purpose::Scratch))
     }
 }

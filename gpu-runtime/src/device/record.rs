@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex, OnceLock};
 
 use wgpu::BufferUsages as Usage;
 
-use super::batch::{Batch, Effect, Job};
+use super::batch::{Batch, DISPATCHES, Effect, Job};
 use super::wait::Outcome;
-use super::{Drive, IN_BROWSER, LateError, Lease, Promise, Queue, buffer, encoder};
+use super::{Drive, HeldScratch, IN_BROWSER, LateError, Lease, Promise, Queue, buffer, encoder};
 use crate::error::{Error, Result, invalid};
 use crate::lock;
 
@@ -14,8 +14,7 @@ use crate::lock;
 pub(crate) struct Recording<E> {
     /// None once they have been taken.
     collected: Mutex<Option<Collected<E>>>,
-    /// Scratch that no launch is being given. Launches that follow one another share it.
-    scratch: Mutex<Vec<Lease>>,
+    scratch: HeldScratch,
     promise: OnceLock<Arc<Promise>>,
 }
 
@@ -30,7 +29,7 @@ pub(crate) struct Ticket(Vec<Arc<Outcome>>);
 impl<E: Effect> Recording<E> {
     pub fn new() -> Self {
         let collected = Mutex::new(Some(Collected { batches: Vec::new(), held: Vec::new() }));
-        Self { collected, scratch: Mutex::default(), promise: OnceLock::new() }
+        Self { collected, scratch: HeldScratch::default(), promise: OnceLock::new() }
     }
 
     /// The promise that this recording runs.
@@ -53,24 +52,22 @@ impl<E: Effect> Recording<E> {
         // What this recording computes, its later launches can rely on.
         job.promises.needs.retain(|needed| self.promise.get().is_none_or(|own| !Arc::ptr_eq(own, needed)));
         let mut scratch = Vec::new();
-        let bound = job.program.plan.scratch.iter().try_for_each(|bytes| {
-            let size = queue.device.memory.pooled_size(bytes.0);
-            let shared = lock(&self.scratch).extract_if(.., |lease| lease.size() == size).next();
-            shared.map_or_else(|| queue.lease(size), Ok).map(|lease| scratch.push(lease))
-        });
-        let pushed = bound.and_then(|()| job.bind(&queue.device, &scratch)).and_then(|bound| {
+        job.promises.check(job.program)?;
+        let lent = self.scratch.lend(queue, job.program, &mut scratch);
+        let pushed = lent.and_then(|()| job.bind(&queue.device, &scratch)).and_then(|bound| {
             let mut collected = lock(&self.collected);
             let Collected { batches, held } = collected
                 .as_mut()
                 .ok_or_else(|| invalid!("record", "its closure returned during a launch"))?;
-            Batch::open(batches, &job.program.plan.dispatches, queue.frames.status_words).push(job, bound);
+            let (dispatches, mut room) = (&job.program.plan.dispatches, DISPATCHES);
+            Batch::open(batches, dispatches, queue.frames.status_words, &mut room).push(job, bound);
             held.extend(pooled.cloned());
             // Whoever takes the batches takes the scratch under the same lock.
-            lock(&self.scratch).append(&mut scratch);
+            self.scratch.give_back(&mut scratch);
             Ok(())
         });
         // Earlier launches of the recording may use these, so they must not go back to the pool.
-        lock(&self.scratch).append(&mut scratch);
+        self.scratch.give_back(&mut scratch);
         pushed
     }
 
@@ -79,7 +76,7 @@ impl<E: Effect> Recording<E> {
         let Some(Collected { mut batches, mut held }) = lock(&self.collected).take() else {
             return Vec::new();
         };
-        held.extend(lock(&self.scratch).drain(..).map(Arc::new));
+        held.extend(lock(&self.scratch.0).drain(..).map(Arc::new));
         if let Some(last) = batches.last_mut() {
             last.receipt.held = held;
         }
@@ -141,7 +138,7 @@ impl<E: Effect> Queue<E> {
     pub async fn finish(&self, ticket: &Ticket, drive: Drive) -> Result<()> {
         if ticket.0.iter().any(|outcome| outcome.get().is_none()) {
             // Once a batch that is submitted now has been applied, so has all that ran before it.
-            self.run(Batch::new(), drive).await?;
+            self.catch_up(drive).await?;
         }
         ticket.0.iter().try_for_each(|outcome| outcome.get().cloned().unwrap_or(Err(Error::NotSubmitted)))
     }
@@ -182,7 +179,7 @@ impl<E: Effect> Queue<E> {
         let mut stamps: Vec<[u64; 2]> = Vec::new();
         for (buffer, count) in resolved.iter().zip(counts).filter(|(_, count)| *count > 0) {
             let keep = |bytes: &[u8]| stamps.extend(bytemuck::pod_collect_to_vec::<_, [u64; 2]>(bytes));
-            self.download(buffer, 0..u64::from(count) * 8, None, drive, keep).await?;
+            self.download(buffer, 0..u64::from(count) * 8, false, None, drive, keep).await?;
         }
         Ok(labels.into_iter().zip(stamps).collect())
     }

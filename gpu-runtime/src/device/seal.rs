@@ -16,7 +16,7 @@ impl Seal {
             "@group(0) @binding(1) var<storage, read_write> status: array<u32>;
             @compute @workgroup_size(1) fn main() {{ status[{UNFINISHED_WORD}] = 0u; }}"
         );
-        Self(small_pipeline(device, "cosize seal", &wgsl, &[Some(&frame_layout(device))]))
+        Self(small_pipeline(device, "cosize seal", &wgsl, &[Some(&frame_layout(device, true))]))
     }
 
     /// Ends a pass, given the bind group of its frame.

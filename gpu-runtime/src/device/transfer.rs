@@ -1,17 +1,78 @@
 //! Moving bytes between the host and the device.
 
+use std::collections::VecDeque;
 use std::ops::Range;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use wgpu::BufferUsages as Usage;
 
 use super::batch::{Batch, Effect};
+use super::pool::Purpose;
 use super::wait::Outcome;
-use super::{Allocation, Drive, IN_BROWSER, LateError, Owner, Queue};
+use super::{Allocation, Drive, IN_BROWSER, LARGE_BYTES, LateError, Lease, Owner, Queue};
 use crate::error::{Error, Result};
+use crate::lock;
 
 /// The most that moves at once. More is a little faster, and takes more staging memory.
-pub(crate) const PIECE_BYTES: u64 = 32 << 20;
+pub(crate) const PIECE_BYTES: u64 = 16 << 20;
+/// How many pieces are on their way to the device at once, if they are large and if they are small.
+const PIECES_IN_FLIGHT: (usize, usize) = (3, 32);
+
+/// The submissions of the last pieces that were written, oldest first.
+pub(super) type Uploads = VecDeque<wgpu::SubmissionIndex>;
+
+/// A command that is no dispatch.
+#[derive(Clone)]
+pub(super) enum Transfer {
+    /// Between two buffers, each with its first byte.
+    Copy {
+        from: (wgpu::Buffer, u64),
+        to: (wgpu::Buffer, u64),
+        bytes: u64,
+    },
+    Clear(wgpu::Buffer),
+}
+
+impl Transfer {
+    pub fn encode(&self, encoder: &mut wgpu::CommandEncoder) {
+        match self {
+            Self::Copy { from, to, bytes } => {
+                encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *bytes)
+            }
+            Self::Clear(buffer) => encoder.clear_buffer(buffer, 0, None),
+        }
+    }
+}
+
+/// What ends a batch, for a caller who wants its outcome.
+pub(super) struct Tail<E> {
+    transfer: Option<Transfer>,
+    effect: Option<E>,
+    /// Of the buffers that it uses.
+    uses: Vec<(LateError, Owner)>,
+    /// Whether the queue has no reason to refuse it, as it would have if the user had destroyed one of those.
+    pub is_safe: bool,
+}
+
+impl<E: Effect> Tail<E> {
+    fn new(transfer: Option<Transfer>, effect: Option<E>, uses: &[&Allocation]) -> Self {
+        let is_safe = !uses.iter().any(|own| own.is_shared());
+        let uses = uses.iter().map(|own| (own.late.clone(), own.owner.clone())).collect();
+        Self { transfer, effect, uses, is_safe }
+    }
+
+    pub fn close(&self, batch: &mut Batch<E>) -> Arc<Outcome> {
+        (batch.transfer, batch.is_closed) = (self.transfer.clone(), true);
+        batch.receipt.asked = batch.receipt.entries.len();
+        self.effect.iter().for_each(|effect| batch.note(effect.clone()));
+        for (late, owner) in &self.uses {
+            batch.receipt.late.push(late.clone());
+            batch.owners.push(owner.clone());
+        }
+        batch.receipt.outcome.clone()
+    }
+}
 
 impl<E: Effect> Queue<E> {
     pub(super) fn buffer(
@@ -58,52 +119,120 @@ impl<E: Effect> Queue<E> {
         Ok(())
     }
 
+    /// A tensor's memory from the pool: `contents`, and then zeros. It follows every launch so far.
+    pub fn recycled(&self, size: u64, contents: &[u8]) -> Result<Lease> {
+        let lease = self.with_memory(|| self.device.lease(size, Purpose::Tensor))?;
+        if !contents.is_empty() {
+            self.write(&lease, 0..size, contents, |_| Ok(None))?;
+        } else if lease.is_used {
+            for buffer in &lease.buffers {
+                self.send(&Tail::new(Some(Transfer::Clear(buffer.clone())), None, &[&lease]))?;
+            }
+        }
+        Ok(lease)
+    }
+
+    /// Replaces `bytes`, which are whole words, by `contents` and then zeros, after every launch so far.
+    /// Each piece of them is submitted with its `effect`.
+    pub fn write(
+        &self,
+        allocation: &Allocation,
+        bytes: Range<u64>,
+        mut contents: &[u8],
+        effect: impl Fn(Range<u64>) -> Result<Option<E>>,
+    ) -> Result<()> {
+        let mut start = bytes.start;
+        while start < bytes.end {
+            let (buffer, place) = allocation.locate(start);
+            let length = PIECE_BYTES.min(bytes.end - start).min(buffer.size() - place);
+            let piece = contents.split_off(..contents.len().min(length as usize)).unwrap_or_default();
+            let mut staging = self.staged(piece, length)?;
+            let source = staging.buffers[0].clone();
+            let copy =
+                Transfer::Copy { from: (source.clone(), 0), to: (buffer.clone(), place), bytes: length };
+            let outcome =
+                self.send(&Tail::new(Some(copy), effect(start..start + length)?, &[allocation, &staging]))?;
+            lock(&self.uploads).extend(outcome.submission.get().cloned());
+            self.device.guarded(&staging.late.clone(), "uploading a tensor", || {
+                source.map_async(wgpu::MapMode::Write, .., move |mapped| {
+                    staging.is_ready = mapped.is_ok();
+                    drop(staging);
+                });
+            })?;
+            start += length;
+        }
+        Ok(())
+    }
+
+    /// A buffer that starts with `length` bytes: `piece`, and then zeros.
+    fn staged(&self, piece: &[u8], length: u64) -> Result<Lease> {
+        let most = if length >= LARGE_BYTES { PIECES_IN_FLIGHT.0 } else { PIECES_IN_FLIGHT.1 };
+        let mut uploads = lock(&self.uploads);
+        let surplus = (uploads.len() + 1).saturating_sub(most);
+        let oldest = uploads.drain(..surplus).next_back();
+        drop(uploads);
+        oldest.map_or(Ok(()), |oldest| self.device.block_on(Some(oldest)))?;
+
+        let staging = self.with_memory(|| self.device.lease(length, Purpose::Upload))?;
+        let mut mapped = staging.buffers[0].get_mapped_range_mut(..length).map_err(|_| Error::DeviceLost)?;
+        mapped.slice(..piece.len()).copy_from_slice(piece);
+        mapped.slice(piece.len()..).fill(0);
+        drop(mapped);
+        staging.buffers[0].unmap();
+        Ok(staging)
+    }
+
+    /// Submits `tail`, and fails if the queue refuses it at once.
+    fn send(&self, tail: &Tail<E>) -> Result<Arc<Outcome>> {
+        let outcome = self.submit_tail(tail)?;
+        if let Some(Err(error)) = outcome.get().filter(|_| outcome.is_refused.load(Ordering::Acquire)) {
+            self.history.reported(error);
+            return Err(error.clone());
+        }
+        Ok(outcome)
+    }
+
     /// Hands `bytes` of a buffer to `take`, as they are after every launch so far. `effect` is applied at that same
     /// point of the order, and its error is the result.
     pub async fn download(
         &self,
         buffer: &wgpu::Buffer,
         bytes: Range<u64>,
+        is_shared: bool,
         effect: Option<E>,
         drive: Drive,
         take: impl FnOnce(&[u8]),
     ) -> Result<()> {
-        let words = bytes.start / 4 * 4..bytes.end.next_multiple_of(4);
-        let late = LateError::default();
-        let staging = self.buffer(
-            &late,
-            "cosize read-back",
-            words.end - words.start,
-            Usage::MAP_READ | Usage::COPY_DST,
-        )?;
-        let _owner = Owner::of([&staging]);
-        let mut batch = Batch::new();
-        batch.receipt.late.push(late.clone());
-        batch.copy = Some((buffer.clone(), words.clone(), staging.clone()));
-        effect.into_iter().for_each(|effect| batch.note(effect));
-        let (outcome, mapped) = (batch.receipt.outcome.clone(), Arc::new(Outcome::default()));
-        self.submit_last(batch)?;
-        let done = mapped.signal();
-        self.device.guarded(&late, "reading a tensor back", || {
-            staging.map_async(wgpu::MapMode::Read, .., move |_| drop(done));
+        let (start, length) = (bytes.start / 4 * 4, bytes.end.next_multiple_of(4) - bytes.start / 4 * 4);
+        let mut staging = self.with_memory(|| self.device.lease(length, Purpose::Download))?;
+        let target = staging.buffers[0].clone();
+        let copy = Transfer::Copy { from: (buffer.clone(), start), to: (target.clone(), 0), bytes: length };
+        let outcome =
+            self.submit_tail(&Tail { is_safe: !is_shared, ..Tail::new(Some(copy), effect, &[&staging]) })?;
+        let mapping = Arc::new(Outcome::default());
+        let done = mapping.signal();
+        self.device.guarded(&staging.late, "reading a tensor back", || {
+            target.map_async(wgpu::MapMode::Read, ..length, move |_| drop(done));
         })?;
-        self.wait(&mapped, drive).await?;
+        self.wait(&mapping, drive).await?;
         self.wait(&outcome, drive).await?;
-        let mapped = staging.get_mapped_range(..).map_err(|_| Error::DeviceLost)?;
-        take(&mapped[(bytes.start - words.start) as usize..(bytes.end - words.start) as usize]);
+        let mapped = target.get_mapped_range(..length).map_err(|_| Error::DeviceLost)?;
+        take(&mapped[(bytes.start - start) as usize..(bytes.end - start) as usize]);
+        drop(mapped);
+        target.unmap();
+        staging.is_ready = true;
         Ok(())
     }
 
     /// Applies `effect` after every launch so far, and gives its error.
     pub async fn ask(&self, effect: E, drive: Drive) -> Result<()> {
-        let mut batch = Batch::new();
-        batch.note(effect);
-        self.run(batch, drive).await
+        let outcome = self.submit_tail(&Tail::new(None, Some(effect), &[]))?;
+        self.wait(&outcome, drive).await
     }
 
-    pub(super) async fn run(&self, batch: Batch<E>, drive: Drive) -> Result<()> {
-        let outcome = batch.receipt.outcome.clone();
-        self.submit_last(batch)?;
+    /// Waits until all that has been submitted, by anyone, has been applied.
+    pub(super) async fn catch_up(&self, drive: Drive) -> Result<()> {
+        let outcome = self.submit_tail(&Tail::new(None, None, &[]))?;
         self.wait(&outcome, drive).await
     }
 }

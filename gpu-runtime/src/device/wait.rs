@@ -7,7 +7,6 @@ use std::task::{Poll, Waker};
 
 use wgpu::BufferUsages as Usage;
 
-use super::batch::Batch;
 use super::scope::scoped;
 use super::{Device, Effect, IN_BROWSER, Queue, accepts_work, buffer, encoder};
 use crate::error::{Error, Result};
@@ -29,6 +28,10 @@ pub(super) struct Outcome {
     wakers: Mutex<Vec<Waker>>,
     /// If it is that of a batch that we submit.
     pub serial: OnceLock<u64>,
+    /// If the queue has taken that batch.
+    pub submission: OnceLock<wgpu::SubmissionIndex>,
+    /// Whether it is of a batch that did not run.
+    pub is_refused: AtomicBool,
 }
 
 impl Outcome {
@@ -165,6 +168,7 @@ impl<E: Effect> Queue<E> {
             }
         }
         let result = outcome.wait().await;
+        self.note_idle();
         self.device.check_alive()?;
         result.inspect_err(|error| self.history.reported(error))
     }
@@ -172,14 +176,20 @@ impl<E: Effect> Queue<E> {
     /// Submits every launch so far, and blocks until all that has been submitted has run.
     pub fn drain(&self) -> Result<()> {
         self.submit()?;
+        lock(&self.device.memory.pool).end_trials();
         self.device.probe()?;
-        self.device.block_on(None)
+        self.device.block_on(None)?;
+        // Uploads have given their staging back only now.
+        lock(&self.device.memory.pool).end_trials();
+        self.note_idle();
+        Ok(())
     }
 
     /// [`Self::drain`] without blocking.
     pub async fn drain_async(&self) -> Result<()> {
         self.submit()?;
-        self.run(Batch::new(), Drive::Background).await?;
+        self.catch_up(Drive::Background).await?;
+        lock(&self.device.memory.pool).end_trials();
         // A browser has told of its refusals only now.
         self.history.take_failure()
     }

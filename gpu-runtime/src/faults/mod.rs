@@ -21,6 +21,7 @@ use crate::device::{Effect, Verdict};
 use crate::error::{Error, Result};
 
 /// The elements of a buffer that a view has.
+#[derive(Clone)]
 pub(crate) struct Region {
     pub dtype: Dtype,
     pub offset: i64,
@@ -141,6 +142,7 @@ impl Flow {
 }
 
 /// Something that happens to errors, at its place among the launches.
+#[derive(Clone)]
 pub(crate) enum Event {
     /// A launch, with the tracker of each of its buffers.
     Launch(Arc<Flow>, SmallVec<[Arc<Tracker>; 6]>),
@@ -148,6 +150,8 @@ pub(crate) enum Event {
     Check(Arc<Tracker>, Box<Region>),
     /// Forgets the errors of a region.
     Clear(Arc<Tracker>, Box<Region>),
+    /// The host replaces a region.
+    Write(Arc<Tracker>, Box<Region>),
 }
 
 impl Effect for Event {
@@ -155,7 +159,11 @@ impl Effect for Event {
         match self {
             Self::Launch(flow, buffers) => flow.apply(buffers, verdict),
             Self::Check(tracker, region) => tracker.check(region),
-            Self::Clear(tracker, region) => {
+            Self::Write(tracker, region) if let Verdict::Failed(error) = verdict => {
+                tracker.faults().write(region, false, Some(&error));
+                Err(error)
+            }
+            Self::Clear(tracker, region) | Self::Write(tracker, region) => {
                 tracker.faults().write(region, true, None);
                 Ok(())
             }

@@ -5,9 +5,9 @@ use std::sync::{Arc, Mutex};
 use cosize_codegen::target::Target;
 
 use super::{Gpu, Launch, Plans};
+use crate::device::Promise;
 use crate::error::Result;
 use crate::lock;
-use crate::storage::Recording;
 
 /// What becomes of the launches of a closure.
 pub(crate) trait Diversion: Send + Sync {
@@ -17,10 +17,25 @@ pub(crate) trait Diversion: Send + Sync {
     /// What plans the launches.
     fn plans(&self) -> &Plans;
 
-    /// Where the launches wait to be run. Without one they never are.
-    fn recording(&self) -> Option<&Recording> {
-        None
+    fn fate(&self) -> Fate {
+        Fate::Dropped
     }
+
+    /// The promise that the launches run.
+    fn promise(&self, _: &Gpu) -> Result<Arc<Promise>> {
+        Ok(Arc::default())
+    }
+}
+
+/// When diverted launches run.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fate {
+    /// Never, so their results need no memory.
+    Dropped,
+    /// With an encoder. Nothing is submitted meanwhile.
+    Recorded,
+    /// Each time that their capture is run.
+    Captured,
 }
 
 /// Holds a diversion for as long as its closure runs.

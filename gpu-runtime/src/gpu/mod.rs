@@ -10,7 +10,7 @@ use std::sync::Arc;
 use cosize_codegen::plan::Planner;
 use cosize_codegen::target::Target;
 
-pub(crate) use self::diversion::Diversion;
+pub(crate) use self::diversion::{Diversion, Fate};
 pub use self::options::Options;
 use self::options::{HOW_TO_GET_A_DRIVER, HOW_TO_GET_WEBGPU};
 pub(crate) use self::plans::{Key, Launch, Plans, Prepared};

@@ -32,7 +32,7 @@ pub(crate) struct Key {
 
 /// A kernel and its arguments.
 pub(crate) struct Launch<'a> {
-    pub kernel: &'a Kernel,
+    pub kernel: &'a Arc<Kernel>,
     pub key: Key,
     /// By buffer.
     pub storages: SmallVec<[&'a Arc<Storage>; 8]>,
@@ -48,7 +48,7 @@ impl Launch<'_> {
     }
 
     /// The values of scalars are no part of a key, so each launch must pass this.
-    fn check_scalars(&self, call: &Call) -> Result<()> {
+    pub fn check_scalars(&self, call: &Call) -> Result<()> {
         call.check_scalars(&self.scalars).map_err(|reason| self.call_error(reason))
     }
 

@@ -1,5 +1,7 @@
 //! A launch's arguments, split into what its plan depends on and what it does not.
 
+use std::sync::Arc;
+
 use cosize_codegen::arena::Id;
 use cosize_codegen::call::{Argument, Bytes, IndexArgument, SavedGroups, Signature, View};
 use cosize_codegen::dtype::Dtype;
@@ -58,16 +60,21 @@ impl<'a> Arg<'a> {
     }
 
     pub fn scalar<T: Element>(value: T) -> Self {
-        let mut bytes = [0; 8];
-        bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-        Self(Kind::Scalar(T::DTYPE, u64::from_le_bytes(bytes)))
+        Self(Kind::Scalar(T::DTYPE, bits(value)))
     }
+}
+
+/// A scalar, as a launch holds it.
+pub(crate) fn bits<T: Element>(value: T) -> u64 {
+    let mut bytes = [0; 8];
+    bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
+    u64::from_le_bytes(bytes)
 }
 
 /// The launch of a kernel, whose number is `id`, on these arguments.
 pub(super) fn launch<'a>(
     gpu: &Gpu,
-    (id, kernel): &'a (u64, Kernel),
+    (id, kernel): &'a (u64, Arc<Kernel>),
     types: &[Dtype],
     args: &[Arg<'a>],
 ) -> Result<Launch<'a>> {
@@ -145,7 +152,7 @@ impl<'a> Binder<'a, '_> {
         // One argument too many is refused with the rest of the signature.
         if param.index() < kernel.params.len() {
             let Param { name, role, .. } = &kernel.params[param];
-            if !std::sync::Arc::ptr_eq(&tensor.owner, &self.gpu.shared) {
+            if !Arc::ptr_eq(&tensor.owner, &self.gpu.shared) {
                 return Err(Error::WrongDevice { kernel: kernel.name.clone(), argument: name.clone() });
             }
             if role.is_writable() && tensor.storage.is_frozen() {

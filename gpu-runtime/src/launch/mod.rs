@@ -10,6 +10,7 @@ use cosize_codegen::execute::{reference, simulate};
 use cosize_codegen::tile::{Kernel, Sort};
 
 pub use self::arguments::Arg;
+pub(crate) use self::arguments::bits;
 use crate::device::Verdict;
 use crate::element::{Element, Item};
 use crate::error::{Error, Result, invalid};
@@ -21,7 +22,7 @@ use crate::tensor::Tensor;
 /// A kernel, as `#[kernel]` hands it over.
 pub struct Definition {
     source: Source,
-    decoded: OnceLock<Result<(u64, Kernel)>>,
+    decoded: OnceLock<Result<(u64, Arc<Kernel>)>>,
 }
 
 /// Names the struct of a kernel's parameter, for its launcher.
@@ -55,7 +56,7 @@ impl Definition {
         Self { source: Source::Sort(sort), decoded: OnceLock::new() }
     }
 
-    fn decoded(&self) -> Result<&(u64, Kernel)> {
+    fn decoded(&self) -> Result<&(u64, Arc<Kernel>)> {
         static COUNT: AtomicU64 = AtomicU64::new(0);
         let decoded = self.decoded.get_or_init(|| {
             let kernel = match self.source {
@@ -63,7 +64,7 @@ impl Definition {
                 Source::Group => Kernel::group_by(),
                 Source::Sort(sort) => sort.kernel(),
             };
-            Ok((COUNT.fetch_add(1, Ordering::Relaxed), kernel))
+            Ok((COUNT.fetch_add(1, Ordering::Relaxed), Arc::new(kernel)))
         });
         decoded.as_ref().map_err(Clone::clone)
     }
@@ -92,7 +93,11 @@ fn decode(bytes: &[u8]) -> Result<Kernel> {
     Ok(kernel)
 }
 
-fn run_on_host(Prepared { program, flow }: &Prepared, launch: &Launch, simulated: Option<u32>) -> Result<()> {
+pub(crate) fn run_on_host(
+    Prepared { program, flow }: &Prepared,
+    launch: &Launch,
+    simulated: Option<u32>,
+) -> Result<()> {
     // Every thread takes the locks in the same order.
     let mut storages: Vec<_> = launch.storages.iter().enumerate().collect();
     storages.sort_by_key(|(_, storage)| Arc::as_ptr(storage));

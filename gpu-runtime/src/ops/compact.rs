@@ -10,7 +10,7 @@ use crate::error::require;
 use crate::index::narrow;
 use crate::launch::Arg;
 use crate::tensor::AnyTensor;
-use crate::{Element, Gpu, Integer, Result, Tensor};
+use crate::{Axis, Element, Gpu, Integer, Result, Tensor};
 
 /// The bits of which an element that is not zero has any, as an unsigned integer of its size.
 fn mask(dtype: Dtype) -> Arg<'static> {
@@ -32,10 +32,11 @@ pub fn compact<T: Element, F: Element>(
     gpu: &Gpu,
     x: &Tensor<T>,
     keep: &Tensor<F>,
-    axis: usize,
+    axis: impl Axis,
     out: &mut Tensor<T>,
     count: &mut Tensor<u32>,
 ) -> Result<()> {
+    let axis = x.any.axis("compact", axis)?;
     compact_any(gpu, &bits(&x.any), &keep.any, axis, &bits(&out.any), &as_count("compact", count)?)
 }
 

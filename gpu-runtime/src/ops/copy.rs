@@ -5,7 +5,7 @@ use super::reduction::check_positions;
 use super::reshape::{Joint, around, arranged, expect_shape, modes};
 use crate::launch::Arg;
 use crate::tensor::AnyTensor;
-use crate::{Element, Gpu, Number, Result, Tensor};
+use crate::{Axis, Element, Gpu, Number, Result, Tensor};
 
 /// Sets every element of `out` to `value`.
 pub fn fill<T: Element>(gpu: &Gpu, value: T, out: &mut Tensor<T>) -> Result<()> {
@@ -20,7 +20,8 @@ pub(super) fn fill_any(gpu: &Gpu, value: Arg, out: &AnyTensor) -> Result<()> {
 }
 
 /// Sets every element of `out` to its own position on `axis`. An integer type must hold them all.
-pub fn iota<T: Number>(gpu: &Gpu, axis: usize, out: &mut Tensor<T>) -> Result<()> {
+pub fn iota<T: Number>(gpu: &Gpu, axis: impl Axis, out: &mut Tensor<T>) -> Result<()> {
+    let axis = out.any.axis("iota", axis)?;
     iota_any(gpu, axis, &out.any)
 }
 

@@ -2,21 +2,22 @@
 
 use super::indexing::{Indexed, Operands};
 use super::kernels::moves;
+use crate::error::invalid;
 use crate::launch::Arg;
-use crate::{Element, Gpu, Indices, OutOfRange, Result, Tensor};
+use crate::{Axis, Element, Gpu, Indices, OutOfRange, Result, Tensor};
 
 /// How to gather. A bare number stands for [`Gather::new`] of it.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct Gather<T> {
-    axis: usize,
+    pub(super) axis: i128,
     fill: Option<T>,
 }
 
 impl<T: Element> Gather<T> {
     /// Indexes `axis`. The tuples of [`gather_nd`] index the axes from there on, and those before are batch axes.
-    pub fn new(axis: usize) -> Self {
-        Self { axis, fill: None }
+    pub fn new(axis: impl Axis) -> Self {
+        Self { axis: axis.number(), fill: None }
     }
 
     /// Gives `value`, and no error, where an index is out of range.
@@ -24,23 +25,29 @@ impl<T: Element> Gather<T> {
         Self { fill: Some(value), ..self }
     }
 
+    /// For [`gather_nd`], where it is a count.
+    pub(super) fn batch(self) -> Result<usize> {
+        usize::try_from(self.axis)
+            .map_err(|_| invalid!("gather_nd", "there cannot be {} batch axes", self.axis))
+    }
+
     fn run<'a>(
         self,
         gpu: &Gpu,
         operation: &'static str,
         (data, mut indices, out): (&'a Tensor<T>, Indices<'a>, &'a Tensor<T>),
-        arrange: impl FnOnce(Operands<'a>, usize) -> Result<Indexed<'a>>,
+        arrange: impl FnOnce(Operands<'a>) -> Result<Indexed<'a>>,
     ) -> Result<()> {
         if self.fill.is_some() {
             indices = indices.out_of_range(OutOfRange::Skip);
         }
         let operands = Operands { operation, table: &data.any, indices, items: &out.any, items_name: "out" };
-        launch(gpu, &arrange(operands, self.axis)?, self.fill.map(Arg::scalar))
+        launch(gpu, &arrange(operands)?, self.fill.map(Arg::scalar))
     }
 }
 
-impl<T: Element> From<usize> for Gather<T> {
-    fn from(axis: usize) -> Self {
+impl<T: Element, A: Axis> From<A> for Gather<T> {
+    fn from(axis: A) -> Self {
         Self::new(axis)
     }
 }
@@ -72,7 +79,9 @@ pub fn gather<'a, T: Element>(
     axis: impl Into<Gather<T>>,
     out: &mut Tensor<T>,
 ) -> Result<()> {
-    axis.into().run(gpu, "gather", (data, indices.into(), out), Operands::slices)
+    let how = axis.into();
+    let axis = data.any.numbered_axis("gather", how.axis)?;
+    how.run(gpu, "gather", (data, indices.into(), out), |operands| operands.slices(axis))
 }
 
 /// Takes single elements: `out[o, k, i] = data[o, indices[o, k, i], i]`.
@@ -85,9 +94,9 @@ pub fn gather_elements<'a, T: Element>(
     axis: impl Into<Gather<T>>,
     out: &mut Tensor<T>,
 ) -> Result<()> {
-    axis.into().run(gpu, "gather_elements", (data, indices.into(), out), |operands, axis| {
-        operands.elements(gpu, axis)
-    })
+    let how = axis.into();
+    let axis = data.any.numbered_axis("gather_elements", how.axis)?;
+    how.run(gpu, "gather_elements", (data, indices.into(), out), |operands| operands.elements(gpu, axis))
 }
 
 /// Takes slices by tuples of indices: `out[b, k, i] = data[b, indices[b, k, 0], indices[b, k, 1], .., i]`.
@@ -100,7 +109,6 @@ pub fn gather_nd<'a, T: Element>(
     batch: impl Into<Gather<T>>,
     out: &mut Tensor<T>,
 ) -> Result<()> {
-    batch
-        .into()
-        .run(gpu, "gather_nd", (data, indices.into(), out), |operands, batch| operands.tuples(gpu, batch))
+    let how = batch.into();
+    how.run(gpu, "gather_nd", (data, indices.into(), out), |operands| operands.tuples(gpu, how.batch()?))
 }

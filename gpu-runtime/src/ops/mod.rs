@@ -2,7 +2,7 @@
 //!
 //! Each op takes the device, its inputs, what to do, and last the tensor that it writes. Any of the tensors may
 //! be any view. An op checks shapes and types before it writes anything, and allocates no result for you.
-//! The exception is [`group_by`], which returns its groups.
+//! The exceptions are [`group_by`], which returns its groups, and the forms in [`new`].
 //!
 //! ```
 //! use cosize::ops::{self, Reduction};
@@ -22,6 +22,7 @@ mod gather;
 mod indexing;
 mod kernels;
 mod keys;
+pub mod new;
 mod order;
 mod reduce;
 mod reduction;

@@ -9,7 +9,7 @@ use super::{Reduction, Ties};
 use crate::error::require;
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
-use crate::{Dtype, Element, Float, Gpu, Integer, Result, Tensor};
+use crate::{Axis, Dtype, Element, Float, Gpu, Integer, Result, Tensor};
 
 /// The axes that stay, as `x` and `out` lay them out, and those of `x` that go, in row-major order.
 fn split(
@@ -149,7 +149,8 @@ pub(super) fn along(
 }
 
 /// `exp(x)` over its sum along `axis`, without overflow. Minus infinity gives 0, and a row of nothing else NaN.
-pub fn softmax<T: Float>(gpu: &Gpu, x: &Tensor<T>, axis: usize, out: &mut Tensor<T>) -> Result<()> {
+pub fn softmax<T: Float>(gpu: &Gpu, x: &Tensor<T>, axis: impl Axis, out: &mut Tensor<T>) -> Result<()> {
+    let axis = x.any.axis("softmax", axis)?;
     x.any.extent("softmax", axis)?;
     expect_shape("softmax", "out", &out.any, &x.any.shape())?;
     along(gpu, &rows::softmax::__KERNEL, &x.any, axis, false, &out.any)

@@ -6,7 +6,7 @@ use super::reduce::along;
 use super::reshape::expect_shape;
 use crate::error::invalid;
 use crate::tensor::AnyTensor;
-use crate::{Dtype, Element, Gpu, Result, Tensor};
+use crate::{Axis, Dtype, Element, Gpu, Result, Tensor};
 
 /// How to scan. A bare [`Reduction`] stands for [`Scan::new`] of it.
 #[derive(Clone, Copy, Debug)]
@@ -63,9 +63,10 @@ impl From<Reduction> for Scan {
 pub fn scan<T: Element, O: Element>(
     gpu: &Gpu,
     x: &Tensor<T>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Scan>,
     out: &mut Tensor<O>,
 ) -> Result<()> {
+    let axis = x.any.axis("scan", axis)?;
     how.into().run(gpu, &x.any, axis, &out.any)
 }

@@ -9,7 +9,7 @@ use super::{Reduction, Ties};
 use crate::error::invalid;
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
-use crate::{Element, Gpu, Indices, Integer, Result, Tensor};
+use crate::{Axis, Element, Gpu, Indices, Integer, Result, Tensor};
 
 /// How a scatter combines updates with their target. A bare [`Reduction`] stands for [`Scatter::new`] of it.
 #[derive(Clone, Copy, Debug)]
@@ -118,10 +118,11 @@ pub fn scatter<'a, T: Element>(
     gpu: &Gpu,
     updates: &Tensor<T>,
     indices: impl Into<Indices<'a>>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Scatter>,
     target: &mut Tensor<T>,
 ) -> Result<()> {
+    let axis = target.any.axis("scatter", axis)?;
     how.into().run(gpu, operands("scatter", &updates.any, indices.into(), &target.any), &|operands| {
         operands.slices(axis)
     })
@@ -133,10 +134,11 @@ pub fn scatter_elements<'a, T: Element>(
     gpu: &Gpu,
     updates: &Tensor<T>,
     indices: impl Into<Indices<'a>>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Scatter>,
     target: &mut Tensor<T>,
 ) -> Result<()> {
+    let axis = target.any.axis("scatter_elements", axis)?;
     let operands = operands("scatter_elements", &updates.any, indices.into(), &target.any);
     how.into().run(gpu, operands, &|operands| operands.elements(gpu, axis))
 }
@@ -161,10 +163,11 @@ pub fn scatter_argmin<'a, T: Element, I: Integer>(
     gpu: &Gpu,
     updates: &Tensor<T>,
     indices: impl Into<Indices<'a>>,
-    axis: usize,
+    axis: impl Axis,
     ties: Ties,
     target: &mut Tensor<I>,
 ) -> Result<()> {
+    let axis = target.any.axis("scatter_argmin", axis)?;
     let operands = operands("scatter_argmin", &updates.any, indices.into(), &target.any);
     scatter_extreme(gpu, &extremes::scatter_argmin::__KERNEL, operands, axis, ties)
 }
@@ -174,10 +177,11 @@ pub fn scatter_argmax<'a, T: Element, I: Integer>(
     gpu: &Gpu,
     updates: &Tensor<T>,
     indices: impl Into<Indices<'a>>,
-    axis: usize,
+    axis: impl Axis,
     ties: Ties,
     target: &mut Tensor<I>,
 ) -> Result<()> {
+    let axis = target.any.axis("scatter_argmax", axis)?;
     let operands = operands("scatter_argmax", &updates.any, indices.into(), &target.any);
     scatter_extreme(gpu, &extremes::scatter_argmax::__KERNEL, operands, axis, ties)
 }

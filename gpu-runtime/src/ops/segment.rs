@@ -7,7 +7,7 @@ use super::{Reduction, Scan};
 use crate::error::{invalid, require};
 use crate::launch::Arg;
 use crate::tensor::AnyTensor;
-use crate::{Element, Float, Gpu, Indices, Integer, Number, Result, Segments, Tensor};
+use crate::{Axis, Element, Float, Gpu, Indices, Integer, Number, Result, Segments, Tensor};
 
 /// `x` and `out` as (outer, axis, inner), where the axis of `out` has this extent.
 fn arrange(
@@ -32,10 +32,11 @@ pub fn segment_reduce<T: Element, O: Element>(
     gpu: &Gpu,
     x: &Tensor<T>,
     segments: &Segments,
-    axis: usize,
+    axis: impl Axis,
     reduction: Reduction,
     out: &mut Tensor<O>,
 ) -> Result<()> {
+    let axis = x.any.axis("segment_reduce", axis)?;
     reduction.check("segment_reduce", T::DTYPE, O::DTYPE)?;
     let [x, out] = arrange("segment_reduce", &x.any, segments, axis, (&out.any, segments.count()))?;
     let args = [Arg::any(&x), Arg::segments(segments), Arg::scalar(reduction.correction()), Arg::any(&out)];
@@ -47,9 +48,10 @@ pub fn segment_softmax<T: Float>(
     gpu: &Gpu,
     x: &Tensor<T>,
     segments: &Segments,
-    axis: usize,
+    axis: impl Axis,
     out: &mut Tensor<T>,
 ) -> Result<()> {
+    let axis = x.any.axis("segment_softmax", axis)?;
     let [x, out] = arrange("segment_softmax", &x.any, segments, axis, (&out.any, segments.items()))?;
     rows::segment_softmax::__KERNEL.launch(
         gpu,
@@ -63,10 +65,11 @@ pub fn segment_scan<T: Element, O: Element>(
     gpu: &Gpu,
     x: &Tensor<T>,
     segments: &Segments,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Scan>,
     out: &mut Tensor<O>,
 ) -> Result<()> {
+    let axis = x.any.axis("segment_scan", axis)?;
     let how: Scan = how.into();
     let kernel = how.kernels("segment_scan", T::DTYPE, O::DTYPE)?.segments[usize::from(how.reverse)];
     let [x, out] = arrange("segment_scan", &x.any, segments, axis, (&out.any, segments.items()))?;

@@ -9,7 +9,7 @@ use super::reshape::expect_shape;
 use crate::error::require;
 use crate::launch::{Arg, Definition};
 use crate::tensor::AnyTensor;
-use crate::{Element, Gpu, Integer, Result, Segments, Tensor};
+use crate::{Axis, Element, Gpu, Integer, Result, Segments, Tensor};
 
 /// How to sort. A bare [`Order`] stands for [`Sort::new`] of it.
 #[derive(Clone, Copy, Debug)]
@@ -86,10 +86,11 @@ fn origins_within(gpu: &Gpu, keys: &AnyTensor, order: Order, segments: &Segments
 pub fn sort<'a, T: Element>(
     gpu: &Gpu,
     x: &Tensor<T>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Sort<'a>>,
     out: &mut Tensor<T>,
 ) -> Result<()> {
+    let axis = x.any.axis("sort", axis)?;
     let kernels = ("sort", &KEYS, &kernels::arrange_keys::__KERNEL);
     how.into().run(gpu, kernels, [("x", &x.any), ("out", &out.any)], axis)
 }
@@ -98,10 +99,11 @@ pub fn sort<'a, T: Element>(
 pub fn argsort<'a, T: Element, I: Integer>(
     gpu: &Gpu,
     x: &Tensor<T>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Sort<'a>>,
     out: &mut Tensor<I>,
 ) -> Result<()> {
+    let axis = x.any.axis("argsort", axis)?;
     check_positions("argsort", x.any.extent("argsort", axis)?, I::DTYPE)?;
     let kernels = ("argsort", &POSITIONS, &kernels::arrange_positions::__KERNEL);
     how.into().run(gpu, kernels, [("x", &x.any), ("out", &out.any)], axis)
@@ -112,11 +114,12 @@ pub fn sort_pairs<'a, T: Element, V: Element>(
     gpu: &Gpu,
     keys: &Tensor<T>,
     values: &Tensor<V>,
-    axis: usize,
+    axis: impl Axis,
     how: impl Into<Sort<'a>>,
     sorted_keys: &mut Tensor<T>,
     sorted_values: &mut Tensor<V>,
 ) -> Result<()> {
+    let axis = keys.any.axis("sort_pairs", axis)?;
     let tensors = [
         ("keys", &keys.any),
         ("values", &values.any),

@@ -10,7 +10,7 @@ use crate::error::require;
 use crate::index::narrow;
 use crate::launch::Arg;
 use crate::tensor::{AnyTensor, row_major};
-use crate::{Element, Gpu, Integer, Result, Tensor};
+use crate::{Axis, Element, Gpu, Integer, Result, Tensor};
 
 /// The longest row from which a few are selected in registers: no pass more, against a thread's long walk.
 const REGISTER_ROW: usize = 256;
@@ -26,12 +26,13 @@ const LEAST_CHUNK: [usize; 2] = [4, 8];
 pub fn top_k<T: Element, I: Integer>(
     gpu: &Gpu,
     x: &Tensor<T>,
-    axis: usize,
+    axis: impl Axis,
     k: usize,
     order: Order,
     values: &mut Tensor<T>,
     positions: &mut Tensor<I>,
 ) -> Result<()> {
+    let axis = x.any.axis("top_k", axis)?;
     top_k_any(gpu, &x.any, axis, k, order, [&values.any, &positions.any])
 }
 

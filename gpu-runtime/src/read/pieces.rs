@@ -108,14 +108,12 @@ impl AnyTensor {
                 (piece.from, piece.offset) = (Layout::column_major(&extents)?.leaves().to_vec(), 0);
             }
             let elements = reach(source.offset, &source.layout);
-            let (buffer, start) = source
-                .storage
-                .allocation()
-                .ok_or(Error::NotComputed)?
-                .locate((elements.start as i64 * size) as u64);
+            let holder = source.storage.allocation().ok_or(Error::NotComputed)?;
+            let (buffer, start) = holder.locate((elements.start as i64 * size) as u64);
             let bytes = start..start + (source.layout.cosize() * size) as u64;
             let take = |bytes: &[u8]| piece.copy(size as usize, bytes, elements.start as i64, result);
-            let read = queue.download(buffer, bytes, Some(source.question()), drive, take).await;
+            let read =
+                queue.download(buffer, bytes, holder.is_shared(), Some(source.question()), drive, take).await;
             self.storage.check_made().and(read)?;
         }
         Ok(())

@@ -8,7 +8,7 @@ use super::{AnyTensor, row_major};
 use crate::device::Promise;
 use crate::element::ItemType;
 use crate::error::{Result, require};
-use crate::gpu::Gpu;
+use crate::gpu::{Fate, Gpu};
 use crate::storage::{Memory, Storage};
 
 impl AnyTensor {
@@ -37,11 +37,11 @@ impl AnyTensor {
 
     pub fn from_bytes(gpu: &Gpu, item: ItemType, bytes: &[u8], shape: &[usize]) -> Result<Self> {
         Self::dense(gpu, item, shape, |length| {
-            let [wanted, given] = [length, bytes.len() as u128].map(|bytes| bytes / u128::from(item.size()));
+            let (size, given) = (item.size(), bytes.len());
             require!(
-                wanted == given,
-                "from_slice",
-                "shape {shape:?} has {wanted} elements, but the data has {given}"
+                length == given as u128,
+                "from_bytes",
+                "shape {shape:?} takes {length} bytes, at {size} for each element, but the data has {given}"
             );
             fresh(gpu, length, bytes)
         })
@@ -62,23 +62,19 @@ impl AnyTensor {
 impl Gpu {
     /// The promise that the next launches of this handle run.
     pub(crate) fn promise(&self) -> Result<Arc<Promise>> {
-        let diversion = self.diversion();
-        match diversion.as_ref().and_then(|diversion| diversion.recording()).zip(self.shared.queue.as_ref()) {
-            Some((recording, queue)) => recording.promise(queue),
-            None => Ok(Arc::default()),
-        }
+        self.diversion().map_or_else(|| Ok(Arc::default()), |diversion| diversion.promise(self))
     }
 }
 
 fn fresh(gpu: &Gpu, length: u128, contents: &[u8]) -> Result<Storage> {
     let queue = gpu.shared.queue.as_ref();
-    let may_wait = gpu.diversion().is_none_or(|diversion| diversion.recording().is_none());
+    let may_wait = gpu.diversion().is_none_or(|diversion| diversion.fate() != Fate::Recorded);
     Storage::new(queue, length, |capacity| Memory::fresh(queue, capacity, contents, may_wait))
 }
 
 fn pooled(gpu: &Gpu, length: u128) -> Result<Storage> {
     let queue = gpu.shared.queue.as_ref();
-    let runs = gpu.diversion().is_none_or(|diversion| diversion.recording().is_some());
+    let runs = gpu.diversion().is_none_or(|diversion| diversion.fate() != Fate::Dropped);
     Storage::new(
         queue,
         length,

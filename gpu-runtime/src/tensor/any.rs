@@ -81,7 +81,7 @@ impl AnyTensor {
         )
     }
 
-    fn item_type(&self) -> ItemType {
+    pub(super) fn item_type(&self) -> ItemType {
         ItemType { dtype: self.dtype, units: self.units }
     }
 

@@ -2,6 +2,7 @@
 
 mod allocate;
 mod any;
+mod axis;
 mod view;
 
 use std::fmt;
@@ -9,10 +10,11 @@ use std::marker::PhantomData;
 use std::sync::Arc;
 
 pub(crate) use any::{AnyTensor, merged, row_major};
+pub use axis::Axis;
 use cosize_layout::Layout;
 
 use crate::element::{Item, ItemType};
-use crate::error::{Error, Result, invalid};
+use crate::error::{Error, Result, invalid, require};
 use crate::gpu::Gpu;
 use crate::storage::Storage;
 
@@ -43,7 +45,20 @@ impl<T: Item> Tensor<T> {
 
     /// A row-major tensor of this shape that holds a copy of `data`.
     pub fn from_slice(gpu: &Gpu, data: &[T], shape: &[usize]) -> Result<Self> {
-        AnyTensor::from_bytes(gpu, ItemType::of::<T>(), T::bytes(data), shape).map(Self::typed)
+        let wanted = row_major(shape)?.size();
+        let given = data.len();
+        require!(
+            wanted as u64 == given as u64,
+            "from_slice",
+            "shape {shape:?} has {wanted} elements, but the data has {given}"
+        );
+        Self::from_bytes(gpu, T::bytes(data), shape)
+    }
+
+    /// Like [`Tensor::from_slice`], from the little-endian bytes of the elements, as a file holds them. They need no
+    /// alignment.
+    pub fn from_bytes(gpu: &Gpu, bytes: &[u8], shape: &[usize]) -> Result<Self> {
+        AnyTensor::from_bytes(gpu, ItemType::of::<T>(), bytes, shape).map(Self::typed)
     }
 
     /// A row-major tensor of zeros.
@@ -75,7 +90,7 @@ impl<T: Item> Tensor<T> {
         let allocation = storage.allocation().ok_or(Error::NotComputed)?;
         match &allocation.buffers[..] {
             [only] => {
-                allocation.owner.give_up();
+                allocation.share();
                 self.any.owner.buffers.hand_out(only, &storage.tracker);
                 Ok(only)
             }

@@ -5,8 +5,8 @@ use std::ops::{Bound, Range, RangeBounds};
 use cosize_layout::{Layout, Leaf};
 use smallvec::SmallVec;
 
-use super::{AnyTensor, Tensor, merged, row_major};
-use crate::element::{Element, Item};
+use super::{AnyTensor, Axis, Tensor, merged, row_major};
+use crate::element::{Element, Item, ItemType};
 use crate::error::{Result, invalid, require};
 
 impl<T: Item> Tensor<T> {
@@ -15,6 +15,14 @@ impl<T: Item> Tensor<T> {
     /// That is how an op takes a tensor of arrays or structs: `[f32; 3]` in the shape `[n]` is `f32` in `[n, 3]`.
     pub fn scalars<U: Element>(&self) -> Result<Tensor<U>> {
         self.any.scalars(U::DTYPE).map(Tensor::typed)
+    }
+
+    /// The same bytes as elements of another type. Nothing is converted or copied.
+    ///
+    /// Where the sizes differ, the last axis grows or shrinks. Its elements must then be neighbours, and each row must
+    /// start and end on a whole new element.
+    pub fn view_as<U: Item>(&self) -> Result<Tensor<U>> {
+        self.any.view_as(ItemType::of::<U>()).map(Tensor::typed)
     }
 
     /// Any view of the same buffer. Its coordinate zero is `offset` elements after this tensor's.
@@ -34,22 +42,26 @@ impl<T: Item> Tensor<T> {
     }
 
     /// A range of positions on one axis.
-    pub fn slice(&self, axis: usize, range: impl RangeBounds<usize>) -> Result<Self> {
+    pub fn slice(&self, axis: impl Axis, range: impl RangeBounds<usize>) -> Result<Self> {
+        let axis = self.any.axis("slice", axis)?;
         self.any.slice(axis, (range.start_bound().cloned(), range.end_bound().cloned())).map(Self::typed)
     }
 
     /// Every `step`th position on one axis, from the first.
-    pub fn step(&self, axis: usize, step: usize) -> Result<Self> {
+    pub fn step(&self, axis: impl Axis, step: usize) -> Result<Self> {
+        let axis = self.any.axis("step", axis)?;
         self.any.step(axis, step).map(Self::typed)
     }
 
     /// One axis backwards.
-    pub fn flip(&self, axis: usize) -> Result<Self> {
+    pub fn flip(&self, axis: impl Axis) -> Result<Self> {
+        let axis = self.any.axis("flip", axis)?;
         self.any.flip(axis).map(Self::typed)
     }
 
     /// One position on an axis, which is dropped.
-    pub fn select(&self, axis: usize, position: usize) -> Result<Self> {
+    pub fn select(&self, axis: impl Axis, position: usize) -> Result<Self> {
+        let axis = self.any.axis("select", axis)?;
         self.any.select(axis, position).map(Self::typed)
     }
 
@@ -73,6 +85,41 @@ impl AnyTensor {
             shift,
             self.layout.modes().take(axis).chain(mode).chain(self.layout.modes().skip(axis + 1)),
         )
+    }
+
+    fn view_as(&self, item: ItemType) -> Result<Self> {
+        let [from, to] = [self.item_type(), item].map(|item| item.size() as i64);
+        if from == to {
+            return Ok(Self { dtype: item.dtype, units: item.units, ..self.clone() });
+        }
+        let refuse = |why| {
+            let (layout, offset) = (&self.layout, self.offset);
+            invalid!(
+                "view_as",
+                "{layout} at offset {offset} cannot go from elements of {from} bytes to {to}: {why}"
+            )
+        };
+        let scaled = |count: i64| {
+            let bytes = count.checked_mul(from).filter(|bytes| bytes % to == 0);
+            bytes
+                .map(|bytes| bytes / to)
+                .ok_or_else(|| refuse(format!("{count} of those are no whole number of these")))
+        };
+        let mut modes: Vec<_> = self.layout.modes().collect();
+        let row = modes.pop().ok_or_else(|| refuse("it has no axis".into()))?;
+        let is_empty = self.layout.size() == 0;
+        if !is_empty && row.size() > 1 && row.coalesce().leaves() != [Leaf::new(row.size(), 1)] {
+            return Err(refuse("the elements of its last axis are not neighbours, so copy it first".into()));
+        }
+        let leaf = |leaf: &Leaf| {
+            Ok(Leaf::new(leaf.extent, if leaf.extent > 1 && !is_empty { scaled(leaf.stride)? } else { 0 }))
+        };
+        for mode in &mut modes {
+            *mode = Layout::from_leaves(mode.leaves().iter().map(leaf).collect::<Result<Vec<_>>>()?)?;
+        }
+        modes.push(Layout::new(scaled(row.size())?, 1)?);
+        let (offset, layout) = (scaled(self.offset)?.into(), Layout::from_modes(modes)?);
+        Self::new("view_as", &self.owner, self.storage.clone(), item, offset, layout)
     }
 
     pub fn permute(&self, axes: &[usize]) -> Result<Self> {

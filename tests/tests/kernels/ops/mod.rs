@@ -9,6 +9,7 @@ mod gathers;
 mod moves;
 mod oracle;
 mod reductions;
+mod returning;
 mod scatters;
 mod segments;
 mod sorts;

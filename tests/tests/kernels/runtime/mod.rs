@@ -10,5 +10,7 @@ mod interop;
 mod memory;
 mod model;
 mod order;
+mod replay;
 mod sharing;
+mod transfers;
 mod views;

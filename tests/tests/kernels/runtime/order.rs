@@ -195,7 +195,7 @@ fn no_dispatch_runs_on_what_a_refused_batch_was_to_compute() -> Result<()> {
     let (indices, mut filler) = (vector(&gpu, &[2, 0, 2]), vector(&gpu, &[0]));
     let mut outcomes = [0; 2];
     // The end of the refused batch passes through the launches that make and use the groups.
-    for launches in 236..257 {
+    for launches in 12..33 {
         let rows = ones(&gpu)?;
         doom_batch(&gpu)?;
         (0..launches).try_for_each(|value| ops::fill(&gpu, value, &mut filler))?;
