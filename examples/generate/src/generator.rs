@@ -1,0 +1,101 @@
+//! One token after another.
+
+use anyhow::{Context, Result, ensure};
+use cosize::ops::{Order, new};
+use cosize::{Capture, Gpu, Tensor};
+
+use crate::Llama;
+use crate::kernels::{NO_TOKEN, accumulate_odds, choose_best, draw};
+
+/// The tokens of a prompt that go through the model at once. More take more memory, and are hardly faster.
+const CHUNK: usize = 512;
+
+/// How a word is drawn at random.
+#[derive(Clone, Copy, Debug)]
+pub struct Sampling {
+    /// What the logits are divided by. It is above 0.
+    pub temperature: f32,
+    /// How many of the likeliest words may be drawn.
+    pub top_k: usize,
+    /// Of those, the fewest are kept that have this share of their probability.
+    pub top_p: f32,
+    /// The same seed gives the same text.
+    pub seed: u64,
+}
+
+/// A model, and the launches that give it its own last token.
+pub struct Generator {
+    /// The model.
+    pub model: Llama,
+    gpu: Gpu,
+    sampling: Option<Sampling>,
+    token: Tensor<u32>,
+    step: Capture,
+    /// The tokens that the model has seen.
+    length: usize,
+}
+
+impl Sampling {
+    /// Sets `token` from the model's logits, on the device.
+    pub fn draw(self, gpu: &Gpu, model: &Llama, token: &mut Tensor<u32>) -> cosize::Result<()> {
+        let kept = self.top_k.min(model.config.words);
+        let (logits, words) = new::top_k(gpu, &model.logits, 0, kept, Order::Descending)?;
+        let mut totals = Tensor::zeros(gpu, &[kept])?;
+        accumulate_odds::launch(gpu, &logits, self.temperature, &mut totals)?;
+        draw::launch(gpu, &totals, &words, self.top_p, self.seed, &model.pos, token)
+    }
+}
+
+fn choose(
+    gpu: &Gpu,
+    model: &Llama,
+    sampling: Option<Sampling>,
+    token: &mut Tensor<u32>,
+) -> cosize::Result<()> {
+    match sampling {
+        Some(sampling) => sampling.draw(gpu, model, token),
+        None => choose_best::launch(gpu, &model.logits, token),
+    }
+}
+
+impl Generator {
+    /// Without `sampling` it takes the likeliest word. This compiles and allocates all that [`Self::step`] needs.
+    pub fn new(gpu: &Gpu, mut model: Llama, sampling: Option<Sampling>) -> cosize::Result<Self> {
+        let mut token = Tensor::zeros(gpu, &[])?;
+        let step = gpu.capture(|gpu| {
+            model.forward(gpu, &token.reshape(&[1])?)?;
+            choose(gpu, &model, sampling, &mut token)
+        })?;
+        Ok(Self { model, gpu: gpu.clone(), sampling, token, step, length: 0 })
+    }
+
+    /// Begins a new text, and gives the token that follows it.
+    pub fn start(&mut self, prompt: &[u32]) -> Result<u32> {
+        let (gpu, context) = (&self.gpu, self.model.context);
+        ensure!(
+            (1..=context).contains(&prompt.len()),
+            "a prompt has 1 to {context} tokens, not {}",
+            prompt.len()
+        );
+        self.model.pos.write(&[0])?;
+        for chunk in prompt.chunks(CHUNK) {
+            self.model.forward(gpu, &Tensor::from_slice(gpu, chunk, &[chunk.len()])?)?;
+        }
+        choose(gpu, &self.model, self.sampling, &mut self.token)?;
+        self.length = prompt.len();
+        self.read()
+    }
+
+    /// Appends the last token that was given, and gives the next.
+    pub fn step(&mut self) -> Result<u32> {
+        ensure!(self.length < self.model.context, "the cache is full, with {} tokens", self.length);
+        self.step.run(&self.gpu)?;
+        self.length += 1;
+        self.read()
+    }
+
+    fn read(&self) -> Result<u32> {
+        let token = Some(self.token.item()?).filter(|&token| token != NO_TOKEN);
+        token.context("the logits are not finite: the weights are damaged, or this model overflows f16")
+    }
+}
