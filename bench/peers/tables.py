@@ -8,7 +8,7 @@ SECTIONS = {
     "authored": "Kernels as authors write them",
     "order": "Sorts, selections and searches",
     "cliffs": "No cliffs: odd extents, a view one element in, f16",
-    "skew": "No cliffs: Zipf and equal indices",
+    "skew": "No cliffs: skewed indices and keys",
     "growth": "Growth: a tenth of the size",
     "huge": "A table of several buffers",
     "sparse": "Sparse updates",

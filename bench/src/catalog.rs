@@ -95,6 +95,27 @@ fn authored(divisor: usize) -> impl Iterator<Item = Case> {
     })
 }
 
+fn random_word(at: usize) -> u32 {
+    data::stream_hash(0, at) as u32
+}
+
+/// The sort of O4 on fewer keys, and on keys in the orders that some sorts find hard.
+fn other_sorts(divisor: usize) -> [Case; 5] {
+    let sort =
+        |divisor, key: fn(usize) -> u32| Task::Authored(order::sort_pairs(shrunk(1 << 26, divisor), key));
+    let hard = |name, key| {
+        Case::new(name, "skew", sort(divisor, key), Goal::Time { of: "O4".into(), at_most: 1.25 })
+    };
+    let tenth = sort(10 * divisor, random_word);
+    [
+        Case::new("O4-tenth", "growth", tenth, Goal::Linear { of: "O4".into(), within: 1.5 }),
+        hard("O4-sorted", |at| at as u32),
+        hard("O4-reversed", |at| !(at as u32)),
+        hard("O4-constant", |_| 7),
+        hard("O4-few", |at| random_word(at) % 3 * 0x0101_0101),
+    ]
+}
+
 /// Scans, sorts, selections and searches, likewise.
 fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
     let (n, side) = (|log2: u32| shrunk(1 << log2, divisor), |side| shrunk(side, divisor.isqrt()));
@@ -103,9 +124,9 @@ fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
         ("O1-f32", 1.15, scans::scan(n(28), |at| data::value::<f32>(0, at))),
         ("O2", 1.0, scans::segment_scan(n(26), 128)),
         ("O3", 1.3, scans::compact(n(28))),
-        ("O4", 1.3, order::sort_pairs(n(26), |bits| bits as u32)),
-        ("O5", 1.2, order::sort_pairs(n(20), |bits| bits as u32)),
-        ("O6", 1.3, order::sort_pairs(n(24), |bits| bits)),
+        ("O4", 1.3, order::sort_pairs(n(26), random_word)),
+        ("O5", 1.2, order::sort_pairs(n(20), random_word)),
+        ("O6", 1.3, order::sort_pairs(n(24), |at| data::stream_hash(0, at))),
         ("O7", 0.8, order::top_k(n(16), 1024, 1024)),
         ("O8", 0.3, order::top_k(side(2048), side(1 << 17), 50)),
         ("O9", 0.6, order::top_k(1, 1 << 17, 50)),
@@ -174,6 +195,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
         ));
     }
     cases.extend([4, 8, 12, 16, 27].into_iter().flat_map(|width| narrow(width, divisor)));
+    cases.extend(other_sorts(divisor));
     for (suffix, indices) in [("zipf", Distribution::Zipf), ("equal", Distribution::Equal)] {
         for number in 12..=16 {
             let goal = Goal::Time { of: number.to_string(), at_most: 2.0 };

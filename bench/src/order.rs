@@ -8,7 +8,7 @@ use rayon::prelude::*;
 use serde_json::json;
 
 use crate::authored::Authored;
-use crate::data::{Output, stream_hash, value};
+use crate::data::{Output, value};
 use crate::reference::{Expected, Reference};
 use crate::work::extents;
 
@@ -27,12 +27,11 @@ fn exactly(expected: impl Fn(usize) -> f64 + Sync + 'static) -> impl FnOnce() ->
     }
 }
 
-/// Keys that are `narrow` of random bits, each with a u32 that is its position.
-pub fn sort_pairs<K: Element + Output + Ord>(count: usize, narrow: fn(u64) -> K) -> Authored {
+/// The `key` of each position, with that position as a u32.
+pub fn sort_pairs<K: Element + Output + Ord>(count: usize, key: fn(usize) -> K) -> Authored {
     let title = format!("sort {} {} keys with u32 values", extents(&[count]), K::DTYPE);
     let work = json!({ "kind": "sort_pairs", "count": count, "key_bytes": size_of::<K>() });
     Authored::new(title, 2 * count * (size_of::<K>() + 4), work, move |stage| {
-        let key = move |at| narrow(stream_hash(0, at));
         let origin = origins(move || {
             let mut entries: Vec<_> = (0..count).into_par_iter().map(|at| (key(at), at as u32)).collect();
             entries.par_sort_unstable();

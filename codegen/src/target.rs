@@ -24,8 +24,11 @@ pub struct Target {
     /// Whether f32 has a native atomic add.
     pub float_atomics: bool,
     /// Whether the driver is known to do more than WGSL promises: `fma` is one fused instruction that it never takes
-    /// apart, and `pack2x16float` rounds to the nearest, ties to even.
+    /// apart, a NaN loses in `min` and `max` of f32, and `pack2x16float` rounds to the nearest, ties to even.
     pub exact_floats: bool,
+    /// Where workgroups are known to start in the order of their numbers, how often one asks an earlier one for its
+    /// total. It then works that out itself, which is right on any device, but slow.
+    pub patience: Option<u32>,
     /// Whether f64 may be used.
     pub f64: bool,
     /// Whether the WGSL is for a browser, which wants a directive for subgroups that naga refuses.
@@ -33,6 +36,9 @@ pub struct Target {
 }
 
 impl Target {
+    /// The usual [`Self::patience`]: needless work, against the wait for a workgroup that has stalled.
+    pub const PATIENCE: u32 = 256;
+
     /// WebGPU's default limits, with no optional feature.
     pub const PORTABLE: Self = Self {
         binding_bytes: 128 << 20,
@@ -46,6 +52,7 @@ impl Target {
         subgroups: None,
         float_atomics: false,
         exact_floats: false,
+        patience: None,
         f64: false,
         browser: false,
     };
@@ -76,6 +83,7 @@ impl Target {
             subgroups: Some((subgroup_size, subgroup_size)),
             float_atomics: true,
             exact_floats: true,
+            patience: Some(Self::PATIENCE),
             f64: true,
             ..Self::PORTABLE
         }

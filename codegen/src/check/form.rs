@@ -172,7 +172,15 @@ impl Walk<'_> {
                 require(parts.len() == 1, whole, "a reduction does not have one part")?;
                 (Some(*monoid), Some(&parts[0].span))
             }
-            Statement::Scan(scan) => (Some(scan.monoid), Some(&scan.sequence.span)),
+            Statement::Scan(Scan { monoid, sequence: Sequence { span, .. }, links, .. }) => {
+                let is_linked = |Links { tile, words }| {
+                    matches!(span.range, Range::Chunk { chunk, .. } if chunk == tile)
+                        && nest(&kernel.body).0.last() == Some(&tile)
+                        && has(&kernel.params, [words])
+                };
+                require(links.is_none_or(is_linked), whole, "the links of a scan are ill-formed")?;
+                (Some(*monoid), Some(span))
+            }
             Statement::Iterate(iteration) => {
                 self.iteration(iteration)?;
                 (None, Some(&iteration.span))

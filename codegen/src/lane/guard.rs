@@ -41,6 +41,9 @@ impl Sight {
                 }
                 Expr::UnpackHalf(a, 0) => pending.push(a),
                 Expr::Binary(Binary::Xor | Binary::And, a, bits) if is_constant(bits) => pending.push(a),
+                _ if let Some([a, b]) = Reg::new(builder, id).whole_product() => {
+                    sight.note(id, Expr::Binary(Binary::Mul, a.id(), b.id()))
+                }
                 _ if dtype.is_float() => sight.note(id, expr),
                 _ => sight.parts.push(id),
             }
@@ -114,11 +117,12 @@ pub(super) fn converted(a: Reg<'_>) -> Reg<'_> {
 
 /// `a op b`, as it is written.
 pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
-    let [left, right] = [a, b].map(Sight::of);
+    let ([left, right], is_exact) = ([a, b].map(Sight::of), a.builder().has_exact_floats());
     let (hides, meet) = match op {
         Binary::Add | Binary::Sub => {
             let (hides, meet) = ([left.joins_sum(), right.joins_sum()], left.meets(&right));
-            if a.builder().has_exact_floats() && (meet || hides.contains(&true)) {
+            let fuses = a.whole_product().or(b.whole_product()).is_some();
+            if is_exact && (meet || fuses || hides.contains(&true)) {
                 return as_fma(op, a, b);
             }
             (hides, meet)
@@ -129,7 +133,12 @@ pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
             [left.joins_product(), right.joins_product()],
             (left.native && right.native) || (op == Binary::Div && left.meets(&right)),
         ),
-        _ => ([&left, &right].map(|side| side.sum || side.product || side.native), left.meets(&right)),
+        _ => {
+            let hides = |(own, side): (Reg<'b>, &Sight)| {
+                (side.sum || side.product || side.native) && !(is_exact && own.is_whole())
+            };
+            ([(a, &left), (b, &right)].map(hides), left.meets(&right))
+        }
     };
     let (x, y) = (hidden_if(a, hides[0]), hidden_if(b, hides[1] || (meet && !hides[0])));
     // Equal values that are hidden alike would still cancel.
@@ -138,17 +147,56 @@ pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
 
 /// A sum or a difference as an `fma`, which needs no guard where the driver leaves it whole.
 fn as_fma<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
-    let reg = |id| Reg::new(a.builder(), id);
+    let factors = |value: Reg<'b>| match value.expr() {
+        _ if a == b => None,
+        Expr::Binary(Binary::Mul, x, y) => Some([x, y].map(|id| Reg::new(a.builder(), id))),
+        _ => value.whole_product(),
+    };
     let sign = if op == Binary::Sub { -1.0 } else { 1.0 };
     let signed = |value: Reg<'b>| if op == Binary::Sub { -value } else { value };
-    match (a.expr(), b.expr()) {
-        (_, Expr::Binary(Binary::Mul, x, y)) if a != b => signed(reg(x)).fma(reg(y), a),
-        (Expr::Binary(Binary::Mul, x, y), _) if a != b => reg(x).fma(reg(y), signed(b)),
+    match (factors(a), factors(b)) {
+        (_, Some([x, y])) => signed(x).fma(y, a),
+        (Some([x, y]), _) => x.fma(y, signed(b)),
         _ => b.fma(b.like(sign).opaque(), a),
     }
 }
 
 impl Reg<'_> {
+    /// The product, as an `fma` that adds -0 where that spares a guard. The -0 takes a register, so this is for
+    /// tight loops.
+    pub fn times(self, other: Self) -> Self {
+        let [left, right] = [self, other].map(Sight::of);
+        // Even inside an `fma`, a mask may become a select, and two constant factors one.
+        let stays = |side: &Sight, other: Self| {
+            !(side.mask || side.is_partial || (side.product && other.known().is_some()))
+        };
+        // A square needs no guard, but a plain sum of two would.
+        let spares = if self == other {
+            left.product || left.carried
+        } else {
+            left.joins_product() || right.joins_product()
+        };
+        let is_safe = stays(&left, other) && stays(&right, self) && !(left.native && right.native);
+        if spares && is_safe && self.builder().has_exact_floats() {
+            self.fma(other, -0.0)
+        } else {
+            self * other
+        }
+    }
+
+    /// Whether it is an `fma` that the driver leaves whole.
+    pub fn is_whole(self) -> bool {
+        self.builder().has_exact_floats() && matches!(self.expr(), Expr::Fma(_))
+    }
+
+    /// The factors, if it is such an `fma` that adds -0: a product whose factors need no guard.
+    pub(super) fn whole_product(self) -> Option<[Self; 2]> {
+        let Expr::Fma(operands) = self.expr() else { return None };
+        let [a, b, addend] = operands.map(|id| Reg::new(self.builder(), id));
+        let is_nothing = addend.known().is_some_and(|own| own.float().to_bits() == (-0.0_f64).to_bits());
+        (is_nothing && self.is_whole()).then_some([a, b])
+    }
+
     /// The items of a sum or a product, which can then be [accumulated](Self::accumulate) in any grouping.
     pub fn terms(op: Binary, items: impl Iterator<Item = Self>) -> Vec<Self> {
         let mut earlier = Sight::default();

@@ -1,7 +1,8 @@
 //! Lane IR: the program of one thread. This file is its specification.
 //!
 //! Registers hold a bool, u32, i32, f32 or f64, and are assigned once. Every thread of a workgroup reaches each
-//! [`Instruction::Barrier`], subgroup operation and [`Expr::UniformLoad`] together.
+//! [`Instruction::Barrier`], subgroup operation and [`Expr::UniformLoad`] together, except that whole subgroups may
+//! leave out an [`Expr::Shuffle`].
 //!
 //! A driver may fuse a float product into a sum. The builder keeps it from any other rewrite, in [`guard`].
 

@@ -123,6 +123,13 @@ impl<'b> Reg<'b> {
 
     /// [`Self::binary`] with no guard, for floats that may be regrouped. They begin as [`Self::terms`].
     pub fn accumulate(self, op: Binary, other: Self) -> Self {
+        if op == Binary::Add && self.dtype().is_float() && self != other {
+            for (product, addend) in [(other, self), (self, other)] {
+                if let Some([a, b]) = product.whole_product() {
+                    return a.fma(b, addend);
+                }
+            }
+        }
         let dtype = if op.is_comparison() { Dtype::Bool } else { self.dtype() };
         self.builder.pure(Expr::Binary(op, self.id, other.id), dtype)
     }

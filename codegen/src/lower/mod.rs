@@ -43,6 +43,7 @@ struct Lowering<'a> {
     spec: &'a Spec,
     kernel: &'a Kernel,
     page_bytes: u64,
+    patience: u32,
     dependencies: Dependencies,
     schedules: Schedules<'a>,
     /// By schedule.
@@ -100,6 +101,7 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         spec,
         kernel,
         page_bytes: target.page_bytes(),
+        patience: target.patience.unwrap_or(1),
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),

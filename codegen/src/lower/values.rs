@@ -108,6 +108,9 @@ impl<'a> Lowering<'a> {
             Op::Argument(param) => self.argument(param),
             Op::Extent(axis) => self.extent(axis).into(),
             Op::Unary(op, _) => operands[0].unary(op),
+            Op::Binary(Binary::Mul, ..) if dtype == Dtype::F32 && !self.turning.is_empty() => {
+                operands[0].reg().times(operands[1].reg()).into()
+            }
             Op::Binary(op, ..) => operands[0].binary(op, operands[1]),
             Op::MulAdd(_) => operands[0].mul_add(operands[1], operands[2]),
             Op::Select { .. } => operands[1].select(operands[0].reg(), operands[2]),

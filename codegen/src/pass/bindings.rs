@@ -194,6 +194,9 @@ impl Binder<'_> {
         if let Some(Statement::Radix(pass)) = kernel.primitive() {
             pass.tensors().into_iter().for_each(|(param, written, width)| add(param, written, None, width));
         }
+        if let Some(param) = kernel.meeting() {
+            add(param, true, Some(Element::atomic(Dtype::U32)), 1);
+        }
 
         needs.sort_by_key(|need| need.param);
         // No binding may be empty.

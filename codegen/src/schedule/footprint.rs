@@ -28,14 +28,18 @@ impl Linear {
 impl Kernel {
     /// The position that `subscript` names, wherever that is in range.
     pub(crate) fn position(&self, subscript: Subscript) -> Polynomial {
+        Polynomial::of(self, self.short_of_overflow(subscript), Reading::Low)
+    }
+
+    /// The value of `subscript`, wherever that does not overflow.
+    pub(crate) fn short_of_overflow(&self, subscript: Subscript) -> Id<Value> {
         let is_overflow = |value: Id<Value>| matches!(self.values[value].op, Op::Literal(scalar) if scalar.int() == BadIndex::OVERFLOW);
-        let value = match self.values[subscript.value].op {
+        match self.values[subscript.value].op {
             Op::Select { then, otherwise, .. } if is_overflow(then) && self.dtype(then).size() == 8 => {
                 otherwise
             }
             _ => subscript.value,
-        };
-        Polynomial::of(self, value, Reading::Low)
+        }
     }
 }
 

@@ -110,4 +110,12 @@ impl SortTile {
             Shared::packed("shifts", &[self.radix], &[Dtype::U32]),
         ]
     }
+
+    /// What a chained pass takes beside those: the counts of a tile that gave no answer, and that tile's number.
+    pub(crate) fn chain_tensors(self) -> [Shared; 2] {
+        [
+            Shared { lifetime: 2..3, ..Shared::counters("recounts", &[self.radix]) },
+            Shared::counters("silent", &[1]),
+        ]
+    }
 }

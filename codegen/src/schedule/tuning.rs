@@ -86,6 +86,10 @@ pub struct Tuning {
     pub sort_workgroups: u32,
     /// The most bits that a pass sorts by: fewer passes, against shorter runs to write and more counts.
     pub sort_bits: u32,
+    /// The bytes of keys and payloads that a thread holds where tiles look back: long runs, against registers.
+    pub chain_bytes: u32,
+    /// The workgroups that count the digits for such tiles: an even finish, against their atomics on one table.
+    pub counting_workgroups: u32,
     /// The shared memory that the workgroups on one core of a large device have between them. Through Vulkan, an H200
     /// gives them 48 KiB.
     pub core_bytes: u32,
@@ -187,6 +191,8 @@ impl Default for Tuning {
             least_sort_tile: 2048,
             sort_workgroups: 256,
             sort_bits: 9,
+            chain_bytes: 192,
+            counting_workgroups: 1024,
             core_bytes: 48 << 10,
             cores: 128,
             bucket_waves: 4,

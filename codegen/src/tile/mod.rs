@@ -432,6 +432,8 @@ pub struct Scan {
     pub results: Vec<Id<Value>>,
     pub body: Vec<Statement>,
     pub schedule: Option<Schedule>,
+    /// Made by the planner: its span is a chunk, which goes on from where the one before it ended.
+    pub links: Option<Links>,
 }
 
 /// Combines `items` into elements that other steps may reach too, in row-major order of the enclosing loops.

@@ -69,6 +69,16 @@ impl Table {
     }
 }
 
+/// How the workgroups of a [`Scan`] pass totals on. The scan is alone in the kernel's [`nest`], and its chunks are
+/// single tiles, which have every thread and no other dim.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Links {
+    /// The loop over the chunks, which is the nest's last.
+    pub tile: Id<Loop>,
+    /// (workgroup, half a word of a total), at zero. What it holds afterwards is unspecified.
+    pub words: Id<Param>,
+}
+
 /// The keys of a sort, each with a payload: the position that it had at first, or a value that it came with.
 ///
 /// They are moved as unsigned integers, and are cast where two tensors differ in width.
@@ -139,6 +149,28 @@ pub enum Digits {
         /// Its extent is the number of bits below the digit.
         shift: Id<Axis>,
     },
+    /// Every digit of the keys, to find the starts of [`Self::Chained`] passes. Each row is cut into stretches.
+    Each {
+        /// (row and digit's number, digit), at zero: where each digit begins in the sorted row.
+        starts: Id<Param>,
+        /// The digits in a key.
+        count: u32,
+        /// Its extent is the number of bits below the first.
+        shift: Id<Axis>,
+        /// Its extent is the number of tiles in a workgroup's stretch.
+        tiles: Id<Axis>,
+    },
+    /// One digit. Each row is cut into tiles, and each of those learns from the ones before it how many keys they have.
+    Chained {
+        /// (row, digit): where each digit begins in the sorted row.
+        starts: Id<Param>,
+        /// (workgroup, digit): [`Link`]s.
+        links: Id<Param>,
+        /// Its extent is the number of bits below the digit.
+        shift: Id<Axis>,
+        /// Its extent is the state that all links have as the pass begins.
+        state: Id<Axis>,
+    },
     /// Every digit in turn, in shared memory. Each tile has whole rows.
     All {
         /// Its extent is the number of digits in a key.
@@ -148,14 +180,37 @@ pub enum Digits {
     },
 }
 
+/// A count of keys, below a state. Atomics are relaxed, so the two share a word.
+///
+/// States go round, so that what one pass leaves means nothing to the next.
+pub struct Link;
+
+impl Link {
+    /// The bits of the count.
+    pub const BITS: u32 = 30;
+    /// What is added to the state when the count is that of the link's own tile.
+    pub const OWN: u32 = 1;
+    /// And when it is that of the row up to the end of that tile, as it is in every link once the pass has ended.
+    pub const ALL: u32 = 2;
+}
+
 impl Radix {
+    fn meeting(&self) -> Option<Id<Param>> {
+        match self.digits {
+            Digits::Each { starts: tensor, .. } | Digits::Chained { links: tensor, .. } => Some(tensor),
+            Digits::One { .. } | Digits::All { .. } => None,
+        }
+    }
+
     /// The tensors that it addresses: whether it writes each, and how many elements at once.
     pub(crate) fn tensors(&self) -> Vec<(Id<Param>, bool, u32)> {
         let starts = match self.digits {
             Digits::One { starts, .. } => Some((Entries::Keys(starts), self.to.is_none())),
-            Digits::All { .. } => None,
+            Digits::Chained { starts, .. } => Some((Entries::Keys(starts), false)),
+            Digits::Each { .. } | Digits::All { .. } => None,
         };
-        let all = [(self.from, false)].into_iter().chain(starts).chain(self.to.map(|to| (to, true)));
+        let written = self.meeting().map(Entries::Keys).into_iter().chain(self.to).map(|own| (own, true));
+        let all = [(self.from, false)].into_iter().chain(starts).chain(written);
         all.flat_map(|(entries, written)| match entries {
             Entries::Keys(words) | Entries::Order(words) => vec![(words, written, 1)],
             Entries::Paired(pairs) => vec![(pairs, written, 2)],
@@ -165,11 +220,16 @@ impl Radix {
     }
 
     pub(crate) fn axes(&self) -> impl Iterator<Item = Id<Axis>> {
-        let (own, packed) = match self.digits {
-            Digits::One { shift, .. } => (shift, None),
-            Digits::All { count, packed } => (count, packed),
+        let own = match self.digits {
+            Digits::One { shift, .. } => vec![shift],
+            Digits::Each { shift, tiles: other, .. } | Digits::Chained { shift, state: other, .. } => {
+                vec![shift, other]
+            }
+            Digits::All { count, packed } => {
+                [count].into_iter().chain(packed.into_iter().flatten()).collect()
+            }
         };
-        [self.items, own].into_iter().chain(self.rows).chain(self.targets).chain(packed.into_iter().flatten())
+        [self.items].into_iter().chain(own).chain(self.rows).chain(self.targets)
     }
 
     /// The axis along a row of `to`.
@@ -180,6 +240,15 @@ impl Radix {
 }
 
 impl Kernel {
+    /// The tensor at which its workgroups meet, with atomics, if it has one.
+    pub(crate) fn meeting(&self) -> Option<Id<Param>> {
+        match nest(&self.body).1.last()? {
+            Statement::Radix(pass) => pass.meeting(),
+            Statement::Scan(scan) => scan.links.map(|links| links.words),
+            _ => None,
+        }
+    }
+
     /// Its tally or its pass of a sort, if it has one.
     pub(crate) fn primitive(&self) -> Option<&Statement> {
         nest(&self.body).1.last().filter(|own| matches!(own, Statement::Tally(_) | Statement::Radix(_)))

@@ -268,8 +268,9 @@ impl Printer<'_> {
                 let (names, start) =
                     (self.names(&scan.results, "so_far", &mut inside), texts(&scan.start, scope));
                 let kind = if scan.exclusive { "exclusive_scan" } else { "scan" };
+                let or_link = if scan.links.is_some() { ", or from the chunk before" } else { "" };
                 self.line(format_args!(
-                    "let {names} = {kind}({}, {items}) from {start}",
+                    "let {names} = {kind}({}, {items}) from {start}{or_link}",
                     monoids[scan.monoid].name
                 ));
                 self.block(&scan.body, &mut inside);

@@ -41,6 +41,7 @@ pub fn running_count(
         results: vec![sum],
         body: body(kernel, sum),
         schedule: None,
+        links: None,
     })
 }
 

@@ -78,13 +78,14 @@ pub struct Sort {
     pub writes_keys: bool,
     pub payload: Payload,
     pub descending: bool,
-    /// Whether the keys are u32s, of which those past an extent count as that extent. Fewer bits take fewer passes.
+    /// Whether the keys are u32s, of which those past an extent count as that extent, and whose low bits, as many as a
+    /// second extent says, make no difference. Fewer bits take fewer passes.
     pub bounded: bool,
 }
 
 impl Sort {
     /// Its kernel, which is generic over the types of the keys and of the payload. The parameters are those of
-    /// `keys`, `values`, `sorted_keys`, `sorted_values` and `bound` that it needs.
+    /// `keys`, `values`, `sorted_keys`, `sorted_values`, `bound` and `low_bits` that it needs.
     pub fn kernel(self) -> Kernel {
         let mut kernel =
             Kernel { name: "sort".into(), body: vec![Statement::Sort(self)], ..Kernel::default() };
@@ -105,9 +106,9 @@ impl Sort {
         for (_, name, role, ty, axis) in tensors.into_iter().filter(|tensor| tensor.0) {
             kernel.param(name, role, ty, vec![rows, axis]);
         }
-        if self.bounded {
-            let bound = kernel.axis("bound");
-            kernel.param("bound", Role::Extent(bound), Dtype::U32, Vec::new());
+        for name in ["bound", "low_bits"].into_iter().filter(|_| self.bounded) {
+            let axis = kernel.axis(name);
+            kernel.param(name, Role::Extent(axis), Dtype::U32, Vec::new());
         }
         kernel
     }
@@ -119,6 +120,10 @@ impl Sort {
 
     pub(crate) fn bound(self) -> Option<Id<Axis>> {
         self.bounded.then(|| Id::new(3))
+    }
+
+    pub(crate) fn low_bits(self) -> Option<Id<Axis>> {
+        self.bounded.then(|| Id::new(4))
     }
 
     /// The tensors that its kernel reads, and those that it writes.

@@ -3,6 +3,7 @@
 //! A [`Strategy`] turns one call into several, which run in order. [`STRATEGIES`] lists them; the first that applies to
 //! a call rewrites it, and what it makes is looked at again.
 
+mod chain;
 mod fission;
 mod long_loops;
 mod merge;
@@ -12,6 +13,7 @@ mod segments;
 mod slabs;
 mod sort;
 mod sparse;
+mod totals;
 
 use crate::call::Call;
 use crate::error::PlanError;
@@ -42,6 +44,7 @@ pub static STRATEGIES: &[Strategy] = &[
     merge::IN_BUCKETS,
     merge::BY_GROUPS,
     fission::AROUND_MERGES,
+    totals::FROM_SCAN,
     ranges::SEGMENTS_AS_RANGES,
     ranges::FEW_ROWS,
     ranges::LONG_ROWS,
@@ -49,6 +52,7 @@ pub static STRATEGIES: &[Strategy] = &[
     CHOOSE_SCHEDULE,
     slabs::FOR_TOTALS,
     segments::LONG_SEGMENTS,
+    chain::CHAINED_SCAN,
     long_loops::LONG_LOOP,
     fission::SEVERAL_LONG_LOOPS,
 ];

@@ -130,6 +130,7 @@ fn subgroups(device: &wgpu::Device) -> Option<(u32, u32)> {
 pub(super) fn target(device: &wgpu::Device) -> Target {
     const NVIDIA: u32 = 0x10de;
     let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
+    let is_nvidia_vulkan = info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan;
     Target {
         binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
         buffer_bytes: limits.max_buffer_size / 4 * 4,
@@ -143,7 +144,8 @@ pub(super) fn target(device: &wgpu::Device) -> Target {
         workgroups_per_axis: limits.max_compute_workgroups_per_dimension,
         subgroups: subgroups(device),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
-        exact_floats: info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan,
+        exact_floats: is_nvidia_vulkan,
+        patience: is_nvidia_vulkan.then_some(Target::PATIENCE),
         f64: features.contains(Features::SHADER_F64),
         browser: info.backend == wgpu::Backend::BrowserWebGpu,
     }

@@ -62,6 +62,8 @@ pub(super) static PAIRS: Sorter = Sorter::new(true, Payload::Value, false);
 pub(super) static SMALL_KEYS: Sorter = Sorter::new(true, Payload::Nothing, true);
 /// From such keys and values to the sorted values.
 pub(super) static BY_SMALL_KEYS: Sorter = Sorter::new(false, Payload::Value, true);
+/// From such keys and values to both, sorted.
+pub(super) static SMALL_PAIRS: Sorter = Sorter::new(true, Payload::Value, true);
 
 impl Sorter {
     const fn new(writes_keys: bool, payload: Payload, bounded: bool) -> Self {
@@ -71,16 +73,28 @@ impl Sorter {
 
     /// `tensors` are the inputs and then the outputs, as rows. Outputs with shorter rows get the first entries.
     pub fn run(&self, gpu: &Gpu, order: Order, tensors: &[&AnyTensor]) -> Result<()> {
-        launch(gpu, &self.0[usize::from(order == Order::Descending)], tensors, None)
+        launch(gpu, &self.0[usize::from(order == Order::Descending)], tensors, &[])
     }
 
     /// Sorts upwards, where keys past `bound` count as it.
     pub fn run_below(&self, gpu: &Gpu, bound: usize, tensors: &[&AnyTensor]) -> Result<()> {
-        launch(gpu, &self.0[0], tensors, Some(bound))
+        self.run_coarsely(gpu, bound, 0, tensors)
+    }
+
+    /// The same, by all but the keys' `low_bits`.
+    pub fn run_coarsely(
+        &self,
+        gpu: &Gpu,
+        bound: usize,
+        low_bits: usize,
+        tensors: &[&AnyTensor],
+    ) -> Result<()> {
+        launch(gpu, &self.0[0], tensors, &[bound, low_bits])
     }
 }
 
-fn launch(gpu: &Gpu, sort: &Definition, tensors: &[&AnyTensor], bound: Option<usize>) -> Result<()> {
-    let args: Vec<_> = tensors.iter().copied().map(Arg::any).chain(bound.map(Arg::extent)).collect();
+fn launch(gpu: &Gpu, sort: &Definition, tensors: &[&AnyTensor], extents: &[usize]) -> Result<()> {
+    let args: Vec<_> =
+        tensors.iter().copied().map(Arg::any).chain(extents.iter().copied().map(Arg::extent)).collect();
     sort.launch(gpu, &[tensors[0].dtype, tensors[tensors.len() - 1].dtype], &args)
 }

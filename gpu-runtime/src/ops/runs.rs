@@ -4,13 +4,18 @@ use cosize_codegen::dtype::Dtype;
 
 use super::compact::as_count;
 use super::kernels::runs as kernels;
-use super::order::{KEYS, KEYS_AND_POSITIONS, Order, bits, ordinal_type};
+use super::order::{KEYS, KEYS_AND_POSITIONS, Order, SMALL_PAIRS, bits, ordinal_type};
 use super::reduction::check_positions;
 use super::reshape::{expect_apart, expect_shape, vector};
 use crate::index::narrow;
 use crate::launch::Arg;
 use crate::tensor::AnyTensor;
 use crate::{Distinct, Element, Gpu, Integer, Result, Tensor};
+
+/// The most bytes that are written in any order. Past what the cache holds, each write would fetch a sector for itself.
+const CACHED_BYTES: usize = 32 << 20;
+/// More are first sorted into windows of 2 to this power of elements: fewer bits to sort by, against room in the cache.
+const WINDOW_BITS: usize = 18;
 
 /// What [`runs`] and [`unique`] write. Elements are compared as in a sort: all NaNs are equal, and so are the zeros.
 ///
@@ -96,10 +101,14 @@ fn find(
     let origins = AnyTensor::temporary(gpu, Dtype::U32, &[if has_origins { items } else { 0 }])?;
     let keys = if sorts { sorted(gpu, x, has_origins.then_some(&origins))? } else { vector(x)? };
     let (keys, values, starts) = (bits(&keys), bits(values), AnyTensor::temporary(gpu, Dtype::U32, &[room])?);
-    let (ordinal, inputs) =
-        (ordinal_type(x.dtype), [&[Arg::any(&keys)], &Order::Ascending.masks(x.dtype)[..]].concat());
-    let args = [&inputs[..], &[&values, &starts, &count].map(Arg::any)].concat();
-    kernels::runs::__KERNEL.launch(gpu, &[keys.dtype, ordinal], &args)?;
+    let inverse = inverse.map(vector).transpose()?;
+    let numbers = match &inverse {
+        Some(inverse) if !sorts => inverse.clone(),
+        _ => AnyTensor::temporary(gpu, Dtype::U32, &[if inverse.is_some() { items } else { 0 }])?,
+    };
+    let outputs = [&values, &starts, &count, &numbers].map(Arg::any);
+    let args = [&[Arg::any(&keys)], &Order::Ascending.masks(x.dtype)[..], &outputs].concat();
+    kernels::runs::__KERNEL.launch(gpu, &[keys.dtype, ordinal_type(x.dtype), numbers.dtype], &args)?;
 
     if let Some(firsts) = firsts {
         kernels::run_firsts::__KERNEL.launch(
@@ -112,11 +121,24 @@ fn find(
         let args = [Arg::any(&starts), Arg::any(&count), Arg::scalar(items as u32), Arg::any(lengths)];
         kernels::run_lengths::__KERNEL.launch(gpu, &[lengths.dtype], &args)?;
     }
-    let Some(inverse) = inverse.map(vector).transpose()? else { return Ok(()) };
+    inverse.filter(|_| sorts).map_or(Ok(()), |inverse| unsort(gpu, [origins, numbers], &inverse))
+}
+
+/// Given `entries`, which are origins and numbers, puts each number at its origin in `inverse`.
+fn unsort(gpu: &Gpu, mut entries: [AnyTensor; 2], inverse: &AnyTensor) -> Result<()> {
+    let items = inverse.shape()[0];
+    if items * inverse.dtype.size() as usize > CACHED_BYTES {
+        let words = || AnyTensor::temporary(gpu, Dtype::U32, &[items]);
+        let near = [words()?, words()?];
+        let rows = entries.iter().chain(&near).map(|tensor| tensor.broadcast(&[1, items]));
+        let rows = rows.collect::<Result<Vec<_>>>()?;
+        SMALL_PAIRS.run_coarsely(gpu, items - 1, WINDOW_BITS, &rows.iter().collect::<Vec<_>>())?;
+        entries = near;
+    }
+    let [origins, numbers] = entries;
     let origins = Distinct { positions: Tensor::typed(origins), target: items as u32, all_present: true };
-    let kernel = if sorts { &kernels::sorted_run_numbers::__KERNEL } else { &kernels::run_numbers::__KERNEL };
-    let args = inputs.into_iter().chain([Arg::any(&inverse)]).chain(sorts.then(|| Arg::distinct(&origins)));
-    kernel.launch(gpu, &[keys.dtype, ordinal, inverse.dtype], &args.collect::<Vec<_>>())
+    let args = [Arg::any(&numbers), Arg::distinct(&origins), Arg::any(inverse)];
+    kernels::unsort::__KERNEL.launch(gpu, &[inverse.dtype], &args)
 }
 
 /// The elements of `x`, as a sorted vector.

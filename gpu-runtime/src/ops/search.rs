@@ -10,6 +10,14 @@ use crate::launch::Arg;
 use crate::tensor::{AnyTensor, merged};
 use crate::{Element, Gpu, Integer, Result, Tensor};
 
+/// A tree has a node for this many keys at most, and as many values. The last steps stay in one cache line anyway.
+const TREE_SHARE: usize = 8;
+/// The nodes in a tree: steps that share their cache lines, against the time to fill it.
+const LEAST_NODES: usize = 1 << 6;
+const MOST_NODES: usize = 1 << 18;
+/// The values that pay for the dispatch that fills it.
+const LEAST_VALUES: usize = 1 << 18;
+
 /// Which of the places where a value could be inserted a search gives.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Side {
@@ -32,6 +40,12 @@ pub fn search_sorted<T: Element, I: Integer>(
     out: &mut Tensor<I>,
 ) -> Result<()> {
     search(gpu, &sorted.any, &values.any, side, &out.any)
+}
+
+/// The nodes of the tree for each row, if `values` are searched for in each among this many `keys`.
+fn tree_nodes(rows: usize, keys: usize, values: usize) -> usize {
+    let nodes = (keys / TREE_SHARE).min(values / TREE_SHARE).min(MOST_NODES);
+    if nodes >= LEAST_NODES && rows * values >= LEAST_VALUES { 1 << nodes.ilog2() } else { 0 }
 }
 
 fn search(gpu: &Gpu, sorted: &AnyTensor, values: &AnyTensor, side: Side, out: &AnyTensor) -> Result<()> {
@@ -60,7 +74,17 @@ fn search(gpu: &Gpu, sorted: &AnyTensor, values: &AnyTensor, side: Side, out: &A
     };
     let (masks, ordinal) = (Order::Ascending.masks(sorted.dtype), ordinal_type(sorted.dtype));
     let [sorted, values, out] = [&sorted, &values, &out].map(bits);
-    let rest = [Arg::scalar(side == Side::Right), Arg::any(&out)];
-    let args = [&[Arg::any(&sorted), Arg::any(&values)], &masks[..], &rest].concat();
+    let (table, rows) = ([&[Arg::any(&sorted)], &masks[..]].concat(), values.shape()[0]);
+    let nodes = tree_nodes(rows, extent, values.shape()[1]);
+    let tree = AnyTensor::temporary(gpu, ordinal, &[rows, nodes])?;
+    if nodes > 0 {
+        kernels::search_tree::__KERNEL.launch(
+            gpu,
+            &[sorted.dtype, ordinal],
+            &[&table[..], &[Arg::any(&tree)]].concat(),
+        )?;
+    }
+    let rest = [Arg::any(&tree), Arg::any(&values), Arg::scalar(side == Side::Right), Arg::any(&out)];
+    let args = [&table[..], &rest].concat();
     kernels::search_sorted::__KERNEL.launch(gpu, &[sorted.dtype, ordinal, out.dtype], &args)
 }

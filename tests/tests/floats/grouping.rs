@@ -134,9 +134,18 @@ macro_rules! as_written {
                         y[n] = $text;
                     }
                 }
+                /// A sequential loop has other guards.
+                #[kernel]
+                fn in_turn(x: In<f32, (Fixed<3>, N)>, first: f32, second: f32, y: Out<f32, N>) {
+                    for n in 0..N {
+                        let $names = [x[(0, n)], x[(1, n)], x[(2, n)], first, second, 0.0, 1.0, 3.0, 1e20];
+                        y[n] = $text;
+                    }
+                }
                 #[allow(unused_variables, clippy::eq_op)]
                 let meaning: Meaning = |$names| $text;
                 compare::<f32>(stringify!($text), written::launch, meaning)?;
+                compare::<f32>(stringify!($text), in_turn::launch, meaning)?;
                 compare::<f64>(stringify!($text), written::launch, meaning)?;
             })+
             Ok(())
@@ -218,6 +227,30 @@ fn a_compensated_sum_keeps_what_rounding_lost() -> Result<()> {
         let mut y = Tensor::zeros(&gpu, &[])?;
         total::launch(&gpu, &vector(&gpu, &[1e8, 1.0, -1e8].repeat(3001)), &mut y)?;
         assert_eq!(y.item()?, 3001.0, "{device}");
+    }
+    Ok(())
+}
+
+#[test]
+fn what_a_loop_carries_is_rounded_at_each_step() -> Result<()> {
+    #[kernel]
+    fn carried(x: In<f32, 3>, y: Out<f32, 3>) {
+        let (mut sum, mut product, mut square, mut turns) = (x[0], x[0], x[2], 0);
+        while turns < 4 {
+            let is_even = turns % 2 == 0;
+            sum += if is_even { x[1] } else { -x[0] };
+            product = product * 1e20 * 1e-20;
+            square = square * square * x[1];
+            turns += 1;
+        }
+        (y[0], y[1], y[2]) = (sum, product, square);
+    }
+    let x = [1e30, 3.0, 0.777_777_f32];
+    let square = (0..4).fold(x[2], |own, _| own * own * x[1]);
+    for (device, gpu) in devices() {
+        let mut y = Tensor::zeros(&gpu, &[3])?;
+        carried::launch(&gpu, &vector(&gpu, &x), &mut y)?;
+        assert_eq!(y.to_vec()?, [-1e30, f32::INFINITY, square], "{device}");
     }
     Ok(())
 }

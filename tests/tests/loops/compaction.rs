@@ -54,3 +54,40 @@ fn each_row_is_compacted_by_its_own_inclusive_count() {
         Ok(())
     });
 }
+
+#[test]
+fn a_count_beside_its_scan_is_the_end_of_that() {
+    #[kernel]
+    fn counted(x: In<u32, (R, C)>, limit: u32, sums: Out<u32, (R, C)>, twice: Out<u32, R>) {
+        for r in grid(R) {
+            twice[r] = 2 * reduce(sum, C, |c| x[(r, c)].min(500));
+            for (c, before) in scan(sum, C, |c| x[(r, c)].min(500)).exclusive() {
+                sums[(r, c)] = before.min(limit);
+            }
+        }
+    }
+    #[kernel]
+    fn unlike(x: In<u32, (R, C)>, limit: u32, sums: Out<u32, (R, C)>, twice: Out<u32, R>) {
+        for r in grid(R) {
+            twice[r] = 2 * reduce(sum, C, |c| x[(r, c)].min(500));
+            for (c, before) in scan(sum, C, |c| x[(r, c)].min(501)).exclusive() {
+                sums[(r, c)] = before.min(limit);
+            }
+        }
+    }
+    everywhere(|gpu| {
+        let (shape, x) = ([3, 4099], numbers(3 * 4099, 1000));
+        let (mut sums, mut twice) = (Tensor::zeros(gpu, &shape)?, Tensor::zeros(gpu, &[3])?);
+        let (items, rows) = (Tensor::from_slice(gpu, &x, &shape)?, || x.chunks(shape[1]));
+        for (launch, most) in [counted::launch, unlike::launch].into_iter().zip([500, 501]) {
+            let plan = gpu.explain(|gpu| launch(gpu, &items, 9, &mut sums, &mut twice))?.to_string();
+            assert_eq!(plan.matches("sum along c").count() == 1, most == 500, "{plan}");
+            launch(gpu, &items, u32::MAX, &mut sums, &mut twice)?;
+            let total = |row: &[u32]| row.iter().map(|&item| 2 * item.min(500)).sum::<u32>();
+            assert_eq!(twice.to_vec()?, Vec::from_iter(rows().map(total)));
+            let before = |sum: &mut u32, &item: &u32| Some(std::mem::replace(sum, *sum + item.min(most)));
+            assert!(sums.to_vec()? == Vec::from_iter(rows().flat_map(|row| row.iter().scan(0, before))));
+        }
+        Ok(())
+    });
+}

@@ -6,6 +6,7 @@ mod closures;
 mod compaction;
 mod jumps;
 mod ranges;
+mod scans;
 mod sequential;
 mod skew;
 

@@ -20,8 +20,8 @@ use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::scalar::Scalar;
 use crate::tile::{
-    Access, IndexPolicy, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Role, Statement, Tally,
-    Value,
+    Access, IndexPolicy, Links, LocalArray, Merge, Monoid, NO_INDEX, Op, OutOfRange, Param, Role, Statement,
+    Tally, Value,
 };
 use fold::{Fold, Tuple};
 use memory::Memory;
@@ -57,6 +57,7 @@ pub fn run(call: &Call, scalars: &[u64], buffers: &mut [&mut [u8]]) -> Result<Op
         updates: program.merges.iter().map(|_| Updates::default()).collect(),
         bad_index: None,
         turns_left: 0,
+        scanned: Tuple::new(),
     };
     machine.block(&program.body);
     machine.finish();
@@ -82,6 +83,8 @@ struct Machine<'a, 'b> {
     bad_index: Option<BadIndex>,
     /// Of the budget of the running iteration.
     turns_left: u32,
+    /// Where the last scan ended.
+    scanned: Tuple,
 }
 
 impl Machine<'_, '_> {
@@ -115,8 +118,10 @@ impl Machine<'_, '_> {
                     self.set(results, &total);
                 }
                 Step::Scan { scan, items, body } => {
-                    let (start, mut fold) = (self.tuple(&scan.start), Fold::new(scan.monoid));
-                    let mut before = start.clone();
+                    let coordinate = |links: Links| self.call.kernel.loops[links.tile].coordinate;
+                    let goes_on = scan.links.is_some_and(|links| self.get(coordinate(links)).bits() > 0);
+                    let start = if goes_on { self.scanned.clone() } else { self.tuple(&scan.start) };
+                    let (mut before, mut fold) = (start.clone(), Fold::new(scan.monoid));
                     self.each(&scan.sequence.span, |machine| {
                         machine.block(items);
                         fold.push(machine.tuple(&scan.sequence.items), machine);
@@ -125,6 +130,7 @@ impl Machine<'_, '_> {
                         before = after;
                         machine.block(body);
                     });
+                    self.scanned = before;
                 }
                 Step::Iterate { iteration, legs } => self.iterate(iteration, legs),
                 Step::Tally { tally, items, body } => self.tally(tally, items, body),

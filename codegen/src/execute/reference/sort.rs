@@ -66,7 +66,9 @@ pub(super) fn ordinals(call: &Call, order: KeyOrder, bound: Option<Id<Axis>>) ->
 pub(super) fn run(call: &Call, sort: Sort, memory: &mut Memory) {
     let ([rows, items, kept], [entries, to]) = (Sort::axes(), sort.entries());
     let ordinal = ordinals(call, sort.order(&call.kernel), sort.bound());
+    let low_bits = sort.low_bits().map_or(0, |axis| call.extent(axis));
     for row in (0..call.extent(rows)).take_while(|_| call.extent(kept) > 0) {
-        Row { call, entries, number: Some(row) }.sort(memory, to, [items, kept], &ordinal);
+        Row { call, entries, number: Some(row) }
+            .sort(memory, to, [items, kept], |key| ordinal(key) >> low_bits);
     }
 }

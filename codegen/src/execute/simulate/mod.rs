@@ -57,6 +57,17 @@ pub fn run(
     buffers: &mut [&mut [u8]],
     subgroup_size: u32,
 ) -> Result<Option<BadIndex>, Hazard> {
+    run_in_order(plan, scalars, buffers, subgroup_size, false)
+}
+
+/// The same, with the workgroups of each dispatch taken from the first, or `backwards`.
+pub(crate) fn run_in_order(
+    plan: &Plan,
+    scalars: &[u64],
+    buffers: &mut [&mut [u8]],
+    subgroup_size: u32,
+    backwards: bool,
+) -> Result<Option<BadIndex>, Hazard> {
     let callers = buffers.iter().map(|bytes| Memory::holding(bytes));
     let mut memories: Vec<_> =
         callers.chain(plan.scratch.iter().map(|size| Memory::unwritten(size.0 as usize / 4))).collect();
@@ -64,7 +75,8 @@ pub fn run(
     for dispatch in &plan.dispatches {
         let uniforms = uniforms(dispatch, scalars);
         memories.iter_mut().chain([&mut status]).for_each(Memory::forget_accesses);
-        for number in 0..dispatch.workgroups.iter().product() {
+        let count: u32 = dispatch.workgroups.iter().product();
+        for number in (0..count).map(|turn| if backwards { count - 1 - turn } else { turn }) {
             workgroup::run(dispatch, &uniforms, &mut memories, &mut status, number, subgroup_size)?;
         }
     }

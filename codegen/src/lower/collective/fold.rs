@@ -146,8 +146,33 @@ impl<'a> Lowering<'a> {
         self.define_all(results, &rows, totals);
     }
 
+    /// The results of `scan` in the current tile, where `rows` begin with `before`. `tell` is first given the tile's
+    /// total for each.
+    pub(super) fn scan_tile(
+        &mut self,
+        scan: &'a Scan,
+        (rows, masked): (&[Point], LoopSet),
+        before: Vec<Tuple<'a>>,
+        tell: impl FnOnce(&Self, &[Tuple<'a>]),
+    ) -> Vec<Tuple<'a>> {
+        let identity = self.identity(scan.monoid);
+        let items = self.items(scan.monoid, &scan.sequence, rows, masked, &identity);
+        let (combine, spread) = (self.combiner(scan.monoid), self.spread(scan.sequence.span.over));
+        let ordered = self.kernel.monoids[scan.monoid].builtin.is_none();
+        let ascent = self.workgroup.ascend(spread, items.clone(), &identity, ordered, &combine);
+        tell(self, &ascent.totals);
+        let prefixes = ascent.descend(before, &combine);
+        if scan.exclusive {
+            return prefixes;
+        }
+        prefixes.iter().zip(&items).map(|(prefix, item)| combine(prefix, item)).collect()
+    }
+
     pub fn scan(&mut self, scan: &'a Scan) {
-        let Scan { monoid, sequence, exclusive, start, results, body, .. } = scan;
+        let Scan { monoid, sequence, start, results, body, links, .. } = scan;
+        if let Some(links) = links {
+            return self.scan_in_chain(scan, *links);
+        }
         let (over, identity) = (sequence.span.over, self.identity(*monoid));
         let rows = self.points(self.dependencies.of(results[0]).without(LoopSet::of(over)));
         let masked = self.masked_rows(*monoid, results[0]).without(LoopSet::of(over));
@@ -156,19 +181,16 @@ impl<'a> Lowering<'a> {
             Accumulator::new(self.builder, "carry", &choose(self.mask(masked, row), &start, &identity))
         };
         let carries: Vec<_> = rows.iter().map(carry).collect();
-        self.run_loop(&sequence.span, None, true, |lowering| {
-            let items = lowering.items(*monoid, sequence, &rows, masked, &identity);
-            let combine = lowering.combiner(*monoid);
+        // A subgroup that has its rows to itself need not wait for the longest of the workgroup's.
+        let together = !self.workgroup.is_subgroup(self.spread(over))
+            || [&sequence.body, body].into_iter().any(|block| self.synchronises(block, LoopSet::of(over)));
+        self.run_loop(&sequence.span, None, together, |lowering| {
             let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
-            let [mut prefixes, totals] =
-                lowering.workgroup.scan(lowering.spread(over), items.clone(), before.clone(), &combine);
-            for ((carry, before), total) in carries.iter().zip(&before).zip(&totals) {
-                carry.set(&combine(before, total));
-            }
-            if !exclusive {
-                prefixes = prefixes.iter().zip(&items).map(|(prefix, item)| combine(prefix, item)).collect();
-            }
-            drop(combine);
+            let prefixes = lowering.scan_tile(scan, (&rows, masked), before.clone(), |lowering, totals| {
+                for ((carry, before), total) in carries.iter().zip(&before).zip(totals) {
+                    carry.set(&lowering.combiner(*monoid)(before, total));
+                }
+            });
             lowering.define_all(results, &lowering.along(&rows, over), prefixes);
             lowering.block(body);
         });

@@ -3,7 +3,9 @@
 //! A value digit folds in registers. A thread digit is exchanged bit by bit with shuffles for as long as it stays
 //! inside the smallest subgroup that the device may use, and through shared memory after that.
 
+mod chain;
 pub mod fold;
+mod scan;
 
 use super::memory::layout::known_offset;
 use super::memory::shared::SharedTensor;
@@ -84,6 +86,12 @@ impl<'a> Workgroup<'a> {
     /// A dim that has every thread, in order.
     pub fn whole(&self) -> Spread {
         Spread { digits: vec![Digit { extent: self.threads, step: 1, thread_stride: Some(1) }] }
+    }
+
+    /// Whether the threads along `spread` are exactly those of a subgroup.
+    pub fn is_subgroup(&self, spread: &Spread) -> bool {
+        self.subgroup == Some(spread.threads())
+            && !self.levels(spread).iter().any(|level| matches!(level, Level::Shared { .. }))
     }
 
     /// A tensor of this `shape`, for tuples like `registers`.
@@ -221,43 +229,6 @@ impl<'a> Workgroup<'a> {
             finish(groups.iter().map(|group| tree(group, combine)).collect());
         };
         builder.phase(|| builder.when(self.thread.lt(across), receive));
-    }
-
-    /// For each tuple, what comes before it along `spread`, beginning with its row's `start`; and each row's total.
-    pub fn scan(
-        &self,
-        spread: &Spread,
-        tuples: Vec<Tuple<'a>>,
-        start: Vec<Tuple<'a>>,
-        combine: &impl Combine<'a>,
-    ) -> [Vec<Tuple<'a>>; 2] {
-        let mut totals = tuples;
-        let mut ascent = Vec::new();
-        for level in self.levels(spread) {
-            let groups = self.gather(level, &totals, true);
-            totals = groups.iter().map(|group| tree(group, combine)).collect();
-            ascent.push((level, groups));
-        }
-        let prefixes = ascent.into_iter().rev().fold(start, |prefixes, (level, groups)| {
-            let rank = match level {
-                Level::Registers { .. } => None,
-                Level::Shuffle { flip } => Some(self.digit(flip, 2)),
-                Level::Shared { stride, extent } => Some(self.digit(stride, extent)),
-            };
-            let mut finer = Vec::new();
-            for (mut prefix, group) in prefixes.into_iter().zip(groups) {
-                for (earlier, position) in group[..group.len() - 1].iter().zip(0_u32..) {
-                    let longer = combine(&prefix, earlier);
-                    match rank {
-                        Some(rank) => prefix = choose(rank.gt(position), &longer, &prefix),
-                        None => finer.push(std::mem::replace(&mut prefix, longer)),
-                    }
-                }
-                finer.push(prefix);
-            }
-            finer
-        });
-        [prefixes, totals]
     }
 
     /// The greatest of every thread's `value`, as [`Self::uniform`] gives it.

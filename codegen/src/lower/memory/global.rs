@@ -61,11 +61,13 @@ impl<'a> Lowering<'a> {
         let (kernel, binding) =
             (self.kernel, self.class(access.param).binding.map(|own| &self.spec.bindings[own]));
         let is_coordinate = |factor: &Id<Value>| matches!(kernel.values[*factor].op, Op::Coordinate(_));
+        // The steps that a thread takes one at a time share no vectors.
+        let is_tiled = |factor: &Id<Value>| matches!(kernel.values[*factor].op, Op::Coordinate(over) if !self.turning.contains_key(&over));
         let factors = |subscript: &Subscript| {
             self.polynomials[&subscript.value].varying().iter().flat_map(|term| term.factors.iter())
         };
         binding.is_some_and(|binding| !binding.writable && binding.pages == 1)
-            && access.subscripts.iter().any(|own| own.reports && factors(own).any(is_coordinate))
+            && access.subscripts.iter().any(|own| own.reports && factors(own).any(is_tiled))
             && access
                 .subscripts
                 .iter()
@@ -245,6 +247,12 @@ impl<'a> Lowering<'a> {
     pub fn write_at(&self, param: Id<Param>, positions: &[Reg<'a>], mask: Reg<'a>, values: &[Number<'a>]) {
         let elements: Vec<_> = values.iter().map(|&value| (value, mask)).collect();
         self.write(param, self.address(param, positions.iter().map(|&own| own.into())), &elements);
+    }
+
+    /// Where an element of a u32 matrix is, for atomics.
+    pub fn word_at(&self, param: Id<Param>, positions: [Reg<'a>; 2]) -> (Id<Array>, At<'a>) {
+        let (array, at, _) = self.locate(param, self.address(param, positions.map(Into::into)));
+        (array, at)
     }
 
     /// The array of a tensor, the position in it of the element at `address`, and how many indices one access covers.

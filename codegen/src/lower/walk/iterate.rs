@@ -1,14 +1,18 @@
 //! Sequential loops. They turn in rounds, between which the budget is charged, so that a turn pays nothing for it.
 
+use super::ahead::Ahead;
 use super::state::{Change, State};
 use super::{Turning, Walk};
 use crate::arena::Id;
 use crate::lane::{Reg, Variable};
 use crate::lower::{Lowering, Point};
-use crate::tile::{Iteration, Leg, LoopSet};
+use crate::tile::{Iteration, Leg, LoopSet, Op, Range, Value};
 
 /// The turns in a round: the cost of its end, against the turns that are taken past the budget.
 const ROUND: u32 = 1024;
+/// The most values in a step that is unrolled, and its copies: fewer turns to count, against compile time.
+const SHORT_STEP: usize = 32;
+const COPIES: u32 = 8;
 
 struct Running<'a> {
     iteration: &'a Iteration,
@@ -19,6 +23,7 @@ struct Running<'a> {
     /// For each point of `control`, whether it has yet to end. A thread with one such point simply leaves the loop.
     flags: Option<Vec<(Point, Id<Variable>)>>,
     state: State<'a>,
+    ahead: Ahead<'a>,
 }
 
 impl<'a> Lowering<'a> {
@@ -33,18 +38,38 @@ impl<'a> Lowering<'a> {
         let flags = (together || inside.len() > 1).then(|| {
             inside.iter().map(|&(at, is_inside)| (at, builder.variable("running", is_inside))).collect()
         });
-        let running = Running { iteration, control, together, flags, state: self.initial_state(iteration) };
+        let state = self.initial_state(iteration);
 
         let mut steps = self.turns(span, false).or_else(is_wanted, 0);
         if together && steps.known().is_none() {
             steps = self.workgroup.greatest(steps);
         }
-        let outer = self.turns_left;
+        let ahead = if flags.is_none() { self.send_first(iteration, steps) } else { Ahead::default() };
+        let (running, outer) =
+            (Running { iteration, control, together, flags, state, ahead }, self.turns_left);
         let fresh = budget.map(|budget| builder.variable("turns_left", builder.constant(budget)));
         self.turns_left = fresh.or(outer);
         builder.repeat_breakable("round", steps.div_ceil(ROUND), |round| self.round(&running, round, steps));
         self.turns_left = outer;
         self.final_state(&running.state);
+    }
+
+    /// Whether it is a `loop` or a `while` so short that counting its turns would be a good part of it. The budget ends
+    /// long before its span does, so each round is whole.
+    fn unrolls(&self, Running { iteration, flags, .. }: &Running<'a>) -> bool {
+        let (kernel, own) = (self.kernel, iteration.span.over);
+        let is = |value: Id<Value>, number: u32| kernel.values[value].op == Op::Literal(number.into());
+        let is_endless =
+            |[start, end]: [_; 2]| is(start, 0) && is(kernel.unguarded_end(start, end).0, Range::ENDLESS);
+        let made =
+            kernel.closure(iteration.legs.iter().flat_map(|leg| leg.ends.iter().chain(&leg.state)).copied());
+        let made =
+            Vec::from_iter(made.into_iter().filter(|&value| self.dependencies.of(value).contains(own)));
+        flags.is_none()
+            && iteration.span.range.bounds().is_some_and(is_endless)
+            && iteration.legs.iter().all(|leg| leg.body.is_empty())
+            && made.len() <= SHORT_STEP
+            && made.iter().all(|&value| !matches!(kernel.values[value].op, Op::Load(_)))
     }
 
     fn round(&mut self, running: &Running<'a>, round: Reg<'a>, steps: Reg<'a>) {
@@ -53,16 +78,19 @@ impl<'a> Lowering<'a> {
         builder.break_if(self.in_any_thread(running, self.report.has_run_out(builder)));
         let allowed = (steps - round * ROUND).min(ROUND).named("allowed");
         let finished = builder.variable("finished", allowed);
-        builder.repeat_breakable("turn", allowed, |turn| {
-            let walk = Walk::Tile {
-                range: span.range,
-                origin: (round * ROUND + turn).named(&format!("{name}_step")),
-            };
-            let leave = || {
-                builder.set(finished, turn);
-                builder.break_if(builder.constant(true));
-            };
-            self.walking(span.over, walk, |lowering| lowering.step(running, &leave));
+        let copies = if self.unrolls(running) { COPIES } else { 1 };
+        builder.repeat_breakable("turn", allowed / copies, |turn| {
+            for turn in (0..copies).map(|copy| turn * copies + copy) {
+                let origin = (round * ROUND + turn).named(&format!("{name}_step"));
+                let leave = || {
+                    builder.set(finished, turn);
+                    builder.break_if(builder.constant(true));
+                };
+                self.with_next_sent(&running.ahead, span, [origin, steps], |lowering| {
+                    let walk = Walk::Tile { range: span.range, origin };
+                    lowering.walking(span.over, walk, |lowering| lowering.step(running, &leave))
+                });
+            }
         });
 
         let (finished, budget) =
@@ -77,10 +105,7 @@ impl<'a> Lowering<'a> {
     fn step(&mut self, running: &Running<'a>, leave: &impl Fn()) {
         let (builder, Iteration { span, state, legs, .. }) = (self.builder, running.iteration);
         for held in &running.state.held {
-            // Unrolling may show the state to be anything, and hiding it once costs less than at each use.
-            let hidden = |own: Reg<'a>| if own.dtype().is_float() { own.opaque() } else { own };
-            let fields = running.state.fields(held).into_iter().map(|field| field.map(hidden));
-            self.define_tuple(state, held.point, fields.collect());
+            self.define_tuple(state, held.point, running.state.beginning(held));
         }
         let turning = match &running.flags {
             Some(flags) => Turning::Each(

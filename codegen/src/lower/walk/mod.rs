@@ -1,5 +1,6 @@
 //! Loops, coordinates and edge masks: the axes divided by the tile, and composed with the thread-value layout.
 
+mod ahead;
 mod iterate;
 mod ranges;
 pub mod state;

@@ -33,8 +33,34 @@ pub struct Change<'a> {
     elements: Vec<(usize, Assignment<'a>)>,
 }
 
+/// Unrolling may show the state to be anything, and hiding it once costs less than at each use.
+fn hidden(value: Number<'_>) -> Number<'_> {
+    value.map(|own| if own.dtype().is_float() { own.opaque() } else { own })
+}
+
+/// What a variable is set to. Where an `fma` need not be hidden, anything else is hidden now, and not as it is read.
+fn settled(value: Number<'_>) -> Number<'_> {
+    if hides_early(value) && !value.reg().is_whole() { hidden(value) } else { value }
+}
+
+fn hides_early(value: Number<'_>) -> bool {
+    value.dtype.is_float() && value.reg().builder().has_exact_floats()
+}
+
 impl<'a> State<'a> {
-    pub fn fields(&self, held: &Held<'a>) -> Tuple<'a> {
+    /// The fields as a step begins.
+    pub fn beginning(&self, held: &Held<'a>) -> Tuple<'a> {
+        let fields = self.fields(held).into_iter().zip(&held.variables);
+        fields
+            .map(
+                |(field, variable)| {
+                    if variable.is_some() && hides_early(field) { field } else { hidden(field) }
+                },
+            )
+            .collect()
+    }
+
+    fn fields(&self, held: &Held<'a>) -> Tuple<'a> {
         let mut fields =
             Vec::from_iter(held.variables.iter().map(|own| own.as_ref().map(|own| own.get()[0])));
         for (table, array) in self.tables.iter().zip(&held.arrays) {
@@ -71,7 +97,7 @@ impl<'a> Lowering<'a> {
             let values = self.values(initial, point);
             let variables = values.iter().enumerate().map(|(field, &value)| {
                 let is_alone = tables.iter().all(|table| !table.fields.contains(&field));
-                is_alone.then(|| Accumulator::new(self.builder, name(field), &vec![value]))
+                is_alone.then(|| Accumulator::new(self.builder, name(field), &vec![settled(value)]))
             });
             let arrays = tables.iter().map(|Table { fields, .. }| {
                 PrivateArray::new(
@@ -109,7 +135,8 @@ impl<'a> Lowering<'a> {
         let change = |held: &Held<'a>| {
             let changed =
                 (0..old.len()).filter(|&field| held.variables[field].is_some() && new[field] != old[field]);
-            let variables = changed.map(|field| (field, self.value(new[field], held.point))).collect();
+            let variables =
+                changed.map(|field| (field, settled(self.value(new[field], held.point)))).collect();
             let updates = state
                 .tables
                 .iter()

@@ -117,7 +117,7 @@ impl<'a> Lowering<'a> {
 }
 
 impl<'a, Word: Copy> Request<'a, Word> {
-    fn map<Other>(&self, convert: impl Fn(Word) -> Other) -> Request<'a, Other> {
+    pub(super) fn map<Other>(&self, convert: impl Fn(Word) -> Other) -> Request<'a, Other> {
         Request {
             access: self.access,
             point: self.point,

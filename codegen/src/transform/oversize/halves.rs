@@ -51,6 +51,7 @@ impl Call {
         if let Some(Statement::Radix(pass)) = self.kernel.primitive() {
             params.extend(pass.tensors().into_iter().map(|(param, ..)| param));
         }
+        params.extend(self.kernel.meeting());
         params.sort();
         params.dedup();
         params

@@ -65,6 +65,7 @@ impl Rewriter<'_> {
             kernel.build(|build| build.value(long.most).cast(Dtype::F32).lt(work.steps).cast(Dtype::U32).id);
         work.body.push(store(flag.clone(), is_long));
         kernel.body = nested(rows, work.body);
+        leave_unchecked(kernel);
         guess_lengths(&mut flagging);
         self.then(flagging, "lengths of rows");
 
@@ -142,6 +143,20 @@ impl Rewriter<'_> {
         kernel.body = nested(&[&[slot], &columns[..]].concat(), vec![Statement::Iterate(iteration)]);
         kernel.schedule = one_row.kernel.schedule;
         call
+    }
+}
+
+/// Lets the subscripts of loads wrap, which spares their products 64 bits. The passes that follow report what is wrong.
+fn leave_unchecked(kernel: &mut Kernel) {
+    for value in kernel.used_by(&kernel.body) {
+        let Op::Load(mut access) = kernel.values[value].op.clone() else { continue };
+        for subscript in &mut access.subscripts {
+            if kernel.dtype(subscript.value).size() == 8 {
+                let value = kernel.convert(kernel.short_of_overflow(*subscript), Dtype::U32);
+                *subscript = Subscript { value, reports: false };
+            }
+        }
+        kernel.values[value].op = Op::Load(access);
     }
 }
 

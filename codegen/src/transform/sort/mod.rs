@@ -1,5 +1,6 @@
 //! A stable radix sort of keys, with their payloads, by only the bits that matter.
 
+mod chain;
 mod job;
 mod rows;
 mod runs;
@@ -97,6 +98,25 @@ impl Rewriter<'_> {
         Ok(if has_payload { Entries::Apart { keys, order: column(payload)? } } else { Entries::Keys(keys) })
     }
 
+    /// What each of `passes` reads, and what the last writes.
+    fn stages(
+        &mut self,
+        job: &Job,
+        call: &Call,
+        axes: Axes,
+        passes: u32,
+    ) -> Result<Vec<Entries<Column>>, PlanError> {
+        let mut stages = vec![job.from.clone()];
+        for pass in 1..passes as usize {
+            stages.push(match pass {
+                1 | 2 => self.between_passes(job, call, axes)?,
+                _ => stages[pass - 2].clone(),
+            });
+        }
+        stages.push(job.to.clone());
+        Ok(stages)
+    }
+
     /// Counts, sums and moves for each digit. `making` and `shared` are those of [`Keys`].
     fn digit_by_digit(
         &mut self,
@@ -110,6 +130,12 @@ impl Rewriter<'_> {
         let passes = bits.div_ceil((1..=self.tuning.sort_bits).rfind(fits).unwrap_or(1));
         let digit_bits = bits.div_ceil(passes).max(LEAST_BITS);
         let tile = self.sort_tile(count, digit_bits);
+        if making.is_none()
+            && passes > 1
+            && let Some(tile) = self.chained_tile(job, tile.radix)
+        {
+            return self.in_chains(job, passes, tile).map(|()| None);
+        }
         let extents = [
             ("shift", job.low_bits),
             ("bunches", tile.radix / SortTile::BUNCH),
@@ -147,15 +173,7 @@ impl Rewriter<'_> {
         }
 
         call.schedule_threads(tile);
-        let mut stages = vec![job.from.clone()];
-        for pass in 1..passes as usize {
-            stages.push(match pass {
-                1 | 2 => self.between_passes(job, &call, axes)?,
-                _ => stages[pass - 2].clone(),
-            });
-        }
-        stages.push(job.to.clone());
-        let [read, written] = job.names();
+        let (stages, [read, written]) = (self.stages(job, &call, axes, passes)?, job.names());
         for ([from, to], number) in stages.array_windows().zip(0..) {
             let mut call = call.clone();
             call.extents[shift.index()] = (job.low_bits + number * digit_bits).into();

@@ -1,4 +1,4 @@
-//! The passes of a [`Sort`]: one, if a workgroup can hold a row, and otherwise three for each digit.
+//! The passes of a [`Sort`]: one, if a workgroup can hold a row, and otherwise some for each digit.
 
 use super::{Column, Job, LEAST_ROUNDS, key_bits};
 use crate::arena::Id;
@@ -49,8 +49,9 @@ impl Rewriter<'_> {
         let [rows, items, kept] = Sort::axes().map(|axis| call.extent(axis));
         let [from, to] = sort.entries().map(|entries| entries.map(|param| column(call, param, rows)));
         let (order, targets) = (sort.order(&call.kernel), sort.bound().map(|bound| call.extent(bound)));
-        let job = Job { from, to, rows, items, kept, order, targets, low_bits: 0 };
-        match self.tile_of_rows(&job) {
+        let low_bits = sort.low_bits().map_or(0, |axis| call.extent(axis));
+        let job = Job { from, to, rows, items, kept, order, targets, low_bits };
+        match self.tile_of_rows(&job).filter(|_| low_bits == 0) {
             Some(tile) => self.in_workgroups(&job, tile),
             None => _ = self.digit_by_digit(&job, None, SharedBuffer::default())?,
         }

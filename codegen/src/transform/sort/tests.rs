@@ -2,7 +2,7 @@ use cosize_layout::Layout;
 
 use crate::call::{Argument, Bytes, Call, Signature, View};
 use crate::dtype::Dtype;
-use crate::execute::reference;
+use crate::execute::{reference, simulate};
 use crate::plan::{Derivation, Outcome, Planner};
 use crate::target::Target;
 use crate::tile::{Payload, Role, Sort};
@@ -14,7 +14,11 @@ fn bind(sort: Sort, types: [Dtype; 2], extents: [i64; 3]) -> (Call, Vec<Vec<u8>>
     kernel.generics.ids().zip(types).for_each(|(generic, dtype)| kernel.generics[generic].dtype = dtype);
     for (param, own) in kernel.params.iter() {
         if let Role::Extent(_) = own.role {
-            signature.arguments.push(Argument::Extent(3 << 29));
+            signature.arguments.push(Argument::Extent(if own.name == "bound" {
+                3 << 29
+            } else {
+                extents[0] as u64 % 7
+            }));
             continue;
         }
         let shape: Vec<_> = own.shape.iter().map(|axis| extents[axis.index()]).collect();
@@ -51,9 +55,13 @@ fn the_passes_of_a_sort_mean_what_it_does() {
         (sort(false, Payload::Value, false, true), [Dtype::U32; 2]),
     ];
     for (sort, types) in forms {
-        for extents in [[7, 33, 30], [2, 2101, 2000]] {
+        for (extents, target) in [
+            ([7, 33, 30], Target::PORTABLE),
+            ([2, 2101, 2000], Target::PORTABLE),
+            ([2, 4101, 4000], Target::discrete(32)),
+        ] {
             let (call, mut expected) = bind(sort, types, extents);
-            let (derivation, scratch) = Planner::new(Target::PORTABLE).derive(&call).unwrap();
+            let (derivation, scratch) = Planner::new(target).derive(&call).unwrap();
             let scratch = scratch.iter().map(|size| vec![0xa5; size.0 as usize]);
             let mut found: Vec<_> = expected.iter().cloned().chain(scratch).collect();
             run(&call, &mut expected);
@@ -61,4 +69,18 @@ fn the_passes_of_a_sort_mean_what_it_does() {
             assert!(found[..expected.len()] == expected, "{sort:?} of {types:?}, {extents:?}");
         }
     }
+}
+
+/// Backwards, each tile has to count all those before it.
+#[test]
+fn tiles_that_look_back_need_no_other_to_run() {
+    let sort = Sort { writes_keys: true, payload: Payload::Position, descending: false, bounded: false };
+    let (call, given) = bind(sort, [Dtype::I16, Dtype::U32], [2, 4099, 4099]);
+    let plan = Planner::new(Target { patience: Some(1), ..Target::discrete(32) }).plan(&call).unwrap();
+    assert_eq!(plan.dispatches.len(), 4);
+    let (mut expected, mut found) = (given.clone(), given);
+    run(&call, &mut expected);
+    let mut buffers: Vec<_> = found.iter_mut().map(Vec::as_mut_slice).collect();
+    assert_eq!(simulate::run_in_order(&plan, &[], &mut buffers, 32, true), Ok(None));
+    assert!(found == expected);
 }

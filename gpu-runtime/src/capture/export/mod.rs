@@ -153,11 +153,12 @@ impl Export {
         let mut fresh = Vec::new();
         let storages = launch.storages.iter().copied().enumerate();
         for (buffer, storage) in storages.filter(|(_, storage)| self.position(storage).is_none()) {
-            let ((_, param), _) = (kernel.params.iter().zip(arguments))
+            let ((_, param), argument) = (kernel.params.iter().zip(arguments))
                 .find(|(_, argument)| argument.views().any(|(_, view)| view.buffer == buffer))
                 .expect("each storage came from an argument");
+            let is_empty = argument.views().all(|(_, view)| view.layout.size() == 0);
             let role = match storage.memory {
-                Memory::Absent if param.role.is_writable() => Role::Scratch,
+                Memory::Absent if param.role.is_writable() || is_empty => Role::Scratch,
                 Memory::Absent => return Err(Error::NotComputed),
                 _ => Role::Tensor,
             };

@@ -12,24 +12,51 @@ pub fn ordinal<W: Integer>(bits: W, sign: W, limit: W, flip: W) -> W {
     flip ^ if magnitude > limit { sign + limit + 1 } else { signed }
 }
 
+/// The ordinals that the first steps of a search can meet, step by step, so that they lie in few cache lines. Node `b`
+/// is followed by node `2 * b` or the one after it. `B` is a power of two below `N`.
 #[kernel]
-pub fn search_sorted<T: Integer, W: Integer, U: Integer>(
+pub fn search_tree<T: Integer, W: Integer>(
     sorted: In<T, (R, N)>,
-    values: In<T, (R, M)>,
     sign: u64,
     limit: u64,
     flip: u64,
+    tree: Out<W, (R, B)>,
+) {
+    for (r, b) in grid(R, B) {
+        // The bits of `b` after its first are the outcomes so far.
+        let next = (b.wrapping_mul(2) | 1).wrapping_shl(b.leading_zeros()) >> N.leading_zeros();
+        let key = sorted[(r, next.clamp(1, N) - 1)];
+        tree[(r, b)] = ordinal(key as W, sign as W, limit as W, flip as W);
+    }
+}
+
+/// Finds each position bit by bit. `tree` is that of [`search_tree`], or is empty.
+#[kernel]
+pub fn search_sorted<T: Integer, W: Integer, U: Integer>(
+    sorted: In<T, (R, N)>,
+    sign: u64,
+    limit: u64,
+    flip: u64,
+    tree: In<W, (R, B)>,
+    values: In<T, (R, M)>,
     right: bool,
     out: Out<U, (R, M)>,
 ) {
     for (r, m) in grid(R, M) {
         let wanted = ordinal(values[(r, m)] as W, sign as W, limit as W, flip as W);
-        let mut passed = 0_u32;
-        for zeros in N.leading_zeros()..32 {
+        let is_before = |key: W| key < wanted || (right && key == wanted);
+        let below_tree = N.leading_zeros() + B.max(1).ilog2();
+        let (mut passed, mut node) = (0_u32, 1_u32);
+        for zeros in N.leading_zeros()..below_tree {
+            let next = passed | 1 << (31 - zeros);
+            let passes = is_before(tree[(r, node)]) && next <= N;
+            (passed, node) = (if passes { next } else { passed }, 2 * node + passes as u32);
+        }
+        for zeros in below_tree..32 {
             let next = passed | 1 << (31 - zeros);
             if next <= N {
-                let key = ordinal(sorted[(r, next.wrapping_sub(1))] as W, sign as W, limit as W, flip as W);
-                if key < wanted || (right && key == wanted) {
+                let key = sorted[(r, next.wrapping_sub(1))];
+                if is_before(ordinal(key as W, sign as W, limit as W, flip as W)) {
                     passed = next;
                 }
             }

@@ -3,8 +3,9 @@
 use super::order::ordinal;
 use crate::kernel;
 
+/// `numbers` has an element for each item, or none.
 #[kernel]
-pub fn runs<T: Integer, W: Integer>(
+pub fn runs<T: Integer, W: Integer, U: Integer>(
     x: In<T, K>,
     sign: u64,
     limit: u64,
@@ -12,6 +13,7 @@ pub fn runs<T: Integer, W: Integer>(
     values: Out<T, M>,
     starts: Out<u32, M>,
     count: Out<u32, ()>,
+    numbers: Out<U, L>,
 ) {
     let key = |k: u32| ordinal(x[k] as W, sign as W, limit as W, flip as W);
     let is_first = |k| k == 0 || key(k - 1) != key(k);
@@ -20,35 +22,16 @@ pub fn runs<T: Integer, W: Integer>(
         if is_first(k) {
             (values[before], starts[before]) = (x[k], k);
         }
+        if k < L {
+            numbers[k as u32] = (before + is_first(k) as u32 - 1) as U;
+        }
     }
 }
 
 #[kernel]
-pub fn run_numbers<T: Integer, W: Integer, U: Integer>(
-    x: In<T, K>,
-    sign: u64,
-    limit: u64,
-    flip: u64,
-    inverse: Out<U, K>,
-) {
-    let key = |k: u32| ordinal(x[k] as W, sign as W, limit as W, flip as W);
-    for (k, number) in scan(sum, K, |k| (k > 0 && key(k - 1) != key(k)) as u32) {
-        inverse[k] = number as U;
-    }
-}
-
-#[kernel]
-pub fn sorted_run_numbers<T: Integer, W: Integer, U: Integer>(
-    x: In<T, K>,
-    sign: u64,
-    limit: u64,
-    flip: u64,
-    inverse: Out<U, K>,
-    origins: In<Distinct<K>, K>,
-) {
-    let key = |k: u32| ordinal(x[k] as W, sign as W, limit as W, flip as W);
-    for (k, number) in scan(sum, K, |k| (k > 0 && key(k - 1) != key(k)) as u32) {
-        inverse[origins[k]] = number as U;
+pub fn unsort<U: Integer>(numbers: In<u32, K>, origins: In<Distinct<K>, K>, inverse: Out<U, K>) {
+    for k in grid(K) {
+        inverse[origins[k]] = numbers[k] as U;
     }
 }
 

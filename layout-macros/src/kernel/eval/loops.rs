@@ -272,6 +272,7 @@ impl Evaluator<'_> {
             start,
             results: fold.running,
             body,
+            links: None,
         }));
         done
     }

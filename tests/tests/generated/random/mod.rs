@@ -351,6 +351,7 @@ impl Generator {
             results,
             body: vec![store],
             schedule,
+            links: None,
         }))
     }
 

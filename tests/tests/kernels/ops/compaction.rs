@@ -130,6 +130,18 @@ fn long_vectors_are_shared_among_workgroups() -> cosize::Result<()> {
     Ok(())
 }
 
+/// It is too large for the cache, so it is written window by window.
+#[test]
+fn a_long_inverse_of_distinct_values() -> cosize::Result<()> {
+    let (gpu, items) = (cosize_tests::adapter(), (1 << 22) + 77_u32);
+    let keys = Vec::from_iter((0..items).map(|at| (at.wrapping_mul(0x9e37_79b9) >> 24) as u8 & !1));
+    let (mut values, mut count) = (Tensor::zeros(&gpu, &[128])?, vector(&gpu, &[0]));
+    let mut inverse = Tensor::<i64>::zeros(&gpu, &[keys.len()])?;
+    ops::unique(&gpu, &vector(&gpu, &keys), Runs::new(&mut values, &mut count).inverse(&mut inverse))?;
+    assert!(inverse.to_vec()?.into_iter().eq(keys.into_iter().map(|key| i64::from(key / 2))));
+    Ok(())
+}
+
 #[test]
 fn more_items_than_room_is_an_error() -> cosize::Result<()> {
     for gpu in executors() {

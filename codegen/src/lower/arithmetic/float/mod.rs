@@ -54,6 +54,9 @@ pub fn unary<'b>(op: Unary, a: Reg<'b>) -> Reg<'b> {
 
 pub fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
     let (name, function): (_, fn(Reg<'b>, Reg<'b>) -> Reg<'b>) = match op {
+        Binary::Min | Binary::Max if a.dtype() == Dtype::F32 && a.builder().has_exact_floats() => {
+            return a.binary(op, b);
+        }
         Binary::Min => return b.or_else(b.lt(a) | is_nan(a), a),
         Binary::Max => return b.or_else(b.gt(a) | is_nan(a), a),
         Binary::Minimum | Binary::Maximum => {

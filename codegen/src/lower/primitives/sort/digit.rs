@@ -3,7 +3,7 @@
 //! The first finds where each digit begins in each sorted tile. An ordinary scan sums those places over the tiles of all
 //! rows. The second pass needs only differences of the sums: across a whole row, they are where its digits begin.
 
-use super::{Entry, Spot};
+use super::tile::Stretch;
 use crate::arena::Id;
 use crate::lane::{Atomic, Reg};
 use crate::lower::Lowering;
@@ -21,43 +21,19 @@ struct Run<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    /// The workgroup's row, the first workgroup that has a tile of it, and how many do.
-    fn own_row(&self, pass: Radix, starts: Id<Param>) -> [Reg<'a>; 3] {
-        if pass.rows.is_none() {
-            return [
-                self.number.like(0),
-                self.number.like(0),
-                self.extent(self.kernel.params[starts].shape[1]),
-            ];
+    /// The workgroup's tile.
+    fn own_tile(&self, pass: Radix, starts: Id<Param>) -> Stretch<'a> {
+        let own = self.own_stretch(pass, self.number.like(pass.tile.keys()));
+        if pass.rows.is_some() {
+            own
+        } else {
+            Stretch { count: self.extent(self.kernel.params[starts].shape[1]), ..own }
         }
-        let tiles = self.extent(pass.items).div_ceil(pass.tile.keys());
-        let row = (self.number / tiles).named("row");
-        [row, row * tiles, tiles]
-    }
-
-    /// The entry at `local` in the workgroup's tile.
-    fn spot_in_tile(&self, pass: Radix, starts: Id<Param>, local: Reg<'a>) -> Spot<'a> {
-        let [row, first, _] = self.own_row(pass, starts);
-        let origin = (self.number - first) * pass.tile.keys();
-        Spot { row, item: origin + local, exists: local.lt(self.extent(pass.items) - origin) }
-    }
-
-    /// The thread's entries, and their digits.
-    fn read_tile(&self, pass: Radix, starts: Id<Param>, shift: Id<Axis>) -> (Vec<Entry<'a>>, Vec<Reg<'a>>) {
-        let read = |local| {
-            let spot = self.spot_in_tile(pass, starts, local);
-            let entry = self.read_entry(pass, spot);
-            (
-                entry,
-                self.digit_of(pass, entry.key, self.extent(shift)).or_else(spot.exists, pass.tile.radix - 1),
-            )
-        };
-        self.own_keys(pass.tile).into_iter().map(read).unzip()
     }
 
     /// The digits of the thread's keys.
     fn digits_to_count(&mut self, pass: Radix, starts: Id<Param>, shift: Id<Axis>) -> Vec<Reg<'a>> {
-        let Some(key) = pass.made else { return self.read_tile(pass, starts, shift).1 };
+        let Some(key) = pass.made else { return self.read_tile(pass, self.own_tile(pass, starts), shift).1 };
         let (loops, points) = (self.running(), self.points(self.running()));
         let digit = |point| {
             let (key, exists) = (self.value(key, point), self.mask(loops, point));
@@ -88,8 +64,8 @@ impl<'a> Lowering<'a> {
         starts: Id<Param>,
         shift: Id<Axis>,
     ) {
-        let (builder, thread, tile) = (self.builder, self.workgroup.thread, pass.tile);
-        let ((entries, digits), runs) = (self.read_tile(pass, starts, shift), self.read_starts(pass, starts));
+        let (builder, tile, own) = (self.builder, pass.tile, self.own_tile(pass, starts));
+        let ((entries, digits), runs) = (self.read_tile(pass, own, shift), self.read_starts(pass, starts));
         let ([.., shifts], ranked) = (self.sort_tensors(tile), self.rank(tile, &digits));
         let shifts = SharedTensor::new(builder, shifts);
         builder.phase(|| {
@@ -100,28 +76,14 @@ impl<'a> Lowering<'a> {
                 });
             }
         });
-        let places = self.places(&ranked);
-
-        // The tile is sorted in shared memory first, so that neighbouring threads write neighbouring words.
-        let locals: Vec<_> = (0..tile.rounds).map(|round| thread + round * tile.threads).collect();
-        let (keys, mut payloads): (Vec<_>, Vec<_>) = entries.iter().map(|own| (own.key, own.payload)).unzip();
-        let keys = self.permute(tile, &keys, &places, &locals);
-        if to.fields()[1].is_some() {
-            payloads = self.permute(tile, &payloads, &places, &locals);
-        }
-        let shifts: Vec<_> =
-            keys.iter().map(|&key| shifts.word(self.digit_of(pass, key, self.extent(shift)))).collect();
-        for (((local, key), payload), shift) in locals.into_iter().zip(keys).zip(payloads).zip(shifts) {
-            let spot =
-                Spot { item: (local + shift).named("destination"), ..self.spot_in_tile(pass, starts, local) };
-            self.write_entry(pass, to, spot, Entry { key, payload });
-        }
+        let entries = self.sort_tile(tile, to, &entries, &self.places(&ranked));
+        self.write_tile(pass, (to, own), shift, entries, &shifts);
     }
 
     /// The digits that the thread looks after.
     fn read_starts(&self, pass: Radix, starts: Id<Param>) -> Vec<Run<'a>> {
-        let (radix, workgroup, [_, first, tiles]) =
-            (pass.tile.radix, self.number, self.own_row(pass, starts));
+        let (radix, workgroup, Stretch { first, count: tiles, .. }) =
+            (pass.tile.radix, self.number, self.own_tile(pass, starts));
         let sum = |digit, tile, exists| self.read_at(starts, &start_of(digit, tile), exists);
         // The keys below a digit in the tiles before `tile`, filling included. It may wrap, and differences are exact.
         let before = |digit: Reg<'a>, tile: Reg<'a>| {

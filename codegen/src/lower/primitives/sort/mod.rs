@@ -3,9 +3,11 @@
 //! A tile is filled up with the greatest digit, which sorts after every real key and is never written, so ranking needs
 //! no masks.
 
+mod chain;
 mod digit;
 mod rank;
 mod rows;
+mod tile;
 
 use crate::arena::Id;
 use crate::dtype::Dtype;
@@ -41,8 +43,16 @@ impl<'a> Lowering<'a> {
         match (pass.digits, pass.to) {
             (Digits::One { starts, shift }, None) => self.count_digits(pass, starts, shift),
             (Digits::One { starts, shift }, Some(to)) => self.move_by_digit(pass, to, starts, shift),
+            (Digits::Each { starts, count, shift, tiles }, _) => {
+                self.count_each_digit(pass, starts, count, [shift, tiles])
+            }
+            (Digits::Chained { starts, links, shift, state }, Some(to)) => {
+                self.move_in_chain(pass, to, [starts, links], [shift, state])
+            }
             (Digits::All { count, packed }, Some(to)) => self.sort_rows(pass, to, count, packed),
-            (Digits::All { .. }, None) => unreachable!("whole rows have no starts to find"),
+            (Digits::Chained { .. } | Digits::All { .. }, None) => {
+                unreachable!("these have no starts to find")
+            }
         }
     }
 

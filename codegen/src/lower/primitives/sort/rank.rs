@@ -14,6 +14,8 @@ use crate::tile::SortTile;
 const TEAM: u32 = SortTile::TEAM;
 /// Two teams keep their counts in the halves of one word: shared memory bounds the workgroups that run at once.
 const HALF: u32 = 16;
+/// The rounds whose counts are asked for at once: fewer waits, against registers.
+const BATCH: usize = 8;
 
 /// A thread's keys, once their teams have counted them.
 pub struct Ranked<'a> {
@@ -21,6 +23,14 @@ pub struct Ranked<'a> {
     counters: SharedTensor<'a>,
     /// For each key its digit, and in the team's half of a word, how many of the team's keys with that digit precede it.
     ranks: Vec<[Reg<'a>; 2]>,
+}
+
+/// The keys of a sorted tile that have one digit.
+#[derive(Clone, Copy)]
+pub struct Run<'a> {
+    pub digit: Reg<'a>,
+    pub start: Reg<'a>,
+    pub count: Reg<'a>,
 }
 
 impl SortTile {
@@ -41,7 +51,7 @@ impl<'a> Ranked<'a> {
     }
 
     /// The sum of such `counts`.
-    pub fn total(counts: &[Reg<'a>]) -> Reg<'a> {
+    fn total(counts: &[Reg<'a>]) -> Reg<'a> {
         let halves = counts[1..].iter().fold(counts[0], |sum, &count| sum + count);
         halves % (1 << HALF) + (halves >> HALF)
     }
@@ -87,8 +97,8 @@ impl<'a> Lowering<'a> {
         spread.digits.insert(0, Digit { extent: counts.len() as u32, step: 1, thread_stride: None });
         let add = |a: &Tuple<'a>, b: &Tuple<'a>| vec![(a[0].reg() + b[0].reg()).into()];
         let counts = counts.iter().map(|&count| vec![count.into()]).collect();
-        let [starts, _] =
-            self.workgroup.scan(&spread, counts, vec![vec![self.builder.constant(0).into()]], &add);
+        let zero = vec![self.builder.constant(0).into()];
+        let starts = self.workgroup.ascend(&spread, counts, &zero, false, &add).descend(vec![zero], &add);
         starts.iter().map(|start| start[0].reg()).collect()
     }
 
@@ -113,6 +123,29 @@ impl<'a> Lowering<'a> {
             ((counters.word(self.count_of(counters, digit)) + rank) >> self.own_half()) % (1 << HALF)
         };
         ranks.iter().map(place).collect()
+    }
+
+    /// The place in the sorted tile of each of the thread's keys, which have these `digits`, and the [`Run`] of each of
+    /// [its digits](Self::run_of_digits). `tell` is given each of those and its count, as soon as that is known.
+    pub(super) fn places_by(
+        &self,
+        tile: SortTile,
+        digits: &[Reg<'a>],
+        tell: impl Fn(Reg<'a>, Reg<'a>),
+    ) -> (Vec<Reg<'a>>, Vec<Run<'a>>) {
+        let (ranked, own) = (self.rank(tile, digits), self.run_of_digits(tile));
+        // Threads past the radix read the last digit's counts, which no start depends on.
+        let counts: Vec<_> = own.iter().map(|&digit| ranked.counts(digit.min(tile.radix - 1))).collect();
+        let totals: Vec<_> = counts.iter().map(|counts| Ranked::total(counts)).collect();
+        own.iter().zip(&totals).for_each(|(&digit, &count)| tell(digit, count));
+        let runs = own.into_iter().zip(self.starts_of_digits(&totals)).zip(totals);
+        let runs: Vec<_> = runs.map(|((digit, start), count)| Run { digit, start, count }).collect();
+        self.builder.phase(|| {
+            for (&Run { digit, start, .. }, counts) in runs.iter().zip(counts) {
+                self.builder.when(digit.lt(tile.radix), || ranked.start_teams(digit, &counts, start));
+            }
+        });
+        (self.places(&ranked), runs)
     }
 
     /// Puts `fields` at `places` in the tile, a word at a time, and gives what is then at `wanted`.
@@ -175,12 +208,12 @@ impl<'a> Lowering<'a> {
             });
             (before, last, earlier)
         };
-        // No round waits for the answer of the one before.
-        let added: Vec<_> = digits.iter().map(add).collect();
-        added
-            .into_iter()
-            .map(|(before, last, earlier)| builder.read_lane(builder.get(before), last) + earlier)
-            .collect()
+        // No round of a batch waits for the answer of the one before.
+        let batch = |digits: &[Reg<'a>]| {
+            let added = Vec::from_iter(digits.iter().map(add)).into_iter();
+            added.map(|(before, last, earlier)| builder.read_lane(builder.get(before), last) + earlier)
+        };
+        digits.chunks(BATCH).flat_map(batch).collect()
     }
 
     /// The same for one key, with threads finding their peers through a mask, which is zero before and after.

@@ -3,13 +3,12 @@
 //! Keys carry a tag that says where in the tile they were, and payloads are fetched by it at the end. Where a tile has
 //! several rows, the tag's row supplies the last digits, which bring each row together again.
 
-use super::rank::Ranked;
 use super::{Entry, Spot};
 use crate::arena::Id;
 use crate::lane::{Reg, Variable};
 use crate::lower::collective::rebuild;
 use crate::lower::{Lowering, Number};
-use crate::tile::{Axis, Entries, Param, Radix, SortTile};
+use crate::tile::{Axis, Entries, Param, Radix};
 
 /// The bits of a tag that hold the item. The row within the tile is above them.
 const ITEM_BITS: u32 = 16;
@@ -28,21 +27,6 @@ impl<'a> Lowering<'a> {
 
     fn current(&self, carried: &Carried<'a>) -> Vec<Number<'a>> {
         rebuild(&carried.like, carried.words.iter().map(|&word| self.builder.get(word)))
-    }
-
-    /// The place in the sorted tile of each of the thread's keys, which have these `digits`.
-    fn places_by(&self, tile: SortTile, digits: &[Reg<'a>]) -> Vec<Reg<'a>> {
-        let (ranked, own) = (self.rank(tile, digits), self.run_of_digits(tile));
-        // Threads past the radix read the last digit's counts, which no start depends on.
-        let counts: Vec<_> = own.iter().map(|&digit| ranked.counts(digit.min(tile.radix - 1))).collect();
-        let totals: Vec<_> = counts.iter().map(|counts| Ranked::total(counts)).collect();
-        let starts = self.starts_of_digits(&totals);
-        self.builder.phase(|| {
-            for ((digit, counts), start) in own.into_iter().zip(counts).zip(starts) {
-                self.builder.when(digit.lt(tile.radix), || ranked.start_teams(digit, &counts, start));
-            }
-        });
-        self.places(&ranked)
     }
 
     pub(super) fn sort_rows(
@@ -80,7 +64,7 @@ impl<'a> Lowering<'a> {
                 of_key.or_else(is_of_key, of_row % tile.radix).or_else(spot.exists, tile.radix - 1)
             };
             let digits: Vec<_> = fields[0].iter().zip(&fields[1]).zip(&spots).map(digit).collect();
-            let places = self.places_by(tile, &digits);
+            let (places, _) = self.places_by(tile, &digits, |_, _| {});
             let needs_tags = packed.is_some() || to.fields()[1].is_some();
             for (carried, field) in [&keys, &tags].into_iter().zip(fields).take(1 + usize::from(needs_tags)) {
                 let words =

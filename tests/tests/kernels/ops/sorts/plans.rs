@@ -26,12 +26,15 @@ fn a_sort_takes_few_dispatches_and_linear_scratch() -> Result<()> {
     let gpu = Gpu::simulate(32)?;
     for [rows, items] in [[1, 100_003], [1, 1_000_003], [1, 10_000_019], [1, 100_000_007], [1001, 10_007]] {
         let [dispatches, scratch] = cost_of_first(&gpu, [rows, items, items])?;
-        // For each of 8 digits a count, a move and a scan of up to three passes.
-        assert!((24..=40).contains(&dispatches), "{dispatches} dispatches for {rows} x {items}");
+        // Links are cleared, all digits are counted, and the keys are moved by each of 8.
+        assert_eq!(dispatches, 10, "for {rows} x {items}");
         // Two copies of the entries, and the counts.
         let keys = (rows * items) as u64;
         assert!((24 * keys..27 * keys).contains(&scratch), "{scratch} bytes for {rows} x {items}");
     }
+    // Where tiles cannot look back, each digit takes a count, a move and a scan of up to three passes.
+    let [dispatches, scratch] = cost_of_first(&Gpu::simulate(1)?, [1, 1_000_003, 1_000_003])?;
+    assert!((24..=40).contains(&dispatches) && scratch < 27_000_000, "{dispatches} and {scratch}");
     Ok(())
 }
 

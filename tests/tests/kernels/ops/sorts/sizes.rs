@@ -1,6 +1,6 @@
 //! Rows on both sides of each length at which the plan changes, with keys in orders that sorts find hard.
 
-use cosize::ops::{self, Order, Sort};
+use cosize::ops::{self, Order, Side, Sort};
 use cosize::{Gpu, Options, Segments, Tensor, bf16};
 use cosize_tests::{Convert, Value, adapter, open, portable, tabulate};
 use fastrand::Rng;
@@ -123,6 +123,7 @@ fn simulated() {
         check_first::<i16>(&gpu, [30, 21, 21], Order::Descending, &[Keys::Random]);
         check_first::<f64>(&gpu, [1, 600, 599], Order::Ascending, &[Keys::Few]);
         check_first::<i8>(&gpu, [2, 4099, 4099], Order::Ascending, &[Keys::Random]);
+        check_first::<u16>(&gpu, [1, 4100, 4099], Order::Descending, &[Keys::Few]);
     }
 }
 
@@ -164,5 +165,28 @@ fn segments_of_skewed_lengths() {
             sort_by_keys(&mut expected[start as usize..end as usize], &keys, Order::Descending);
         }
         assert!(out.to_vec().unwrap().into_iter().map(|at| at as usize).eq(expected), "{kind:?}");
+    }
+}
+
+/// They pay for a tree of the keys that the first steps meet.
+#[test]
+fn many_values_are_searched_for() {
+    let (gpu, count) = (adapter(), 140_001);
+    for (length, side) in [(515, Side::Left), (4096, Side::Right), (9001, Side::Left), (16_383, Side::Right)]
+    {
+        // Each key comes three times, and the last ones tie with the greatest value.
+        let key = |row: usize, at: usize| {
+            ((at / 3 * (row + 7) * 16_500 / length) as i32 - 9000).min(i16::MAX.into()) as i16
+        };
+        let wanted = |at: usize| if at.is_multiple_of(97) { i16::MAX } else { (at * 7919) as i16 };
+        let sorted = tabulate(&gpu, &[2, length], |at| key(at / length, at % length));
+        let mut out = Tensor::<u32>::zeros(&gpu, &[2, count]).unwrap();
+        ops::search_sorted(&gpu, &sorted, &tabulate(&gpu, &[2, count], wanted), side, &mut out).unwrap();
+        let table = sorted.to_vec().unwrap();
+        for (at, found) in out.to_vec().unwrap().into_iter().enumerate() {
+            let is_before = |&key: &i16| key < wanted(at) || (side == Side::Right && key == wanted(at));
+            let expected = table[at / count * length..][..length].partition_point(is_before);
+            assert_eq!(found as usize, expected, "at {at} of {length}");
+        }
     }
 }
