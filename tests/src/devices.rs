@@ -30,9 +30,9 @@ pub fn adapter() -> Gpu {
     GPU.clone()
 }
 
-/// The adapter, within WebGPU's defaults.
+/// The adapter, within WebGPU's defaults. Its plans are exact, so that small tests reach the code of large launches.
 pub fn portable() -> Gpu {
-    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(Options::default().portable(true)));
+    static GPU: LazyLock<Gpu> = LazyLock::new(|| open(Options::default().portable(true).exact_plans(true)));
     GPU.clone()
 }
 

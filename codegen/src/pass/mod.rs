@@ -27,8 +27,23 @@ pub fn grid_side(target: &Target) -> u64 {
 impl Pass {
     /// Binds a call that has a schedule. One with no steps needs no pass.
     pub fn new(
+        call: Call,
+        job: &'static str,
+        target: &Target,
+        scratch: &mut Scratch,
+    ) -> Result<Option<Self>, PlanError> {
+        Self::bind(call, job, true, target, scratch)
+    }
+
+    /// Like [`Self::new`], with the check of every computed subscript, even where these extents make it needless.
+    pub fn checked(call: Call, target: &Target, scratch: &mut Scratch) -> Result<Option<Self>, PlanError> {
+        Self::bind(call, "", false, target, scratch)
+    }
+
+    fn bind(
         mut call: Call,
         job: &'static str,
+        spares_checks: bool,
         target: &Target,
         scratch: &mut Scratch,
     ) -> Result<Option<Self>, PlanError> {
@@ -49,7 +64,8 @@ impl Pass {
         for axis in call.kernel.axes.ids().filter(|axis| call.extents[axis.index()] == 1) {
             call.kernel.axes[axis].fixed = Some(1);
         }
-        let mut interior = call.kernel.primitive().is_none().then(|| Interior::of(&call)).flatten();
+        let mut interior =
+            (spares_checks && call.kernel.primitive().is_none()).then(|| Interior::of(&call)).flatten();
         let mut in_range = Vec::new();
         if let Some(whole) = interior.take_if(|interior| interior.bounds.is_empty()) {
             (call, in_range) = (whole.call, whole.in_range);

@@ -32,7 +32,7 @@ impl Planner {
         self.shaders.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn shader(&self, Pass { spec, distributions, .. }: &Pass) -> Result<Arc<Shader>, PlanError> {
+    pub(super) fn shader(&self, Pass { spec, distributions, .. }: &Pass) -> Result<Arc<Shader>, PlanError> {
         static GENERATED: AtomicU64 = AtomicU64::new(0);
         if let Some(shader) = self.shaders().get(spec) {
             return Ok(shader.clone());

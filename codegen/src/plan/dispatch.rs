@@ -4,13 +4,31 @@ use std::sync::Arc;
 
 use super::{BufferRange, Dispatch, Shader, Word};
 use crate::arena::Id;
-use crate::call::Bytes;
+use crate::call::{Bytes, Call};
 use crate::lane::Uniform;
-use crate::pass::{Pass, grid_side};
+use crate::pass::{Pass, Spec, grid_side};
+use crate::schedule::Distribution;
 use crate::target::Target;
 use crate::tile::Param;
 
+/// A call, and how a shader that is right for it is run.
+pub struct Numbers<'a> {
+    pub call: &'a Call,
+    pub spec: &'a Spec,
+    pub distribution: &'a Distribution,
+    pub ranges: &'a [BufferRange],
+    pub workgroups: u64,
+}
+
 impl Pass {
+    pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
+        let Self { call, spec, distributions, ranges, workgroups } = self;
+        Numbers { call, spec, distribution: &distributions[0], ranges, workgroups: *workgroups }
+            .dispatch(shader, target)
+    }
+}
+
+impl Numbers<'_> {
     pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
         let rows = self.workgroups.div_ceil(grid_side(target));
         Dispatch {
@@ -36,7 +54,7 @@ impl Pass {
     }
 
     fn words(&self, uniform: Uniform) -> Vec<Word> {
-        let call = &self.call;
+        let call = self.call;
         let window = |param| call.operand(param).window.expect("the class says that it has a window");
         // In elements of the tensor.
         let bound = |param: Id<Param>| {
@@ -51,7 +69,7 @@ impl Pass {
             Uniform::Status => return vec![Word::Status],
             Uniform::Zero => 0,
             Uniform::Extent(axis) => call.extent(axis).into(),
-            Uniform::Tiles(over) => call.workgroups(&[over], &self.distributions[0]) as i64,
+            Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
             Uniform::Workgroups => self.workgroups as i64,
             Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
             Uniform::LeafStride { param, mode, leaf, half } => {

@@ -1,6 +1,7 @@
 //! From a call to the dispatches that carry it out.
 
 mod cache;
+mod class;
 mod derivation;
 mod dispatch;
 mod driver;
@@ -29,11 +30,12 @@ pub use output::{Dispatch, Plan, Shader, Word};
 pub use rehearse::rehearse;
 
 /// Plans calls for one target, and keeps the shaders it has generated.
-#[derive(Debug)]
 pub struct Planner {
     settings: Settings,
     /// What chooses a schedule that stands in for each kernel's own.
     trial: Option<Tuning>,
+    /// None if each call gets a plan of its own.
+    classes: Option<class::Classes>,
     shaders: Mutex<FxHashMap<Spec, Arc<Shader>>>,
 }
 
@@ -41,12 +43,23 @@ impl Planner {
     /// A planner with nothing generated yet.
     pub fn new(target: Target) -> Self {
         let settings = Settings { target, tuning: Tuning::default(), verifies: cfg!(debug_assertions) };
-        Self { settings, trial: None, shaders: Mutex::default() }
+        Self { settings, trial: None, classes: None, shaders: Mutex::default() }
+    }
+
+    /// A planner that gives small calls the plan of their class, so that a new size costs little and seldom compiles.
+    pub fn by_class(target: Target) -> Self {
+        Self { classes: Some(Mutex::default()), ..Self::new(target) }
     }
 
     /// A planner that chooses a schedule for each kernel by `tuning`, and plans as if the kernel were written with it.
     pub fn trying(target: Target, tuning: Tuning) -> Self {
         Self { trial: Some(tuning), ..Self::new(target) }
+    }
+
+    /// One that plans as this does, with nothing generated yet.
+    pub fn like(&self) -> Self {
+        let classes = self.classes.as_ref().map(|_| Mutex::default());
+        Self { classes, trial: self.trial.clone(), ..Self::new(self.target().clone()) }
     }
 
     /// What it plans for.
@@ -56,7 +69,10 @@ impl Planner {
 
     /// The dispatches that carry out `call`.
     pub fn plan(&self, call: &Call) -> Result<Plan, PlanError> {
-        Ok(self.run(call)?.0)
+        match self.member(call) {
+            Some(member) => Ok(Plan { scratch: Vec::new(), dispatches: vec![member.dispatch(self)] }),
+            None => Ok(self.run(call)?.0),
+        }
     }
 
     /// Every call on the way to them, and the scratch buffers that those name, before any are overlaid.
@@ -101,7 +117,10 @@ impl Planner {
     }
 
     fn run(&self, call: &Call) -> Result<(Plan, Passes), PlanError> {
-        let planned = driver::passes(self.on_trial(call).as_ref().unwrap_or(call), &self.settings)?;
+        let planned = match self.member(call) {
+            Some(member) => member.passes(),
+            None => driver::passes(self.on_trial(call).as_ref().unwrap_or(call), &self.settings)?,
+        };
         let shaders = self.shaders_for(&planned.passes)?;
         let dispatches =
             planned.passes.iter().zip(shaders).map(|(pass, shader)| pass.dispatch(shader, self.target()));

@@ -158,7 +158,7 @@ const NO_STEPS: Strategy = Strategy {
     rewrite: |_, _| Ok(()),
 };
 
-const CHOOSE_SCHEDULE: Strategy = Strategy {
+pub const CHOOSE_SCHEDULE: Strategy = Strategy {
     name: "choose a schedule",
     because: None,
     applies: |_, part| part.call.kernel.schedule.is_none(),

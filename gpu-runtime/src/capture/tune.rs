@@ -23,7 +23,7 @@ impl Gpu {
         let target = self.shared.plans.planner.target();
         let trials = Tuning::candidates().map(|tuning| Planner::trying(target.clone(), tuning));
         let mut results: Vec<(Duration, String)> = Vec::new();
-        for planner in [Planner::new(target.clone())].into_iter().chain(trials) {
+        for planner in [self.shared.plans.planner.like()].into_iter().chain(trials) {
             let trial = Plans::new(planner);
             match self.divert(Preparing(trial.clone()), &mut launches).map(drop) {
                 Err(Error::Plan { .. }) if !results.is_empty() => continue,

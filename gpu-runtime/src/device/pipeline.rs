@@ -155,17 +155,15 @@ pub(super) fn frame_layout(device: &wgpu::Device, reports: bool) -> wgpu::BindGr
 impl Device {
     /// Makes a pipeline for each dispatch. Where there are threads, new shaders are compiled side by side.
     pub fn program(&self, plan: Plan) -> Result<Program> {
-        let _span = tracing::debug_span!("compile", dispatches = plan.dispatches.len()).entered();
         let shaders = || plan.dispatches.iter().map(|dispatch| &*dispatch.shader);
+        let mut new: Vec<_> =
+            shaders().filter(|shader| !lock(&self.pipelines.by_shader).contains(&shader.id)).collect();
+        new.sort_by_key(|shader| std::cmp::Reverse((shader.wgsl.len(), shader.id)));
+        new.dedup_by_key(|shader| shader.id);
+        let _span = (!new.is_empty()).then(|| tracing::debug_span!("compile", shaders = new.len()).entered());
+        // A failure comes again below, where it is reported.
         #[cfg(not(target_family = "wasm"))]
-        {
-            let mut new: Vec<_> =
-                shaders().filter(|shader| !lock(&self.pipelines.by_shader).contains(&shader.id)).collect();
-            new.sort_by_key(|shader| std::cmp::Reverse((shader.wgsl.len(), shader.id)));
-            new.dedup_by_key(|shader| shader.id);
-            // A failure comes again below, where it is reported.
-            cosize_codegen::threads::side_by_side(new, |shader| _ = self.pipeline(shader));
-        }
+        cosize_codegen::threads::side_by_side(new, |shader| _ = self.pipeline(shader));
         let pipelines = shaders().map(|shader| self.pipeline(shader)).collect::<Result<_>>()?;
         Ok(Program { plan, pipelines })
     }

@@ -81,7 +81,9 @@ impl Gpu {
                 let target = options.lower(options::target(&device));
                 let mut device = Device::new(device, queue, &target, options.injected_checks);
                 device.claim(loan);
-                Ok(Self::with_target(target, Some(device), None))
+                let planner =
+                    if options.exact_plans { Planner::new(target) } else { Planner::by_class(target) };
+                Ok(Self::with_planner(planner, Some(device), None))
             }
             None if IN_BROWSER => Err(Error::NoAdapter { reason: HOW_TO_GET_WEBGPU.into() }),
             None if options.require_adapter => Err(Error::NoAdapter { reason: HOW_TO_GET_A_DRIVER.into() }),
@@ -96,7 +98,7 @@ impl Gpu {
 
     /// The CPU executor. It gives every kernel its meaning, on one thread, and is not meant to be fast.
     pub fn cpu() -> Self {
-        Self::with_target(Target { f64: true, ..Target::PORTABLE }, None, None)
+        Self::with_planner(Planner::new(Target { f64: true, ..Target::PORTABLE }), None, None)
     }
 
     /// A CPU executor that runs the generated code, every thread of it, as a device with subgroups of this size would.
@@ -107,18 +109,18 @@ impl Gpu {
         let is_valid = subgroup_size.is_power_of_two() && subgroup_size <= 128;
         require!(is_valid, "simulate", "the subgroup size {subgroup_size} is not a power of two up to 128");
         let target = if subgroup_size == 1 { Target::PORTABLE } else { Target::discrete(subgroup_size) };
-        Ok(Self::with_target(Target { f64: true, ..target }, None, Some(subgroup_size)))
+        Ok(Self::with_planner(Planner::new(Target { f64: true, ..target }), None, Some(subgroup_size)))
     }
 
     /// Runs on a device that you opened, with only the features and limits that you gave it.
     pub fn from_wgpu(device: wgpu::Device, queue: wgpu::Queue) -> Self {
         let target = options::target(&device);
         let device = Device::new(device, queue, &target, false);
-        Self::with_target(target, Some(device), None)
+        Self::with_planner(Planner::by_class(target), Some(device), None)
     }
 
-    fn with_target(target: Target, device: Option<Device>, simulated: Option<u32>) -> Self {
-        let (plans, queue) = (Plans::new(Planner::new(target)), device.map(Queue::new));
+    fn with_planner(planner: Planner, device: Option<Device>, simulated: Option<u32>) -> Self {
+        let (plans, queue) = (Plans::new(planner), device.map(Queue::new));
         Self::of(Arc::new(Shared { plans, buffers: Arc::default(), queue, simulated }))
     }
 

@@ -26,6 +26,7 @@ pub struct Options {
     no_subgroups: bool,
     binding_limit: Option<u64>,
     pub(super) injected_checks: bool,
+    pub(super) exact_plans: bool,
 }
 
 impl Options {
@@ -54,6 +55,12 @@ impl Options {
     /// It also checks that each compute pass ran to its end, as is always done on Metal.
     pub fn injected_checks(self, injected_checks: bool) -> Self {
         Self { injected_checks, ..self }
+    }
+
+    /// Plans small launches for their exact sizes, as large ones are. That leaves fewer lanes idle, which counts on a
+    /// software driver, but each new size is planned again, and may compile.
+    pub fn exact_plans(self, exact_plans: bool) -> Self {
+        Self { exact_plans, ..self }
     }
 
     /// `target`, with the limits that go with a lowered binding limit.
