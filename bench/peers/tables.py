@@ -7,6 +7,7 @@ SECTIONS = {
     "rows": "Against the fastest peer",
     "authored": "Kernels as authors write them",
     "order": "Sorts, selections and searches",
+    "programs": "Whole programs",
     "cliffs": "No cliffs: odd extents, a view one element in, f16",
     "skew": "No cliffs: skewed indices and keys",
     "growth": "Growth: a tenth of the size",

@@ -25,6 +25,8 @@ class Job:
     recast: dict[str, Callable[[], Call]] = field(default_factory=dict)
     # How much further off it may be, as a share of the expected value.
     relative: float = 0.0
+    # What makes each compiled way, where compiling `to_compile` whole is not the best.
+    compiled: dict[str, Callable[[], Call]] = field(default_factory=dict)
 
     def check(self, call: Call) -> None:
         if self.out is not None:

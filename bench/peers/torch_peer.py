@@ -16,6 +16,7 @@ import torch
 import torch_authored
 import torch_ops
 import torch_order
+import torch_programs
 from results import Case, Result
 from torch_job import Call, Job
 
@@ -23,7 +24,7 @@ from torch_job import Call, Job
 WARM_UP_SECONDS, BATCH_SECONDS, BATCHES = 0.65, 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
 
-MAKERS = torch_ops.MAKERS | torch_authored.MAKERS | torch_order.MAKERS
+MAKERS = torch_ops.MAKERS | torch_authored.MAKERS | torch_order.MAKERS | torch_programs.MAKERS
 
 
 def wait(device: str) -> None:
@@ -70,7 +71,7 @@ def compiled(job: Job) -> Call:
 def ways(peer: str, job: Job) -> dict[str, Callable[[], Call]]:
     """What makes each of a peer's ways to do the job."""
     if peer == "compile":
-        return {"torch.compile": partial(compiled, job)}
+        return job.compiled or {"torch.compile": partial(compiled, job)}
     if peer == "recast":
         return job.recast
     calls = job.eager if peer == "eager" else job.deterministic

@@ -49,6 +49,8 @@ def judge(run: Run, case: Case) -> Verdict:
             return Verdict(share, f"GB/s of {other}", at_least=goal["at_least"])
         case "time":
             return Verdict(ratio(ms, run.ms(OURS, other)), f"time of {other}", at_most=goal["at_most"])
+        case "milliseconds":
+            return Verdict(ms, "ms", at_most=goal["at_most"])
         case "linear":
             cost = ratio(run.bandwidth(other), run.bandwidth(name))
             return Verdict(cost, f"time/byte of {other}", 1 / goal["within"], goal["within"])

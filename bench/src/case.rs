@@ -3,6 +3,7 @@
 use serde::Serialize;
 
 use crate::authored::Authored;
+use crate::programs::Program;
 use crate::work::{Distribution, Work};
 
 /// One thing to check and time.
@@ -26,6 +27,7 @@ pub enum Task {
     Op(Work),
     /// Kernels and ops that bring their own inputs.
     Authored(Authored),
+    Program(Program),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -60,6 +62,9 @@ pub enum Goal {
         of: String,
         within: f64,
     },
+    Milliseconds {
+        at_most: f64,
+    },
     /// It is there for another case to be held against.
     Baseline,
 }
@@ -68,7 +73,7 @@ impl Goal {
     pub fn baseline(&self) -> Option<&str> {
         match self {
             Self::Bandwidth { of, .. } | Self::Time { of, .. } | Self::Linear { of, .. } => Some(of),
-            Self::Peers { .. } | Self::Eager { .. } | Self::Baseline => None,
+            Self::Peers { .. } | Self::Eager { .. } | Self::Milliseconds { .. } | Self::Baseline => None,
         }
     }
 }
@@ -88,6 +93,7 @@ impl Case {
         match &self.task {
             Task::Op(work) => work.title(),
             Task::Authored(authored) => authored.title.clone(),
+            Task::Program(program) => program.title.clone(),
         }
     }
 
@@ -99,6 +105,7 @@ impl Case {
                 elements * if self.dtype == Dtype::F16 { 2 } else { 4 } + indices * size_of::<i32>()
             }
             Task::Authored(authored) => authored.bytes,
+            Task::Program(program) => program.bytes,
         }
     }
 }

@@ -4,8 +4,9 @@ use anyhow::{Result, ensure};
 
 use crate::authored::{images, loops, meshes, particles, transformers};
 use crate::case::{Case, Dtype, Goal, Task};
+use crate::programs::llama::{self, Sizes};
 use crate::work::{Distribution, Work};
-use crate::{data, order, random, scans};
+use crate::{data, order, programs, random, scans};
 
 /// For each row from 1, the most that our time may be of the fastest peer's.
 const TARGETS: [f64; 18] = [
@@ -139,6 +140,24 @@ fn ordering(divisor: usize) -> impl Iterator<Item = Case> {
     })
 }
 
+/// Whole programs, and what their hosts spend time on.
+fn whole_programs(divisor: usize) -> impl Iterator<Item = Case> {
+    let (n, side) = (|log2: u32| shrunk(1 << log2, divisor), |side| shrunk(side, divisor.isqrt()));
+    let [small, large] = if divisor == 1 { [Sizes::SMALL, Sizes::LARGE] } else { [Sizes::TINY; 2] };
+    let table = [
+        ("R1", Goal::Peers { at_most: Some(1.4) }, llama::decode(small, side(512))),
+        ("R2", Goal::Peers { at_most: Some(1.0) }, llama::decode(large, side(512))),
+        ("R3", Goal::Milliseconds { at_most: 4.0 }, llama::prompt(small, side(512))),
+        ("R4", Goal::Milliseconds { at_most: 10.0 }, llama::prompt(large, side(512))),
+        ("R5", Goal::Eager { at_most: 1.0 }, programs::new_tensor(n(24))),
+        ("R6", Goal::Milliseconds { at_most: 0.02 }, programs::sum_of_new_size(side(4096))),
+        ("R7-bare", Goal::Baseline, programs::bare_sum(1024)),
+        ("R7", Goal::Time { of: "R7-bare".into(), at_most: 1.15 }, programs::sum_read_back(1024)),
+        ("R8", Goal::Eager { at_most: 1.0 }, programs::upload(n(28))),
+    ];
+    table.into_iter().map(|(name, goal, program)| Case::new(name, "programs", Task::Program(program), goal))
+}
+
 /// Every case, with sizes divided by `divisor`. Those that could stall a device come last.
 pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
     let variant = |number, suffix, group, goal| {
@@ -157,6 +176,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
         }
     }
     cases.extend(authored(divisor).chain(ordering(divisor)));
+    cases.extend(whole_programs(divisor));
     for number in [3, 8, 10, 13] {
         let cliff = |suffix, at_least| {
             variant(number, suffix, "cliffs", Goal::Bandwidth { of: number.to_string(), at_least })

@@ -38,6 +38,7 @@ pub fn set_up(stage: &mut Stage, case: &Case) -> Result<Launch> {
         (Task::Op(work), Dtype::F32) => op::<f32>(stage, case, work),
         (Task::Op(work), Dtype::F16) => op::<f16>(stage, case, work),
         (Task::Authored(authored), _) => authored.set_up(stage),
+        (Task::Program(_), _) => unreachable!("a program is no list of launches"),
     }
 }
 

@@ -13,6 +13,7 @@ mod output;
 mod pins;
 mod pools;
 mod probe;
+mod programs;
 mod random;
 mod reference;
 mod scans;
@@ -43,7 +44,7 @@ const QUICK_DIVISOR: usize = 1024;
 /// launch allocates on the device, and `steady B` what later ones do. Full sizes need about 16 GiB on the device.
 #[derive(Parser)]
 struct Arguments {
-    /// Names (13, 8-odd), groups (rows, authored, order, cliffs, huge, growth, sparse, random, narrow, skew) or
+    /// Names (13, 8-odd), groups (rows, authored, order, programs, cliffs, huge, growth, sparse, random, narrow, skew) or
     /// patterns (13-*, *-f16), with commas. The cases that these are held against run too.
     #[arg(long, value_delimiter = ',')]
     filter: Vec<String>,

@@ -5,9 +5,10 @@ use cosize::Gpu;
 use serde::Serialize;
 
 use crate::Arguments;
-use crate::case::Case;
+use crate::case::{Case, Task};
 use crate::check::Checker;
 use crate::pools::Pools;
+use crate::programs::Program;
 use crate::stage::{Launch, Stage};
 use crate::work::Work;
 use crate::{launch, probe, reference, timing};
@@ -16,9 +17,9 @@ use crate::{launch, probe, reference, timing};
 pub struct Measurement {
     /// For one launch, in the median batch.
     pub ms: f64,
-    /// Generation and driver compile of all the case's kernels, with cosize's caches empty.
-    pub first_launch_ms: f64,
-    pub generation_ms: f64,
+    /// Generation and driver compile of all the case's kernels, with cosize's caches empty. A program has none.
+    pub first_launch_ms: Option<f64>,
+    pub generation_ms: Option<f64>,
     /// What the first launch allocates. None where the backend does not say.
     pub scratch_bytes: Option<u64>,
     /// What launches allocate once the timed ones have run.
@@ -35,6 +36,9 @@ pub struct Trial<'a> {
 impl Trial<'_> {
     pub fn measure(&self, pools: &Pools) -> Result<Measurement> {
         let Self { gpu, case, checker, arguments } = *self;
+        if let Task::Program(program) = &case.task {
+            return self.measure_program(program);
+        }
         let mut stage = Stage::new(gpu, Some(pools));
         let launch = &mut launch::set_up(&mut stage, case)?;
         gpu.wait()?;
@@ -56,7 +60,24 @@ impl Trial<'_> {
         gpu.wait()?;
         let [ms, first_launch_ms, generation_ms] =
             [time, first_launch, generation].map(|time| time.as_secs_f64() * 1e3);
+        let (first_launch_ms, generation_ms) = (Some(first_launch_ms), Some(generation_ms));
         Ok(Measurement { ms, first_launch_ms, generation_ms, scratch_bytes, steady_bytes })
+    }
+
+    fn measure_program(&self, program: &Program) -> Result<Measurement> {
+        let (gpu, mut run) = (self.gpu, (program.set_up)(self.gpu, self.arguments)?);
+        let time = timing::median(None, self.arguments.quick, |count| {
+            (0..count).try_for_each(|_| run(gpu))?;
+            Ok(gpu.wait()?)
+        })?;
+        let ms = time.as_secs_f64() * 1e3 / f64::from(program.repeats);
+        Ok(Measurement {
+            ms,
+            first_launch_ms: None,
+            generation_ms: None,
+            scratch_bytes: None,
+            steady_bytes: None,
+        })
     }
 
     /// Runs `launches` in a row. With a `head_start` the first few are submitted early, so that the device runs

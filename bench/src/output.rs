@@ -77,15 +77,17 @@ impl Printer {
         if case.name == "1" {
             self.copy_bandwidth = Some(bandwidth);
         }
-        let [share, scratch, steady] = [
+        let [share, first, generation, scratch, steady] = [
             self.copy_bandwidth.map(|copy| format!("{:.0}%", 100.0 * bandwidth / copy)),
+            first_launch_ms.map(|ms| format!("{ms:.1}")),
+            generation_ms.map(|ms| format!("{ms:.2}")),
             scratch_bytes.map(|bytes| format!("{:.2}", bytes as f64 / 1e6)),
             steady_bytes.map(|bytes| bytes.to_string()),
         ]
         .map(|cell| cell.unwrap_or("-".into()));
         let (name, title) = (&case.name, case.title());
         format!(
-            "{name:<13} {ms:>9.4} {bandwidth:>6.1} {share:>5} {first_launch_ms:>9.1} {generation_ms:>7.2} \
+            "{name:<13} {ms:>9.4} {bandwidth:>6.1} {share:>5} {first:>9} {generation:>7} \
              {scratch:>11} {steady:>9}  {title}"
         )
     }

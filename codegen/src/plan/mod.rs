@@ -67,6 +67,11 @@ impl Planner {
         &self.settings.target
     }
 
+    /// Whether `call` takes the plan of its class.
+    pub fn shares_plan(&self, call: &Call) -> bool {
+        self.member(call).is_some()
+    }
+
     /// The dispatches that carry out `call`.
     pub fn plan(&self, call: &Call) -> Result<Plan, PlanError> {
         match self.member(call) {

@@ -69,15 +69,22 @@ impl Generator {
         Ok(Self { model, gpu: gpu.clone(), sampling, token, step, length: 0 })
     }
 
+    /// Empties the cache.
+    pub fn clear(&mut self) -> cosize::Result<()> {
+        self.length = 0;
+        self.model.pos.write(&[0])
+    }
+
     /// Begins a new text, and gives the token that follows it.
     pub fn start(&mut self, prompt: &[u32]) -> Result<u32> {
-        let (gpu, context) = (&self.gpu, self.model.context);
+        let context = self.model.context;
         ensure!(
             (1..=context).contains(&prompt.len()),
             "a prompt has 1 to {context} tokens, not {}",
             prompt.len()
         );
-        self.model.pos.write(&[0])?;
+        self.clear()?;
+        let gpu = &self.gpu;
         for chunk in prompt.chunks(CHUNK) {
             self.model.forward(gpu, &Tensor::from_slice(gpu, chunk, &[chunk.len()])?)?;
         }

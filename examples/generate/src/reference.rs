@@ -9,7 +9,14 @@ fn normalised(x: &[f64], gain: &[f32], epsilon: f32) -> Vec<f64> {
 
 /// Each of `rows` times a matrix, on all cores.
 fn times(rows: &[Vec<f64>], matrix: &[f32]) -> Vec<Vec<f64>> {
-    let dot = |x: &[f64], w: &[f32]| x.iter().zip(w).map(|(x, &w)| x * f64::from(w)).sum();
+    let dot = |x: &[f64], w: &[f32]| {
+        // Several totals, so that no addition waits for the one before it.
+        let mut totals = [0.0; 8];
+        for (x, w) in x.chunks(8).zip(w.chunks(8)) {
+            totals.iter_mut().zip(x).zip(w).for_each(|((total, x), &w)| *total += x * f64::from(w));
+        }
+        totals.iter().sum()
+    };
     let product = |x: &Vec<f64>| matrix.chunks(x.len()).map(|w| dot(x, w)).collect();
     let share = rows.len().div_ceil(std::thread::available_parallelism().map_or(1, usize::from));
     std::thread::scope(|scope| {

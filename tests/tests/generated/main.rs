@@ -68,9 +68,13 @@ fn agrees_on(gpu: &Gpu, case: &Case) -> Result<(), Failure> {
 }
 
 fn agrees_within(target: Target, case: &Case) -> Result<(), Failure> {
+    agrees_under(&Planner::new(target), case)
+}
+
+fn agrees_under(planner: &Planner, case: &Case) -> Result<(), Failure> {
     let (call, mut actual) = Host::bind(case);
-    let (mut expected, subgroup_size) = (actual.clone(), target.subgroups.map_or(1, |sizes| sizes.0));
-    let planner = Planner::new(target);
+    let (mut expected, subgroup_size) =
+        (actual.clone(), planner.target().subgroups.map_or(1, |sizes| sizes.0));
     let plan = planner.plan(&call).map_err(Failure::Refused)?;
     actual.simulate(&plan, subgroup_size).map_err(|hazard| Failure::Wrong(hazard.to_string()))?;
     expected.interpret(&call);
@@ -126,6 +130,19 @@ fn random_kernels_on_the_adapter() {
     search(0..48, &[Kind::Plain, Kind::Revisiting, Kind::Stencil], |seed, case| {
         agrees_on(&if seed % 4 == 0 { portable() } else { adapter() }, case)
     });
+}
+
+#[test]
+fn random_kernels_under_the_plans_of_their_classes() {
+    let (planner, shared) = (Planner::by_class(Target::discrete(32)), std::cell::Cell::new(0));
+    search(0..600, &[Kind::Plain, Kind::Revisiting, Kind::Stencil, Kind::Looping], |_, case| {
+        if !planner.shares_plan(&Host::bind(case).0) {
+            return Ok(());
+        }
+        shared.set(shared.get() + 1);
+        agrees_under(&planner, case)
+    });
+    assert!(shared.get() >= 20, "only {} kernels have a class", shared.get());
 }
 
 /// Limits under which a divisible kernel is halved, as one with billions of steps is on a real device.

@@ -1,5 +1,6 @@
 //! What the planner promises of a plan: its scratch, its account of itself, and a written schedule.
 
+mod classes;
 mod scratch;
 mod written;
 

@@ -29,7 +29,12 @@ struct Arguments {
 fn run(arguments: &Arguments) -> Result<()> {
     let gpu = match arguments.cpu {
         true => Gpu::cpu(),
-        false => Gpu::with_options(Options::default().require_adapter(true).portable(arguments.portable))?,
+        false => Gpu::with_options(
+            Options::default()
+                .require_adapter(true)
+                .portable(arguments.portable)
+                .exact_plans(arguments.portable),
+        )?,
     };
     let mut answers = std::io::stdout().lock();
     for line in std::io::stdin().lock().lines() {
