@@ -78,7 +78,10 @@ pub fn sum_of_new_size(longest: usize) -> Program {
         for last in 0..longest {
             ops::reduce(gpu, &x.slice(0, ..=last)?, &[0], Reduction::Sum, &mut sums.select(0, last)?)?;
         }
-        let expected = values.iter().scan(0.0, |sum, own| Some(*sum += own).map(|()| *sum));
+        let expected = values.iter().scan(0.0_f32, |sum, own| {
+            *sum += own;
+            Some(*sum)
+        });
         ensure!(sums.to_vec()?.into_iter().eq(expected), "a sum is wrong");
         let mut length = 0;
         Ok(Box::new(move |gpu| {
@@ -92,10 +95,10 @@ pub fn sum_read_back(length: usize) -> Program {
     let title = format!("a sum of {length}, read back");
     Program::new(title, 4 * length, json!({ "kind": "sum_read_back", "length": length }), move |gpu, _| {
         let (values, mut sum) = (addends(length), Tensor::<f32>::zeros(gpu, &[])?);
-        let (x, expected) = (Tensor::from_slice(gpu, &values, &[length])?, values.iter().sum());
+        let (x, expected) = (Tensor::from_slice(gpu, &values, &[length])?, values.iter().sum::<f32>());
         Ok(Box::new(move |gpu| {
             ops::reduce(gpu, &x, &[0], Reduction::Sum, &mut sum)?;
-            ensure!(sum.item()?.eq(&expected), "the sum is wrong");
+            ensure!(sum.item()? == expected, "the sum is wrong");
             Ok(())
         }))
     })
