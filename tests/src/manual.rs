@@ -30,5 +30,6 @@ pages! {
     interop: "docs/interop.md",
     language: "docs/language.md",
     ops: "docs/ops.md",
+    programs: "docs/programs.md",
     tutorial: "docs/tutorial.md",
 }

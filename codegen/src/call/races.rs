@@ -2,9 +2,11 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use smallvec::SmallVec;
+
 use super::{Call, CallError};
 use crate::arena::Id;
-use crate::tile::{Given, Kernel, Param, Places, Prover, Verdict};
+use crate::tile::{Given, Kernel, Op, Param, Places, Prover, Range, Span, Statement, Value, Verdict, walk};
 
 /// The part of the proof that waits for the values of scalar arguments.
 #[derive(Debug)]
@@ -17,8 +19,31 @@ pub(crate) struct Pending {
     passed: Mutex<Option<Vec<u64>>>,
 }
 
+/// Whether each tensor that is assigned has one store, through the coordinates of all the loops around it, and no load.
+/// Most kernels are like that, and for them the general proof would be a fifth of the cost of a new size.
+fn is_plain(kernel: &Kernel) -> bool {
+    let (mut stored, mut is_plain) = (SmallVec::<[_; 4]>::new(), true);
+    walk(&kernel.body, &mut |statement, spans| {
+        if let Statement::Store { access, .. } = statement {
+            let is_named = |span: &&Span| {
+                span.range == Range::Whole
+                    && (0..access.subscripts.len())
+                        .any(|mode| kernel.subscript_loop(access, mode) == Some(span.over))
+            };
+            is_plain &= spans.iter().all(is_named) && !stored.contains(&access.param);
+            stored.push(access.param);
+        }
+    });
+    let is_loaded =
+        |(_, value): (_, &Value)| matches!(&value.op, Op::Load(access) if stored.contains(&access.param));
+    is_plain && !kernel.values.iter().any(is_loaded)
+}
+
 /// Proves all that the extents decide.
 pub(super) fn prove(kernel: &Kernel, extents: &[u64]) -> Result<Option<Arc<Pending>>, CallError> {
+    if is_plain(kernel) {
+        return Ok(None);
+    }
     let places = Places::new(kernel);
     let prover = Prover::new(kernel, &places, extents, Given { extents: Some(extents), scalars: None });
     let (mut pairs, mut scalars) = (Vec::new(), Vec::new());

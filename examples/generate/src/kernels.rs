@@ -2,8 +2,14 @@
 //!
 //! Weights and activations are f16, and sums are f32. Whatever follows a product is done in its kernel. An RMS norm
 //! before a product needs no kernel either: its gains are in the weights, and its divisor is the same for a whole row.
+//! The `native_` functions are shorter than the exact ones, and far more accurate than f16.
 
 use cosize::{device, kernel, monoid, random};
+
+#[device]
+fn inverse_rms(squares: f32, count: u32, epsilon: f32) -> f32 {
+    (squares.native_div(count as f32) + epsilon).native_rsqrt()
+}
 
 /// Puts a norm's gains into the weights that follow it.
 #[kernel]
@@ -27,8 +33,8 @@ pub fn project_and_rotate(
     cache: Out<f16, (S, C, Fixed<2>)>,
 ) {
     for (t, n) in grid(T, N) {
-        let rms = (reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)) / K as f32 + epsilon).sqrt();
-        let [a, b] = reduce(sum, K, |k| [0, 1].map(|j| x[(t, k)] as f32 * w[(n, j, k)] as f32)) / rms;
+        let scale = inverse_rms(reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)), K, epsilon);
+        let [a, b] = reduce(sum, K, |k| [0, 1].map(|j| x[(t, k)] as f32 * w[(n, j, k)] as f32)) * scale;
         let [cos, sin] = if n < turned { turns[(pos[()] + t, n % P)] } else { [1.0, 0.0] };
         let pair = [a * cos - b * sin, a * sin + b * cos] as [f16; 2];
         if n < Q {
@@ -47,10 +53,10 @@ struct Soft {
     mix: f32,
 }
 
-#[monoid(commutative, identity = Soft { top: f32::MIN, total: 0.0, mix: 0.0 })]
+#[monoid(commutative, identity = Soft { top: -1e30, total: 0.0, mix: 0.0 })]
 fn soft(a: Soft, b: Soft) -> Soft {
     let top = a.top.max(b.top);
-    let (x, y) = ((a.top - top).exp(), (b.top - top).exp());
+    let (x, y) = ((a.top - top).native_exp(), (b.top - top).native_exp());
     Soft { top, total: a.total * x + b.total * y, mix: a.mix * x + b.mix * y }
 }
 
@@ -64,13 +70,14 @@ pub fn attend(
     out: Out<f16, (T, G, R, D)>,
 ) {
     for (t, g, r, d) in grid(T, G, R, D) {
-        let score = |s| reduce(sum, D, |e| q[(t, g, r, e)] as f32 * k[(s, g, e)] as f32) / (D as f32).sqrt();
+        let scale = (D as f32).native_rsqrt();
+        let score = |s| scale * reduce(sum, D, |e| q[(t, g, r, e)] as f32 * k[(s, g, e)] as f32);
         let all = reduce(soft, 0..pos[()] + t + 1, |s| Soft {
             top: score(s),
             total: 1.0,
             mix: v[(s, g, d)] as f32,
         });
-        out[(t, g, r, d)] = (all.mix / all.total) as f16;
+        out[(t, g, r, d)] = all.mix.native_div(all.total) as f16;
     }
 }
 
@@ -92,18 +99,18 @@ pub fn project_and_gate(
     h: Out<f16, (T, N)>,
 ) {
     for (t, n) in grid(T, N) {
-        let rms = (reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)) / K as f32 + epsilon).sqrt();
-        let [g, u] = reduce(sum, K, |k| x[(t, k)] as f32 * [gate[(n, k)] as f32, up[(n, k)] as f32]) / rms;
-        h[(t, n)] = (g / (1.0 + (-g).exp()) * u) as f16;
+        let scale = inverse_rms(reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)), K, epsilon);
+        let [g, u] = reduce(sum, K, |k| x[(t, k)] as f32 * [gate[(n, k)] as f32, up[(n, k)] as f32]) * scale;
+        h[(t, n)] = (g * (1.0 + (-g).min(80.0).native_exp()).native_recip() * u) as f16;
     }
 }
 
 /// The last norm keeps its gains, since the weights that follow may be the embedding too.
 #[kernel]
 pub fn normalise(x: In<f16, K>, gain: In<f16, K>, epsilon: f32, y: Out<f16, K>) {
-    let rms = (reduce(sum, K, |k| (x[k] as f32).powi(2)) / K as f32 + epsilon).sqrt();
+    let scale = inverse_rms(reduce(sum, K, |k| (x[k] as f32).powi(2)), K, epsilon);
     for k in grid(K) {
-        y[k] = (x[k] as f32 / rms * gain[k] as f32) as f16;
+        y[k] = (x[k] as f32 * scale * gain[k] as f32) as f16;
     }
 }
 

@@ -9,11 +9,11 @@ use wgpu::BufferUsages as Usage;
 use super::batch::{Batch, DISPATCHES, HEADER_WORDS, UNFINISHED_WORD, UNIFORM_WORDS};
 use super::pipeline::frame_layout;
 use super::seal::Seal;
-use super::{Device, LateError, Owner, buffer};
+use super::{Device, IN_BROWSER, LateError, Owner, buffer};
 use crate::error::{Error, Result};
 use crate::lock;
 
-/// More saves making them again, and each holds 70 KB.
+/// More saves making them again, and each holds 70 to 200 KB.
 const IDLE_FRAMES: usize = 32;
 /// What one dispatch sees of the uniform buffer.
 const WINDOW_BYTES: u64 = Shader::UNIFORM_WORDS as u64 * 4;
@@ -26,6 +26,8 @@ pub(super) struct Frame {
     pub report: wgpu::Buffer,
     /// Without and with the status words.
     bind_groups: [wgpu::BindGroup; 2],
+    /// What its last batch left, if that is known to have run: its staging buffer, mapped again, and its uniforms.
+    left: Option<(wgpu::Buffer, Vec<u32>)>,
 }
 
 /// Frames that no batch uses.
@@ -56,6 +58,8 @@ pub(super) struct Staged {
     pub serial: u64,
     /// The first contents of the status buffer, the word 1, the uniforms, and those of `counts`.
     staging: wgpu::Buffer,
+    /// The words of uniforms there. It has none where the frame holds the same already, as in a loop.
+    uniform_words: usize,
     /// For a batch with gates: the counts of workgroups of every dispatch.
     counts: Option<wgpu::Buffer>,
     latest: wgpu::Buffer,
@@ -84,7 +88,13 @@ impl Frames {
                 let ranges = ranges.into_iter().take(1 + usize::from(reports));
                 device.bind(&frame_layout(&device.raw, reports), ranges)
             });
-            Frame { uniforms, status, report: buffer("cosize report", size, Usage::MAP_READ), bind_groups }
+            Frame {
+                uniforms,
+                status,
+                report: buffer("cosize report", size, Usage::MAP_READ),
+                bind_groups,
+                left: None,
+            }
         })
     }
 
@@ -93,33 +103,43 @@ impl Frames {
         const DOING: &str = "allocating the uniforms of launches";
         let entries = &batch.receipt.entries;
         let has_gates = entries.iter().any(|entry| entry.promises.gates().next().is_some());
+        let late = LateError::default();
+        let (mut frame, result) = device
+            .scoped(&late, DOING, || self.frame(device, batch.uniforms.len() as u64 * 4 + WINDOW_BYTES));
+        result?;
+        let (spare, loaded) = frame.left.take().unzip();
+        let uniforms = if loaded.as_ref() == Some(&batch.uniforms) { &[] } else { &batch.uniforms[..] };
+
         let mut words = vec![0; batch.status_words];
         words[..2].copy_from_slice(&[serial as u32, (serial >> 32) as u32]);
         // Timed dispatches are passes of their own, and a seal would add to their time.
         let seal = device.pipelines.seal.clone().filter(|_| !batch.steps.is_empty() && !is_timed);
         words[UNFINISHED_WORD] = seal.is_some().into();
         words.push(1);
-        words.extend_from_slice(&batch.uniforms);
+        words.extend_from_slice(uniforms);
         if has_gates {
             let programs = entries.iter().filter_map(|entry| entry.program.as_ref());
             words.extend(
                 programs.flat_map(|program| &program.plan.dispatches).flat_map(|step| step.workgroups),
             );
         }
-        let late = LateError::default();
+        let bytes = words.len() as u64 * 4;
         let (mut staged, result) = device.scoped(&late, DOING, || {
             let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
             let latest = self.latest.get().cloned();
             Staged {
-                frame: self.frame(device, batch.uniforms.len() as u64 * 4 + WINDOW_BYTES),
+                frame,
                 serial,
                 // `write_buffer` would do, but where it finds no memory, wgpu gives up the device.
-                staging: device.raw.create_buffer(&wgpu::BufferDescriptor {
-                    label: Some("cosize staging"),
-                    size: words.len() as u64 * 4,
-                    usage: Usage::MAP_WRITE | Usage::COPY_SRC,
-                    mapped_at_creation: true,
+                staging: spare.filter(|spare| spare.size() >= bytes).unwrap_or_else(|| {
+                    device.raw.create_buffer(&wgpu::BufferDescriptor {
+                        label: Some("cosize staging"),
+                        size: bytes.next_power_of_two(),
+                        usage: Usage::MAP_WRITE | Usage::COPY_SRC,
+                        mapped_at_creation: true,
+                    })
                 }),
+                uniform_words: uniforms.len(),
                 counts: has_gates
                     .then(|| buffer("cosize counts", batch.steps.len() as u64 * 12, Usage::INDIRECT)),
                 latest: latest.unwrap_or_else(|| buffer("cosize serial number", 8, Usage::COPY_SRC)),
@@ -129,7 +149,7 @@ impl Frames {
             }
         });
         result?;
-        let mapped = staged.staging.get_mapped_range_mut(..);
+        let mapped = staged.staging.get_mapped_range_mut(..bytes);
         mapped.map_err(|_| Error::DeviceLost)?.copy_from_slice(bytemuck::cast_slice(&words));
         staged.staging.unmap();
         staged.owner = Owner::of([&staged.staging].into_iter().chain(&staged.counts));
@@ -139,6 +159,17 @@ impl Frames {
 }
 
 impl Staged {
+    /// The frame of a batch that the queue has taken, with these `uniforms`. Its report is to be mapped after this, so
+    /// that the staging buffer is mapped when the frame is idle again.
+    pub fn into_frame(self, uniforms: Vec<u32>) -> Frame {
+        // A browser answers in any order.
+        let left = (!IN_BROWSER).then(|| {
+            self.staging.map_async(wgpu::MapMode::Write, .., drop);
+            (self.staging, uniforms)
+        });
+        Frame { left, ..self.frame }
+    }
+
     /// Encodes the batch. With `timestamps`, each dispatch is a pass of its own between two of them.
     pub fn encode<E>(
         &self,
@@ -147,7 +178,7 @@ impl Staged {
         timestamps: Option<&wgpu::QuerySet>,
     ) {
         let Self { frame, staging, latest, .. } = self;
-        let (status_bytes, uniform_bytes) = (batch.status_words as u64 * 4, batch.uniforms.len() as u64 * 4);
+        let (status_bytes, uniform_bytes) = (batch.status_words as u64 * 4, self.uniform_words as u64 * 4);
         encoder.copy_buffer_to_buffer(staging, 0, &frame.status, 0, status_bytes);
         encoder.copy_buffer_to_buffer(latest, 0, &frame.status, 8, 8);
         encoder.copy_buffer_to_buffer(staging, 0, latest, 0, 8);

@@ -235,7 +235,7 @@ impl<E: Effect> Queue<E> {
             (submission.is_some() || IN_BROWSER).then(|| {
                 self.history.submitted(serial);
                 let report = staged.frame.report.clone();
-                let (callback, listen) = self.on_report(serial, staged.frame);
+                let (callback, listen) = self.on_report(serial, staged.into_frame(batch.uniforms));
                 report.map_async(wgpu::MapMode::Read, .., callback);
                 (submission, listen)
             })

@@ -132,10 +132,11 @@ fn a_large_tensor_is_used_again_with_none_of_its_old_contents() -> Result<()> {
 #[test]
 fn sizes_that_never_come_again_do_not_pile_up() -> Result<()> {
     let gpu = open(Options::default());
-    for size in 0..20 {
+    for size in 0..40 {
         ops::fill(&gpu, 1_u32, &mut Tensor::zeros(&gpu, &[(1 << 18) + 4 * size])?)?;
         let in_use = gpu.device().unwrap().generate_allocator_report().unwrap().total_allocated_bytes;
-        assert!(in_use < 10 << 20, "{in_use} bytes after {size} tensors of 1 MiB");
+        // One is alive, four are in the pool, and two budgets of dropped ones may not be free yet.
+        assert!(in_use < 14 << 20, "{in_use} bytes after {size} tensors of 1 MiB");
     }
     assert!(allocated(&gpu)? < 1 << 20);
     Ok(())
