@@ -11,7 +11,7 @@ use crate::tile::{Axis, Kernel, Param, Role};
 
 /// What an extent is rounded up to: 1, a row that a few threads cover, or one that takes a workgroup. More steps
 /// leave fewer lanes idle, and take more shaders for an axis that grows.
-const LENGTHS: [u64; 3] = [1, 64, 4096];
+pub const LENGTHS: [u64; 3] = [1, 64, 4096];
 
 /// The bytes in each buffer of a stand-in, and in a binding that it is planned for. Those of a member are bound whole too.
 pub const ROOM: u64 = 1 << 62;

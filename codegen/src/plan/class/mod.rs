@@ -16,7 +16,7 @@ use num_integer::Integer;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use self::form::{Aligned, Form, ROOM};
+use self::form::{Aligned, Form, LENGTHS, ROOM};
 use super::dispatch::Numbers;
 use super::driver::Passes;
 use super::{BufferRange, Derivation, Dispatch, Outcome, Planner, Shader};
@@ -32,7 +32,8 @@ use crate::transform::{Aims, CHOOSE_SCHEDULE, Part, Rewriter, STRATEGIES, Stage}
 const KEPT_CLASSES: usize = 1024;
 /// The steps of a small call, which a large device takes in a few launches' time. Past it, masks begin to show.
 const MOST_STEPS: u64 = 1 << 23;
-/// The turns of one thread. More spare a growing reduction the shaders of a split, and make it wait longer.
+/// The turns of one thread, while no axis is longer than the longest that is rounded to. More spare a growing reduction
+/// the shaders of a split, and make it wait longer.
 const MOST_TURNS: u64 = 32;
 /// With up to this many workgroups for each core of a large device, idle lanes keep nothing else from running.
 const SPARE_WORKGROUPS: u64 = 2;
@@ -153,9 +154,11 @@ impl Planner {
             let extent = call.loop_extent(over);
             extent as f64 / extent.next_multiple_of(call.tile(over, distribution)) as f64
         };
+        let is_long = loops.iter().any(|&over| call.loop_extent(over) > LENGTHS[2]);
+        let most_turns = if is_long { self.settings.tuning.split_turns - 1 } else { MOST_TURNS };
         let is_cheap = workgroups <= SPARE_WORKGROUPS * self.settings.tuning.cores
             || loops.iter().map(busy).product::<f64>() >= LEAST_BUSY;
-        (is_cheap && workgroups <= grid_side(self.target()) && call.turns(body, distribution) <= MOST_TURNS)
+        (is_cheap && workgroups <= grid_side(self.target()) && call.turns(body, distribution) <= most_turns)
             .then_some(workgroups)
     }
 
