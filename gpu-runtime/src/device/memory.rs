@@ -164,7 +164,11 @@ impl Device {
             return Err(Error::TooLarge { bytes: size.into(), limit: self.memory.limit() });
         }
         let is_staging = usage != Allocation::USAGE;
-        let label = if is_staging { "cosize staging" } else { "cosize tensor" };
+        let label = match usage.contains(BufferUsages::MAP_READ) {
+            true => "cosize read-back",
+            false if is_staging => "cosize staging",
+            false => "cosize tensor",
+        };
         let chunk =
             if size <= self.memory.buffer_limit || is_staging { size } else { self.memory.chunk_bytes };
         let late = LateError::default();

@@ -18,7 +18,9 @@ fn fragile(out: Out<u32, N>) {
 /// What the device does afterwards.
 async fn recovery(gpu: &Gpu) -> cosize::Result<Vec<u32>> {
     let mut x = Tensor::zeros(gpu, &[3])?;
-    ops::iota(gpu, 0, &mut x)?;
+    let count = gpu.capture(|gpu| ops::iota(gpu, 0, &mut x.slice(0, ..2)?))?;
+    x.write(&[9, 9, 2])?;
+    count.run(gpu)?;
     x.to_vec_async().await
 }
 
