@@ -15,8 +15,6 @@ use crate::tile::{Links, LoopSet, NO_INDEX, Scan};
 
 /// The bits of a total in one word of its link. The bit above says that they are there.
 const HALF: u32 = 16;
-/// The products between two looks at a link: looks that hold up the very write that they wait for, against a late answer.
-const PAUSE: u32 = 100;
 
 /// The links of the workgroup's row.
 #[derive(Clone, Copy)]
@@ -131,7 +129,6 @@ impl<'a> Lowering<'a> {
             }));
             halves.iter().zip(&found).for_each(|(&half, &found)| builder.set(half, found));
             builder.break_if(are_there(&found));
-            builder.break_if(self.pause(found[0]));
         });
         let halves = Vec::from_iter(halves.into_iter().map(|half| builder.get(half)));
         let words = halves.chunks(2).map(|pair| (pair[0] % (1 << HALF)) | (pair[1] << HALF));
@@ -139,15 +136,5 @@ impl<'a> Lowering<'a> {
             rebuild(like, words.zip(registers()).map(|(word, like)| word.read_as(like.dtype()))),
             are_there(&halves),
         )
-    }
-
-    /// Spends some time, for which WGSL has only arithmetic on a `seed`. It gives false, in a form that needs all of that.
-    fn pause(&self, seed: Reg<'a>) -> Reg<'a> {
-        let (builder, busy) = (self.builder, self.builder.variable("busy", seed));
-        builder.repeat("pause", seed.like(PAUSE).opaque(), |turn| {
-            let value = builder.get(busy);
-            builder.set(busy, value * value + turn);
-        });
-        (builder.get(busy) & seed.like(0).opaque()).differs(0)
     }
 }

@@ -17,7 +17,7 @@ use crate::tile::*;
 
 /// The most words in a total, and in the results that a thread holds while it waits.
 const MOST_WORDS: u32 = 2;
-const MOST_REGISTERS: u32 = 48;
+const MOST_REGISTERS: u32 = 64;
 /// The threads whose runs follow one another, so that a tile needs only one round through shared memory.
 const LANES: u32 = 32;
 
@@ -101,7 +101,7 @@ impl Rewriter<'_> {
         let (threads, values) = match items / u64::from(usual.extent()) / self.tuning.least_split_workgroups {
             0..2 => (usual.threads(), usual.values()),
             2..16 => (usual.threads(), 2 * usual.values()),
-            _ => ((2 * usual.threads()).min(1 << self.target.threads.ilog2()), 3 * usual.values()),
+            _ => ((2 * usual.threads()).min(1 << self.target.threads.ilog2()), 4 * usual.values()),
         };
         let run = usual.run();
         let repeats = (values.min(MOST_REGISTERS / words) / run).max(1);
