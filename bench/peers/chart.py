@@ -5,36 +5,38 @@ from pathlib import Path
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
-from matplotlib.patches import Patch
 
 from results import Case, Run
 from verdicts import judge
 
 PANELS = {
-    "rows": "Our time over the fastest peer's",
-    "authored": "Kernels as authors write them: our time over the fastest peer's",
-    "order": "Sorts, selections and searches: our time over the fastest peer's",
-    "random": "Random shapes: our time over PyTorch eager's",
+    "rows": "Ready-made ops",
+    "authored": "Kernels as authors write them",
+    "order": "Sorts, selections and searches",
+    "products": "Products, attention and convolution",
+    "programs": "Whole programs",
 }
-COLOURS = {"met": "#2a7ab9", "MISSED": "#d9662b", "-": "#999999"}
-INCHES_PER_BAR = 0.25
+FASTER, LEVEL, SLOWER = "#2a7ab9", "#999999", "#d9662b"
+# Ratios within this factor of 1 are drawn as level.
+MARGIN = 1.1
+# One very slow case must not flatten the others, so its bar is cut. Its figure still stands beside it.
+LONGEST_BAR = 3.0
+INCHES_PER_BAR = 0.2
+
+
+def colour(ratio: float) -> str:
+    return SLOWER if ratio > MARGIN else FASTER if ratio < 1 / MARGIN else LEVEL
 
 
 def draw_panel(axes: Axes, run: Run, cases: list[Case], title: str) -> None:
-    verdicts = [judge(run, case) for case in cases]
-    # One very slow case must not flatten the others, so its bar is cut. Its figure still stands beside it.
-    limit = min(max(1.4, *(1.05 * (verdict.figure or 0) for verdict in verdicts)), 3.0)
-    for position, verdict in enumerate(verdicts):
-        axes.barh(position, verdict.figure or 0, height=0.66, color=COLOURS[verdict.outcome])
-        if verdict.at_most:
-            axes.vlines(verdict.at_most, position - 0.45, position + 0.45, color="black", linewidth=1.5)
+    for position, verdict in enumerate(judge(run, case) for case in cases):
+        axes.barh(position, verdict.figure or 0, height=0.66, color=colour(verdict.figure or 1))
         label = f"{verdict.figure:.2f}  {verdict.of}" if verdict.figure else "not measured"
-        axes.text(1.01 * limit, position, label, va="center")
+        axes.text(1.01 * LONGEST_BAR, position, label, va="center")
     axes.axvline(1.0, color="#666666", linewidth=0.8, linestyle=":")
     axes.set_yticks(range(len(cases)), [f"{case['title']}  ({case['name']})" for case in cases])
-    axes.set(xlim=(0, limit), ylim=(len(cases) - 0.4, -0.6))
-    axes.set_title(f"{title} (lower is better)", loc="left", fontweight="bold")
+    axes.set(xlim=(0, LONGEST_BAR), ylim=(len(cases) - 0.4, -0.6))
+    axes.set_title(f"{title}: our time over the peer's (lower is better)", loc="left", fontweight="bold")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right"]].set_visible(False)
 
@@ -52,10 +54,4 @@ def draw(run: Run, path: Path) -> None:
         grid = figure.subplots(len(bars), squeeze=False, height_ratios=bars)
         for axes, (title, cases) in zip(grid[:, 0], panels.items(), strict=True):
             draw_panel(axes, run, cases, title)
-        keys = [
-            Patch(color=COLOURS["met"], label="met"),
-            Patch(color=COLOURS["MISSED"], label="missed"),
-            Line2D([], [], color="black", marker="|", markersize=10, markeredgewidth=1.5, linestyle="", label="target"),
-        ]
-        figure.legend(handles=keys, loc="outside lower center", ncols=len(keys), frameon=False)
         figure.savefig(path, metadata={"Date": None})

@@ -7,13 +7,17 @@ SECTIONS = {
     "rows": "Against the fastest peer",
     "authored": "Kernels as authors write them",
     "order": "Sorts, selections and searches",
+    "products": "Products, attention and convolution",
     "programs": "Whole programs",
+    "layouts": "No cliffs: products of transposed and odd matrices",
+    "batches": "No cliffs: products from one row up",
     "cliffs": "No cliffs: odd extents, a view one element in, f16",
     "skew": "No cliffs: skewed indices and keys",
     "growth": "Growth: a tenth of the size",
     "huge": "A table of several buffers",
     "sparse": "Sparse updates",
     "random": "Random shapes",
+    "shapes": "Random shapes of products",
     "narrow": "Scatters of narrow rows",
 }
 COLUMNS = ["ms", "GB/s", "Of copy", "Against", "Ratio", "Target", "Result"]

@@ -16,6 +16,7 @@ import torch
 import torch_authored
 import torch_ops
 import torch_order
+import torch_products
 import torch_programs
 from results import Case, Result
 from torch_job import Call, Job
@@ -24,7 +25,7 @@ from torch_job import Call, Job
 WARM_UP_SECONDS, BATCH_SECONDS, BATCHES = 0.65, 0.025, 7
 SLOW_LAUNCH_SECONDS, FEWER_BATCHES = 0.1, 3
 
-MAKERS = torch_ops.MAKERS | torch_authored.MAKERS | torch_order.MAKERS | torch_programs.MAKERS
+MAKERS = torch_ops.MAKERS | torch_authored.MAKERS | torch_order.MAKERS | torch_products.MAKERS | torch_programs.MAKERS
 
 
 def wait(device: str) -> None:

@@ -81,6 +81,12 @@ def overall(run: Run) -> list[Verdict]:
         mean = statistics.geometric_mean(ratios.values()) if len(ratios) == len(shapes) else None
         verdicts.append(Verdict(mean, f"geometric mean of {len(shapes)} random shapes over eager", at_most=1.0))
         verdicts.append(worst(ratios, "random shapes over eager", shapes[0]["goal"]["at_most"]))
+    if products := [case for case in run.cases if case["group"] == "shapes"]:
+        shares = [figure / case["goal"]["at_most"] for case in products if (figure := judge(run, case).figure)]
+        mean = statistics.geometric_mean(shares) if len(shares) == len(products) else None
+        verdicts.append(
+            Verdict(mean, f"geometric mean of {len(products)} random products over their bound", at_most=1.0)
+        )
     scratch = measured("scratch_bytes")
     per_index = {
         case["name"]: max(scratch[case["name"]] - SCRATCH_FIXED, 0) / case["index_count"]

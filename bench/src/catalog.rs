@@ -6,7 +6,7 @@ use crate::authored::{images, loops, meshes, particles, transformers};
 use crate::case::{Case, Dtype, Goal, Task};
 use crate::programs::llama::{self, Sizes};
 use crate::work::{Distribution, Work};
-use crate::{data, order, programs, random, scans};
+use crate::{data, order, programs, random, reuse, scans};
 
 /// For each row from 1, the most that our time may be of the fastest peer's.
 const TARGETS: [f64; 18] = [
@@ -175,7 +175,7 @@ pub fn all(divisor: usize, seed: u64) -> Vec<Case> {
             cases.push(case);
         }
     }
-    cases.extend(authored(divisor).chain(ordering(divisor)));
+    cases.extend(authored(divisor).chain(ordering(divisor)).chain(reuse::cases(divisor, seed)));
     cases.extend(whole_programs(divisor));
     for number in [3, 8, 10, 13] {
         let cliff = |suffix, at_least| {

@@ -16,6 +16,7 @@ mod probe;
 mod programs;
 mod random;
 mod reference;
+mod reuse;
 mod scans;
 mod stage;
 mod timing;
@@ -44,8 +45,9 @@ const QUICK_DIVISOR: usize = 1024;
 /// launch allocates on the device, and `steady B` what later ones do. Full sizes need about 16 GiB on the device.
 #[derive(Parser)]
 struct Arguments {
-    /// Names (13, 8-odd), groups (rows, authored, order, programs, cliffs, huge, growth, sparse, random, narrow, skew) or
-    /// patterns (13-*, *-f16), with commas. The cases that these are held against run too.
+    /// Names (13, 8-odd), groups (rows, authored, order, products, layouts, batches, shapes, programs, cliffs, huge,
+    /// growth, sparse, random, narrow, skew) or patterns (13-*, *-f16), with commas. The cases that these are held
+    /// against run too.
     #[arg(long, value_delimiter = ',')]
     filter: Vec<String>,
     /// Leaves out cases, in the terms of --filter.

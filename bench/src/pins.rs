@@ -11,7 +11,7 @@ use crate::stage::Stage;
 use crate::{catalog, launch};
 
 /// In the terms of `--filter`.
-const PINNED: [&str; 5] = ["rows", "authored", "order", "narrow4", "narrow27"];
+const PINNED: [&str; 6] = ["rows", "authored", "order", "products", "narrow4", "narrow27"];
 
 /// The plans of what is timed. What setting up launches, such as a grouping that is saved, is left out.
 fn timed_plans(case: &Case) -> Result<Vec<Plan>> {

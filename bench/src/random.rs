@@ -8,12 +8,12 @@ const COUNT: usize = 20;
 /// The elements of the largest tensor: from a little over 256 MiB of f32, since extents round down, to 1 GiB.
 const ELEMENTS: [f64; 2] = [1.1 * (1 << 26) as f64, (1 << 28) as f64];
 
-fn log_uniform(rng: &mut Rng, [low, high]: [f64; 2]) -> f64 {
+pub fn log_uniform(rng: &mut Rng, [low, high]: [f64; 2]) -> f64 {
     low * (high / low).powf(rng.f64())
 }
 
 /// Half the time any whole number, and else a multiple of 4, as real extents often are.
-fn extent(rng: &mut Rng, about: f64) -> usize {
+pub fn extent(rng: &mut Rng, about: f64) -> usize {
     let extent = (about as usize).max(2);
     if rng.bool() && extent >= 4 { extent / 4 * 4 } else { extent }
 }

@@ -161,7 +161,7 @@ fn what_cannot_be_drawn_is_refused() {
 /// Runs each `$ cosize` line of the manual. What follows it must be its output, and its picture must be in `img/`.
 #[test]
 fn the_manual_is_current() {
-    let manual = docs("calculator.md") + &docs("pasting.md") + &docs("tutorial.md");
+    let manual = docs("calculator.md") + &docs("pasting.md") + &docs("tutorial.md") + &docs("products.md");
     let sessions: Vec<&str> = manual.split("\n$ cosize ").skip(1).collect();
     assert!(sessions.len() >= 8);
     for session in sessions {

@@ -21,6 +21,9 @@ pub struct Target {
     pub workgroups_per_axis: u32,
     /// The least and the greatest subgroup size, if subgroup operations may be used.
     pub subgroups: Option<(u32, u32)>,
+    /// The side of the square cooperative matrices that may be used, of f16 with totals in f32. There is then one
+    /// subgroup size.
+    pub matrix_side: Option<u32>,
     /// Whether f32 has a native atomic add.
     pub float_atomics: bool,
     /// Whether the driver is known to do more than WGSL promises: `fma` is one fused instruction that it never takes
@@ -50,6 +53,7 @@ impl Target {
         threads: 256,
         workgroups_per_axis: 65_535,
         subgroups: None,
+        matrix_side: None,
         float_atomics: false,
         exact_floats: false,
         patience: None,
@@ -81,6 +85,7 @@ impl Target {
             shared_bytes: 48 << 10,
             threads: 1024,
             subgroups: Some((subgroup_size, subgroup_size)),
+            matrix_side: Some(if subgroup_size < 32 { 8 } else { 16 }),
             float_atomics: true,
             exact_floats: true,
             patience: Some(Self::PATIENCE),

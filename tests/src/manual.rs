@@ -30,6 +30,8 @@ pages! {
     interop: "docs/interop.md",
     language: "docs/language.md",
     ops: "docs/ops.md",
+    products: "docs/products.md",
     programs: "docs/programs.md",
+    reuse: "docs/reuse.md",
     tutorial: "docs/tutorial.md",
 }

@@ -1,9 +1,12 @@
 //! Kernels as their authors write them. A row is its kernel, one function here, and a line in the catalog.
 
+pub mod attention;
+pub mod contractions;
 pub mod images;
 pub mod loops;
 pub mod meshes;
 pub mod particles;
+pub mod products;
 pub mod transformers;
 
 use std::rc::Rc;

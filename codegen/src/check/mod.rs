@@ -47,3 +47,9 @@ pub fn check(kernel: &Kernel) -> Result<(), Vec<CheckError>> {
 fn require(holds: bool, location: Location, rule: &'static str) -> Result<(), CheckError> {
     if holds { Ok(()) } else { Err(Problem::Malformed(rule).at(location)) }
 }
+
+/// The distribution of each of the schedules of a kernel that the planner is trying out, if they fit together.
+pub(crate) fn schedules_fit(kernel: &Kernel) -> Option<Vec<crate::schedule::Distribution>> {
+    let mut errors = Vec::new();
+    schedules::fit_together(kernel, &mut errors).filter(|_| errors.is_empty())
+}

@@ -4,6 +4,7 @@ use super::layouts::one_to_one;
 use super::{CheckError, Problem};
 use crate::arena::Id;
 use crate::schedule::{Distribution, Excess, excess};
+use crate::target::Target;
 use crate::tile::*;
 
 /// The width of an offset into shared memory. No device has that many elements of it.
@@ -13,11 +14,13 @@ type Checked<T = ()> = Result<T, Box<Problem>>;
 
 pub(super) fn check(kernel: &Kernel, errors: &mut Vec<CheckError>) {
     let Some(distributions) = fit_together(kernel, errors) else { return };
-    errors.extend(excess(kernel, &distributions).map(|Excess { statement, what, count, limit }| {
-        let schedule = statement.schedule().or(kernel.schedule.as_ref()).expect("it has a distribution");
-        let line = kernel.location(statement).line;
-        Problem::TooMuchForAThread { what, count, limit, line }.at(schedule.location)
-    }));
+    errors.extend(excess(kernel, &distributions, &Target::PORTABLE).map(
+        |Excess { statement, what, count, limit }| {
+            let schedule = statement.schedule().or(kernel.schedule.as_ref()).expect("it has a distribution");
+            let line = kernel.location(statement).line;
+            Problem::TooMuchForAThread { what, count, limit, line }.at(schedule.location)
+        },
+    ));
 }
 
 /// All but the limits on a thread. Gives the distribution of each of the [`Schedules`], if they all have one.

@@ -37,7 +37,7 @@ impl At<'_> {
         Self { index: self.index + count, ..self }
     }
 
-    fn cell(self, array: Id<Array>) -> Cell {
+    pub fn cell(self, array: Id<Array>) -> Cell {
         Cell { array, page: self.page.id(), index: self.index.id() }
     }
 }
@@ -198,6 +198,27 @@ impl Builder {
         self.0.borrow_mut().program.registers[id].name.get_or_insert_with(|| name.into());
     }
 
+    /// Whether shader compilers can see that the threads of a workgroup agree on `value`.
+    pub fn is_uniform(&self, value: Reg<'_>) -> bool {
+        let program = &self.0.borrow().program;
+        let (mut pending, mut seen) = (vec![value.id()], FxHashSet::default());
+        while let Some(register) = pending.pop() {
+            let expr = program.registers[register].expr;
+            match expr {
+                Expr::Constant(_) | Expr::Uniform(_) | Expr::Input(Input::Workgroup) | Expr::Lane(..) => {}
+                Expr::Load { cell, .. }
+                    if matches!(
+                        program.arrays[cell.array].space,
+                        Space::Storage { writable: false, pages: 1 }
+                    ) => {}
+                _ if expr.is_arithmetic() => {}
+                _ => return false,
+            }
+            pending.extend(expr.operands().filter(|&own| seen.insert(own)));
+        }
+        true
+    }
+
     pub(super) fn is_visible(&self, id: Id<Register>) -> bool {
         self.0.borrow().is_visible(id)
     }
@@ -246,11 +267,18 @@ impl Builder {
 
     /// Runs `build` in the outermost block that has all of `registers`, before the statement that is being built there.
     pub fn beside<T>(&self, registers: &[Reg<'_>], build: impl FnOnce() -> T) -> T {
-        let inner = {
-            let state = &mut *self.0.borrow_mut();
-            let depth = registers.iter().map(|register| state.homes[register.id().index()].0).max();
-            state.open.split_off(depth.unwrap_or(0))
-        };
+        let depth = registers.iter().map(|register| self.0.borrow().homes[register.id().index()].0).max();
+        self.at_depth(depth.unwrap_or(0), build)
+    }
+
+    /// How many loops and branches are open.
+    pub fn depth(&self) -> usize {
+        self.0.borrow().open.len()
+    }
+
+    /// Runs `build` in the open block of this [`depth`](Self::depth), before the statement that is being built there.
+    pub fn at_depth<T>(&self, depth: usize, build: impl FnOnce() -> T) -> T {
+        let inner = self.0.borrow_mut().open.split_off(depth);
         let result = build();
         self.0.borrow_mut().open.extend(inner);
         result
@@ -346,6 +374,20 @@ impl Builder {
 
     pub fn ballot(&self, condition: Reg<'_>) -> Reg<'_> {
         self.pinned(Expr::Ballot(condition.id()), Dtype::U32)
+    }
+
+    /// A new matrix, which `first` clears or loads.
+    pub fn matrix(&self, matrix: Matrix, first: impl FnOnce(Id<Matrix>) -> MatrixOp) -> Id<Matrix> {
+        let id = self.0.borrow_mut().program.matrices.push(matrix);
+        self.on_matrices(first(id));
+        id
+    }
+
+    pub fn on_matrices(&self, op: MatrixOp) {
+        if let MatrixOp::Store(_, block) = op {
+            self.0.borrow().check_write(block.first.array);
+        }
+        self.emit(Instruction::Matrix(op));
     }
 
     /// Makes `build`'s code an [`Instruction::Phase`].

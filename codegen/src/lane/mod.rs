@@ -9,6 +9,7 @@
 mod branches;
 mod builder;
 mod guard;
+mod matrix;
 mod print;
 mod prune;
 mod reg;
@@ -22,6 +23,7 @@ use crate::arena::{Arena, Id};
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Scalar, Unary};
 pub use builder::{At, Builder, Moment};
+pub use matrix::{Block, Matrix, MatrixOp, MatrixRole};
 pub use reg::Reg;
 pub use shared::Demand;
 pub use uniform::{Half, Uniform};
@@ -34,6 +36,7 @@ pub struct Program {
     /// The fields of the uniform buffer, with their names, in order. Each is a u32, or an f64.
     pub uniforms: Vec<(Uniform, String)>,
     pub variables: Arena<Variable>,
+    pub matrices: Arena<Matrix>,
     pub registers: Arena<Register>,
     /// Each after those that it calls.
     pub functions: Arena<Function>,
@@ -92,6 +95,9 @@ pub struct Element {
 }
 
 impl Element {
+    /// What the operands of matrices lie in. It is stored as two words.
+    pub const HALVES: Self = Self { dtype: Dtype::F16, lanes: 4, atomic: false };
+
     pub const fn atomic(dtype: Dtype) -> Self {
         Self { dtype, lanes: 1, atomic: true }
     }
@@ -214,6 +220,7 @@ pub enum Instruction {
         values: Vec<Id<Register>>,
         line: u32,
     },
+    Matrix(MatrixOp),
     /// Every thread comes here, and no two of them race in shared memory inside. It is no scope, and holds no other.
     /// All writes to shared memory are in one until [`shared`] has placed the barriers. Then there is none.
     Phase(Vec<Instruction>),
@@ -303,6 +310,7 @@ impl Instruction {
             | Self::BreakIf(a) => {
                 smallvec![*a]
             }
+            Self::Matrix(op) => op.cell().iter().flat_map(|cell| [cell.page, cell.index]).collect(),
             Self::Phase(_) | Self::Barrier { .. } => SmallVec::new(),
         }
     }

@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Formatter};
 
-use super::{Cell, Expr, Instruction, Program, Register};
+use super::{Block, Cell, Expr, Instruction, MatrixOp, Program, Register};
 use crate::arena::Id;
 
 impl fmt::Display for Program {
@@ -75,6 +75,24 @@ impl Program {
         format!("{operation}({})", self.list(expr.operands()))
     }
 
+    fn on_matrices(&self, op: MatrixOp) -> String {
+        let place = |Block { first, pitch, is_row_major }| {
+            format!(
+                "{} {pitch} apart from {}",
+                if is_row_major { "rows" } else { "columns" },
+                self.cell(first)
+            )
+        };
+        match op {
+            MatrixOp::Clear(matrix) => format!("matrix{matrix:?} = 0"),
+            MatrixOp::Load(matrix, block) => format!("matrix{matrix:?} = {}", place(block)),
+            MatrixOp::MultiplyAdd { total, left, right } => {
+                format!("matrix{total:?} += matrix{left:?} * matrix{right:?}")
+            }
+            MatrixOp::Store(matrix, block) => format!("{} = matrix{matrix:?}", place(block)),
+        }
+    }
+
     fn block(&self, f: &mut Formatter<'_>, body: &[Instruction], depth: usize) -> fmt::Result {
         let indent = "    ".repeat(depth);
         for instruction in body {
@@ -102,6 +120,7 @@ impl Program {
                 Instruction::Loop { counter, .. } => {
                     format!("for {} in 0..{operands} {{", self.register(*counter))
                 }
+                Instruction::Matrix(op) => self.on_matrices(*op),
                 Instruction::ReturnIf(_) => format!("return if {operands}"),
                 Instruction::BreakIf(_) => format!("break if {operands}"),
             };

@@ -72,6 +72,18 @@ impl<'b> Reg<'b> {
         Some([a, b].map(|side| Self::new(self.builder, side)))
     }
 
+    /// What chooses it, if it is a select.
+    pub fn condition(self) -> Option<Self> {
+        let Expr::Select { condition, .. } = self.expr() else { return None };
+        Some(Self::new(self.builder, condition))
+    }
+
+    /// The two factors, if this is a product.
+    pub fn factors(self) -> Option<[Self; 2]> {
+        let Expr::Binary(Binary::Mul, a, b) = self.expr() else { return None };
+        Some([a, b].map(|side| Self::new(self.builder, side)))
+    }
+
     /// Whether the block that defined it is still open.
     pub fn is_visible(self) -> bool {
         self.builder.is_visible(self.id)

@@ -35,6 +35,7 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
         {
             return Some(builder.pure(Expr::PackHalves(low, Some(high)), dtype));
         }
+        Expr::Binary(Binary::Or, a, b) if let Some(word) = rejoined(reg(a), reg(b)) => return Some(word),
         Expr::Unary(op, a) => match reg(a).expr() {
             Expr::Unary(Unary::Not, inner) if op == Unary::Not => return Some(reg(inner)),
             _ => known(a)?.unary(op),
@@ -94,6 +95,18 @@ fn implies<'b>(premise: Reg<'b>, conclusion: Reg<'b>) -> bool {
     };
     let known = parts(premise);
     parts(conclusion).iter().all(|part| known.contains(part))
+}
+
+/// The word whose low half is `low`, and whose high half has been taken out and put back as `high`.
+fn rejoined<'b>(low: Reg<'b>, high: Reg<'b>) -> Option<Reg<'b>> {
+    let under = |value: Reg<'b>, (wanted, constant): (Binary, u32)| {
+        let Expr::Binary(op, a, b) = value.expr() else { return None };
+        let [a, b] = [a, b].map(|id| Reg::new(value.builder(), id));
+        (op == wanted && b.known() == Some(constant.into())).then_some(a)
+    };
+    let word = under(low, (Binary::And, 0xffff))?;
+    let steps = [(Binary::Shl, 16), (Binary::And, 0xffff), (Binary::Shr, 16)];
+    steps.into_iter().try_fold(high, under).filter(|&own| own == word)
 }
 
 /// The half of a word that `op` with this constant leaves in the low half.

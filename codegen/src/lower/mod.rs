@@ -17,7 +17,7 @@ use rustc_hash::FxHashMap;
 use crate::arena::Id;
 use crate::lane::{Array, Builder, Input, Program, Reg, Space, Uniform, Variable};
 use crate::pass::Spec;
-use crate::schedule::Distribution;
+use crate::schedule::{Distribution, MatrixProduct};
 use crate::target::Target;
 use crate::tile::*;
 use arithmetic::Number;
@@ -33,7 +33,7 @@ type Tuple<'a> = Vec<Number<'a>>;
 
 /// Where the results of a statement lie in shared memory.
 enum Source<'a> {
-    Copy(&'a SharedCopy, SharedTensor<'a>),
+    Copy(Box<memory::copy::Staged<'a>>),
     Bins(&'a Tally, Bins, SharedTensor<'a>),
     Table(primitives::table::Rows<'a>),
 }
@@ -42,9 +42,12 @@ struct Lowering<'a> {
     builder: &'a Builder,
     spec: &'a Spec,
     kernel: &'a Kernel,
-    page_bytes: u64,
-    patience: u32,
+    target: &'a Target,
     dependencies: Dependencies,
+    /// If it has statements with schedules of their own, whose equal totals the builder would not find.
+    numbering: Option<Numbering>,
+    /// By schedule and first equal value: what a reduction gave at each point.
+    totals: FxHashMap<(usize, Id<Value>), memory::copy::Sent<'a>>,
     schedules: Schedules<'a>,
     /// By schedule.
     distributions: &'a [Distribution],
@@ -57,6 +60,8 @@ struct Lowering<'a> {
     arrays: Vec<Id<Array>>,
     /// By loop: where it is, if it is running.
     walks: Vec<Option<walk::Walk<'a>>>,
+    /// That of the innermost loop that has several.
+    turn: Option<walk::Turn<'a>>,
     /// For each running loop whose steps a thread takes one at a time.
     turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
     /// For the ranges from data whose statement is being lowered.
@@ -93,15 +98,22 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
     let cooperates = has_table
         || matches!(kernel.primitive(), Some(Statement::Radix(_)))
         || folds_across_threads(kernel, &schedules, distributions, &kernel.body)
-        || (target.subgroup_size().is_some() && stores_narrow(spec));
+        || (target.subgroup_size().is_some() && stores_narrow(spec))
+        || kernel.has(|own| matches!(MatrixProduct::of(kernel, own, distributions, target), Some(Ok(_))));
     // Trees have workgroup memory to themselves, unless a table or a copy may have taken all but their least.
-    let spare_bytes = if has_table || kernel.has_own_schedules() { 0 } else { target.shared_bytes };
+    let spare_bytes = if has_table || kernel.has(|own| matches!(own, Statement::Copy(_))) {
+        0
+    } else {
+        target.shared_bytes
+    };
     let mut lowering = Lowering {
         builder: &builder,
         spec,
         kernel,
-        page_bytes: target.page_bytes(),
-        patience: target.patience.unwrap_or(1),
+        target,
+        numbering: numbering(kernel),
+        totals: FxHashMap::default(),
+        turn: None,
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),
@@ -130,6 +142,10 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
     }
     lowering.report.finish(&builder);
     builder.finish(threads)
+}
+
+fn numbering(kernel: &Kernel) -> Option<Numbering> {
+    kernel.has_own_schedules().then(|| Numbering::new(kernel))
 }
 
 /// Whether the planner knows no bound on a thread's turns.
@@ -167,6 +183,11 @@ fn folds_across_threads(
 }
 
 impl<'a> Lowering<'a> {
+    /// How often a workgroup asks for an earlier one's total before it works that out itself.
+    fn patience(&self) -> u32 {
+        self.target.patience.unwrap_or(1)
+    }
+
     /// Runs the body on the workgroup's tile: its simpler version, if the tile is an interior one.
     fn tiles(&mut self) {
         let (builder, general) = (self.builder, self.spec);
@@ -182,6 +203,8 @@ impl<'a> Lowering<'a> {
         for (spec, applies) in [(&interior.spec, is_interior), (general, !is_interior)] {
             (self.spec, self.kernel, self.dependencies) =
                 (spec, &spec.kernel, Dependencies::new(&spec.kernel));
+            self.numbering = numbering(self.kernel);
+            self.totals.clear();
             self.computed.clear();
             self.in_shared.clear();
             self.polynomials.clear();
@@ -207,12 +230,15 @@ impl<'a> Lowering<'a> {
     }
 
     fn block(&mut self, body: &'a [Statement]) {
-        for (position, statement) in body.iter().enumerate() {
-            let outer = self.in_range.len();
-            self.in_range.extend(InRange::of(self.kernel, &self.dependencies, statement));
-            self.under(self.schedules.number(statement), |lowering| lowering.statement(body, position));
-            self.in_range.truncate(outer);
-        }
+        (0..body.len()).for_each(|position| self.enter(body, position));
+    }
+
+    /// Runs one statement of `block`, under its schedule.
+    fn enter(&mut self, block: &'a [Statement], position: usize) {
+        let (statement, outer) = (&block[position], self.in_range.len());
+        self.in_range.extend(InRange::of(self.kernel, &self.dependencies, statement));
+        self.under(self.schedules.number(statement), |lowering| lowering.statement(block, position));
+        self.in_range.truncate(outer);
     }
 
     fn statement(&mut self, block: &'a [Statement], position: usize) {
@@ -221,7 +247,7 @@ impl<'a> Lowering<'a> {
                 let together = self.synchronises(body, LoopSet::of(span.over));
                 self.run_loop(span, None, together, |lowering| lowering.block(body));
             }
-            Statement::Reduce { monoid, parts, results, .. } => self.reduce(*monoid, parts, results),
+            statement @ Statement::Reduce { .. } => self.reduce(statement),
             Statement::Scan(scan) => self.scan(scan),
             Statement::Iterate(iteration) => self.iterate(iteration),
             Statement::Store { access, .. } => {

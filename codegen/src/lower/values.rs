@@ -12,7 +12,7 @@ use crate::scalar::{Binary, Scalar};
 use crate::tile::{Monoid, Op, Param, Value};
 
 /// Whether this is a float sum or product. As a monoid it needs no guards, since any grouping will do.
-fn regroups(op: Binary, dtype: Dtype) -> bool {
+pub fn regroups(op: Binary, dtype: Dtype) -> bool {
     matches!((op, dtype), (Binary::Add | Binary::Mul, Dtype::F32 | Dtype::F64))
 }
 
@@ -26,12 +26,16 @@ impl<'a> Lowering<'a> {
         }
     }
 
+    /// A value that has been computed in a block that is still open.
+    pub fn known(&self, id: Id<Value>, point: Point) -> Option<Number<'a>> {
+        let known = self.computed.get(&(id, point, self.holders(id)));
+        known.copied().filter(|known| known.registers().all(Reg::is_visible))
+    }
+
     pub fn value(&mut self, id: Id<Value>, point: Point) -> Number<'a> {
         let point = self.project(point, self.dependencies.of(id));
-        if let Some(known) = self.computed.get(&(id, point, self.holders(id)))
-            && known.registers().all(|register| register.is_visible())
-        {
-            return *known;
+        if let Some(known) = self.known(id, point) {
+            return known;
         }
         let value = &self.kernel.values[id];
         let operands: Tuple<'a> =
@@ -88,12 +92,14 @@ impl<'a> Lowering<'a> {
     }
 
     fn read_shared(&mut self, id: Id<Value>, source: &Source<'a>, point: Point) -> Number<'a> {
-        let (results, tuple) = match source {
-            Source::Copy(copy, tensor) => (&copy.results, self.read_copy(copy, tensor, point)),
-            Source::Bins(tally, bins, tensor) => (&tally.results, self.read_bin(tally, *bins, tensor, point)),
-            Source::Table(rows) => (&rows.tally.results, self.read_row(rows, point)),
+        let (results, read) = match source {
+            Source::Copy(staged) => (&staged.copy.results, self.read_copy(staged, point)),
+            Source::Bins(tally, bins, tensor) => {
+                (&tally.results, vec![(point, self.read_bin(tally, *bins, tensor, point))])
+            }
+            Source::Table(rows) => (&rows.tally.results, vec![(point, self.read_row(rows, point))]),
         };
-        self.define_tuple(results, point, tuple);
+        read.into_iter().for_each(|(point, tuple)| self.define_tuple(results, point, tuple));
         self.value(id, point)
     }
 

@@ -54,7 +54,7 @@ impl Pass {
             return Ok(None);
         }
         within("threads in a workgroup", distribution.threads().into(), target.threads.into())?;
-        if let Some(Excess { what, count, limit, .. }) = excess(&call.kernel, &distributions) {
+        if let Some(Excess { what, count, limit, .. }) = excess(&call.kernel, &distributions, target) {
             within(what, count, limit)?;
         }
         within("turns of one thread's loops", call.turns(body, distribution), TURN_LIMIT)?;
@@ -70,7 +70,8 @@ impl Pass {
         if let Some(whole) = interior.take_if(|interior| interior.bounds.is_empty()) {
             (call, in_range) = (whole.call, whole.in_range);
         }
-        let interior = interior.and_then(|mut interior| {
+        // Where operands are reused their checks cost little, and a second version would double a long shader.
+        let interior = interior.filter(|_| !call.kernel.stages_operands()).and_then(|mut interior| {
             let bounds = interior_tiles(&mut call, &interior, &loops, distribution)?;
             (interior.call.kernel.axes, interior.call.extents) =
                 (call.kernel.axes.clone(), call.extents.clone());

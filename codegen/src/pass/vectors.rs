@@ -21,6 +21,8 @@ pub struct Accesses<'a> {
     pub uses: Vec<Use<'a>>,
     dependencies: Dependencies,
     distributions: &'a [Distribution],
+    /// The loops that hardly ever run.
+    seldom: LoopSet,
 }
 
 /// What accesses must have in common to share a vector.
@@ -41,14 +43,22 @@ struct Coverage {
 
 impl<'a> Accesses<'a> {
     pub fn new(call: &'a Call, distributions: &'a [Distribution]) -> Self {
-        Self { call, uses: call.kernel.uses(), dependencies: Dependencies::new(&call.kernel), distributions }
+        let seldom = call
+            .all_spans()
+            .into_iter()
+            .filter(|span| matches!(span.range, Range::Data { typical: Some(0), .. }));
+        let (uses, dependencies) = (call.kernel.uses(), Dependencies::new(&call.kernel));
+        Self { call, uses, dependencies, distributions, seldom: seldom.map(|span| span.over).collect() }
     }
 
     /// The accesses to `param` that do not run along a vector by a loop's own coordinate, and whether vectors of `width`
     /// pay. `None` if they cannot be had: where the buffer `is_written`, every vector must be one thread's alone.
     pub fn place(&self, param: Id<Param>, width: u32, is_written: bool) -> Option<(Vec<Placement>, bool)> {
         let (call, uses) = (self.call, || self.uses.iter().filter(|usage| usage.access.param == param));
-        let steps = |usage: &Use<'_>| call.steps(&usage.loops.iter().collect::<Vec<_>>());
+        let steps = |usage: &Use<'_>| match usage.loops.common(self.seldom).is_empty() {
+            true => call.steps(&usage.loops.iter().collect::<Vec<_>>()),
+            false => 0,
+        };
         let (mut placements, mut coverage) = (Vec::<Placement>::new(), Coverage::default());
         let (mut has_plain, mut pays) = (false, true);
         for usage in uses() {
@@ -68,7 +78,10 @@ impl<'a> Accesses<'a> {
             let phase = call.phase(usage.access, width, granule);
             // One list of placements serves every schedule.
             if (is_written && (phase.is_none() || self.ends_inside_vector(usage, width)))
-                || uses().any(|other| other.schedule != usage.schedule)
+                || uses().any(|other| {
+                    other.schedule != usage.schedule
+                        && (is_written || other.access.subscripts == usage.access.subscripts)
+                })
             {
                 return None;
             }

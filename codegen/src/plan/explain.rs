@@ -1,12 +1,13 @@
 //! An account of a pass, for people.
 
-use cosize_layout::{Access as Pattern, Leaf};
+use cosize_layout::Leaf;
 
 use super::Shader;
 use crate::arena::Id;
 use crate::lane::Expr;
 use crate::pass::{Pass, Spec, TensorClass};
-use crate::schedule::Staging;
+use crate::schedule::{MatrixProduct, Staging};
+use crate::target::Target;
 use crate::tile::{Kernel, OutOfRange, Param, Role, Schedules, Statement, walk};
 
 /// The schedule as `#[kernel(..)]` takes it.
@@ -15,7 +16,7 @@ pub fn schedule(kernel: &Kernel) -> String {
 }
 
 /// A pass that `is_derived` is not what the user wrote, so its body is shown.
-pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
+pub fn pass(pass: &Pass, shader: &Shader, target: &Target, is_derived: bool) -> String {
     let mut lines = vec![
         format!("pass {}", shader.label),
         format!("  schedule: {}", shader.schedule),
@@ -39,7 +40,7 @@ pub fn pass(pass: &Pass, shader: &Shader, is_derived: bool) -> String {
     lines.extend(
         tensors.filter(|(_, class)| class.binding.is_some()).map(|(param, class)| tensor(pass, param, class)),
     );
-    lines.extend(collectives(pass, shader));
+    lines.extend(collectives(pass, shader, target));
     lines.push("  proved: each layout covers its tile; views lie in their bindings".into());
     lines.push(format!("  checked in the kernel: {}", kernel_checks(pass, &pass.spec)));
     let interior = pass.spec.interior.iter().map(|interior| kernel_checks(pass, &interior.spec));
@@ -83,11 +84,11 @@ fn tensor(pass: &Pass, param: Id<Param>, class: &TensorClass) -> String {
     )
 }
 
-fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
+fn collectives(pass: &Pass, shader: &Shader, target: &Target) -> Vec<String> {
     let kernel = &pass.spec.kernel;
     let schedules = Schedules::of(kernel);
     let shuffles = shader.program.defines(|register| matches!(register.expr, Expr::Shuffle { .. }));
-    let mut lines = Vec::new();
+    let (mut lines, mut operands) = (Vec::new(), Vec::new());
     walk(&kernel.body, &mut |statement, _| match statement {
         Statement::Reduce { monoid, .. } | Statement::Scan(crate::tile::Scan { monoid, .. }) => {
             let dim = kernel.loops[statement.blocks()[0].0.over].dim;
@@ -101,20 +102,36 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
             } else {
                 String::new()
             };
+            let product = MatrixProduct::of(kernel, statement, &pass.distributions, target);
+            if let Some(Ok(MatrixProduct { side, operands: own, .. })) = product {
+                operands.extend(own.into_iter().flatten());
+                let steps = spread.values();
+                return lines.push(format!(
+                    "  {monoid} along {dim}: {steps} steps on cooperative matrices of {side} x {side}"
+                ));
+            }
             lines.push(format!("  {monoid} along {dim}: {} values in registers{across}", spread.values()));
+            lines.extend(
+                product.and_then(Result::err).map(|why| format!("    no cooperative matrices: {why}")),
+            );
         }
         Statement::Iterate(iteration) => {
             let (dim, values) =
                 (&kernel.dims[kernel.loops[iteration.span.over].dim].name, iteration.state.len());
             lines.push(format!("  in turn along {dim}: {values} values of state"));
         }
+        Statement::Copy(copy)
+            if let Some(operand) = operands.iter().find(|own| std::ptr::eq(own.copy, copy)) =>
+        {
+            let (along, pitch) = (&kernel.dims[operand.dims[0]].name, operand.pitch);
+            lines.push(format!("  through shared memory: lines along {along}, {pitch} apart"));
+            lines.push(format!("    written under {}", kernel.describe(&copy.schedule)));
+        }
         Statement::Copy(copy) => {
-            let Staging { layout: via, readers, patterns } = Staging::of(kernel, copy, &pass.distributions);
-            let ways = |pattern| {
-                let conflicts =
-                    via.after(pattern).and_then(|cells| Pattern::new(4).bank_conflicts(cells).ok());
-                conflicts.map_or("unknown".into(), |conflicts| format!("{}-way", conflicts.ways))
-            };
+            let staging = Staging::of(kernel, copy, &pass.distributions);
+            let Staging { layout: via, readers, patterns, .. } = &staging;
+            let ways =
+                |pattern| staging.conflicts(pattern).map_or("unknown".into(), |ways| format!("{ways}-way"));
             let (bits, base, shift) = via.swizzle;
             lines.push(format!(
                 "  through shared memory: via = swizzle({bits}, {base}, {shift}, {})",
@@ -122,7 +139,7 @@ fn collectives(pass: &Pass, shader: &Shader) -> Vec<String> {
             ));
             let users = readers.iter().map(|&reader| ("read", schedules.all()[reader]));
             for ((verb, schedule), pattern) in
-                [("written", &copy.schedule)].into_iter().chain(users).zip(&patterns)
+                [("written", &copy.schedule)].into_iter().chain(users).zip(patterns)
             {
                 lines.push(format!("    {verb} under {}", kernel.describe(schedule)));
                 lines.push(format!("      bank conflicts: {} (1-way is none)", ways(pattern)));

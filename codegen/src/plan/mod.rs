@@ -24,6 +24,7 @@ pub use crate::schedule::Tuning;
 use crate::schedule::auto;
 use crate::target::Target;
 use crate::tile::nest;
+use crate::transform::written_tiles;
 pub use derivation::{Derivation, Outcome};
 use driver::{Passes, Settings};
 pub use output::{Dispatch, Plan, Shader, Word};
@@ -94,7 +95,7 @@ impl Planner {
         let mut accounts = vec![summary::summary(&planned)];
         for position in summary::listed(&planned.derivation) {
             let (pass, dispatch) = (&planned.passes[position], &plan.dispatches[position]);
-            accounts.push(explain::pass(pass, &dispatch.shader, planned.passes.len() > 1));
+            accounts.push(explain::pass(pass, &dispatch.shader, self.target(), planned.passes.len() > 1));
         }
         Ok(accounts.join("\n"))
     }
@@ -116,7 +117,7 @@ impl Planner {
         (is_ordinary && !kernel.has_own_schedules()).then(|| {
             let (mut chosen, mut call) = (call.clone(), call.clone());
             auto::choose(&mut chosen, self.target(), tuning);
-            call.kernel.schedule = chosen.kernel.schedule;
+            call.kernel.schedule = written_tiles(&call, self.target(), tuning).or(chosen.kernel.schedule);
             call
         })
     }

@@ -20,17 +20,11 @@ impl Call {
     }
 
     /// How far `end` can be past `start`, if they differ by at most a number that the extents give.
-    fn most_past(&self, start: Id<Value>, end: Id<Value>) -> Option<u64> {
+    pub(crate) fn most_past(&self, start: Id<Value>, end: Id<Value>) -> Option<u64> {
         match self.kernel.values[end].op {
             Op::Select { then, otherwise, .. } if otherwise == start => self.most_past(start, then),
             Op::Binary(Binary::Min, a, b) => self.most_past(start, a).or_else(|| self.most_past(start, b)),
-            Op::Binary(Binary::Add, own, length)
-                if own == start
-                    && let Op::Binary(Binary::Min, most, _) = self.kernel.values[length].op
-                    && let Op::Literal(most) = self.kernel.values[most].op =>
-            {
-                Some(most.bits())
-            }
+            _ if let Some(length) = self.kernel.chunk_length(start, end) => Some(length),
             _ => {
                 let [start, end] = [start, end].map(|own| Polynomial::of(&self.kernel, own, Reading::Low));
                 let length = self.linear(&end.plus(-1, &start, Reading::Low)?)?;

@@ -1,6 +1,7 @@
 //! The limits on what one thread holds and unrolls. They count each statement over its own loops, not the whole tile.
 
-use super::{Distribution, MAX_UNROLLED, MAX_VALUES};
+use super::{Distribution, MAX_UNROLLED, MAX_VALUES, MatrixProduct};
+use crate::target::Target;
 use crate::tile::*;
 
 /// A statement that asks too much of a thread.
@@ -11,8 +12,8 @@ pub struct Excess<'k> {
     pub limit: u64,
 }
 
-/// The first, given the distribution of each of the kernel's [`Schedules`].
-pub fn excess<'k>(kernel: &'k Kernel, distributions: &[Distribution]) -> Option<Excess<'k>> {
+/// The first, given the distribution of each of the kernel's [`Schedules`]. Steps on matrices are not a thread's.
+pub fn excess<'k>(kernel: &'k Kernel, distributions: &[Distribution], target: &Target) -> Option<Excess<'k>> {
     let whole = |own: &Distribution| own.spreads().iter().map(|(_, spread)| spread.values()).product::<u32>();
     if distributions.iter().all(|own| whole(own) <= MAX_VALUES) {
         return None;
@@ -27,6 +28,9 @@ pub fn excess<'k>(kernel: &'k Kernel, distributions: &[Distribution]) -> Option<
         let (held, walked) = match statement {
             Statement::Store { .. } | Statement::Merge(_) => {
                 (spans.iter().map(|span| span.over).collect(), None)
+            }
+            _ if let Some(Ok(_)) = MatrixProduct::of(kernel, statement, distributions, target) => {
+                (results, None)
             }
             Statement::Reduce { parts, .. } => (results, Some(parts[0].span.over)),
             Statement::Scan(_) | Statement::Iterate(_) | Statement::Copy(_) => (results, None),

@@ -42,6 +42,10 @@ pub struct Tuning {
     pub window_taps: u32,
     /// Its loads times a thread's points: reuse, against compile time.
     pub window_values: u32,
+    /// The threads of a product: a larger tile, against workgroups that fit at once.
+    pub product_threads: u32,
+    /// The totals that each holds in registers, and half of those on matrices: operands reused, against registers.
+    pub product_values: u32,
     /// The values of a body times a thread's points, above which unrolling costs more compile time than it saves.
     pub unrolled_values: u32,
     /// The threads that keep a large device busy.
@@ -139,6 +143,8 @@ impl Tuning {
                 accesses_in_flight: scale(usual.accesses_in_flight),
                 segment_unroll: scale(usual.segment_unroll),
                 transpose_tile: scale(usual.transpose_tile),
+                product_threads: threads,
+                product_values: scale(usual.product_values),
                 ..usual
             }
         };
@@ -170,6 +176,8 @@ impl Default for Tuning {
             window_lanes: 32,
             window_taps: 16,
             window_values: 512,
+            product_threads: 128,
+            product_values: 64,
             unrolled_values: 2048,
             busy_threads: 1 << 18,
             split_workgroups: 4096,

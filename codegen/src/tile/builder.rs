@@ -129,5 +129,5 @@ macro_rules! binary {
 binary! {
     operators: Add add Add, Sub sub Sub, Mul mul Mul, Div div Div, Rem rem Rem,
         BitAnd bitand And, BitOr bitor Or, Shl shl Shl, Shr shr Shr, ;
-    methods: equals Eq, differs Ne, lt Lt, le Le, min Min,
+    methods: equals Eq, differs Ne, lt Lt, le Le, min Min, max Max,
 }

@@ -10,6 +10,7 @@
 mod analysis;
 mod build;
 mod builder;
+mod duplicate;
 mod iteration;
 mod primitives;
 mod print;
@@ -340,7 +341,8 @@ pub enum Range {
     Data {
         start: Id<Value>,
         end: Id<Value>,
-        /// The length that the planner takes it to have, a power of two, once it has provided for any other.
+        /// The length that the planner takes it to have, a power of two, once it has provided for any other. Or 0
+        /// for a loop that hardly ever runs.
         typical: Option<u32>,
     },
     /// Made by the planner: `start..end`, of about `typical` steps (a power of two).

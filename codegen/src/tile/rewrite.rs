@@ -136,22 +136,21 @@ impl Kernel {
         combined.iter().map(|value| copies[value]).collect()
     }
 
+    /// Has `value` happen only where `condition` holds, if it is a load or a position.
+    pub(crate) fn guard_by(&mut self, value: Id<Value>, condition: Id<Value>) {
+        let mut op = self.values[value].op.clone();
+        if let Op::Load(Access { guard, .. }) | Op::Position { guard, .. } = &mut op {
+            *guard = self.both(*guard, condition);
+        }
+        self.values[value].op = op;
+    }
+
     /// Keeps `body` from writing, from reporting an index and from turning for as long as its data says, where `condition` is false.
     pub(crate) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
         let needed = self.closure([condition]);
         for value in self.used_by(body) {
-            if let Op::Load(access) = &self.values[value].op
-                && (matches!(self.params[access.param].role, Role::Index { .. })
-                    || access.subscripts.iter().any(|own| own.reports))
-                && !needed.contains(&value)
-            {
-                let access = access.clone();
-                self.values[value].op =
-                    Op::Load(Access { guard: self.both(access.guard, condition), ..access });
-            } else if let Op::Position { array, subscript, guard } = self.values[value].op
-                && !needed.contains(&value)
-            {
-                self.values[value].op = Op::Position { array, subscript, guard: self.both(guard, condition) };
+            if self.may_report(value) && !needed.contains(&value) {
+                self.guard_by(value, condition);
             }
         }
         edit(body, &mut |statement| match statement {

@@ -17,6 +17,11 @@ impl Schedule {
         self.tile.iter().find(|(own, _)| *own == dim).map_or(1, |&(_, extent)| extent)
     }
 
+    /// The threads of a checked schedule.
+    pub(crate) fn thread_count(&self) -> u32 {
+        self.threads.modes().next().map_or(1, |threads| threads.size() as u32)
+    }
+
     /// The same with one more dim, which each thread holds whole. `None` if that is no thread-value layout.
     pub fn with_whole(&self, dim: Id<Dim>, extent: u32) -> Option<Self> {
         let size = self.tile.iter().try_fold(1_i64, |size, &(_, own)| size.checked_mul(own.into()))?;
@@ -87,9 +92,19 @@ impl<'k> Schedules<'k> {
 impl Kernel {
     /// Whether any statement has a schedule of its own, as a copy has.
     pub(crate) fn has_own_schedules(&self) -> bool {
+        self.has(|statement| statement.schedule().is_some())
+    }
+
+    /// Whether a statement anywhere passes the `test`.
+    pub(crate) fn has(&self, test: impl Fn(&Statement) -> bool) -> bool {
         let mut found = false;
-        walk(&self.body, &mut |statement, _| found |= statement.schedule().is_some());
+        walk(&self.body, &mut |statement, _| found |= test(statement));
         found
+    }
+
+    /// Whether a reduction stages its operands.
+    pub(crate) fn stages_operands(&self) -> bool {
+        self.has(|own| matches!(own, Statement::Reduce { parts, .. } if parts[0].copies().next().is_some()))
     }
 
     /// Drops every schedule, and with them the copies.

@@ -3,7 +3,7 @@
 use cosize_layout::{Layout, Swizzle, SwizzledLayout};
 use serde::{Deserialize, Serialize};
 
-use super::text;
+use super::{Sequence, SharedCopy, Statement, text};
 
 /// From the coordinates of a tensor in workgroup memory, or its column-major index, to a cell.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -32,9 +32,22 @@ impl SharedLayout {
         Some(SwizzledLayout::new(self.swizzle(), self.layout.compose(threads).ok()?))
     }
 
+    /// From (thread, lane) to an offset, where `threads` gives the first element of each thread's vector.
+    pub(crate) fn in_vectors(&self, threads: &Layout, lanes: u32) -> Option<SwizzledLayout> {
+        let modes = [self.layout.compose(threads).ok()?, Layout::new(i64::from(lanes), 1).ok()?];
+        Some(SwizzledLayout::new(self.swizzle(), Layout::from_modes(modes).ok()?))
+    }
+
     /// One more than the highest cell. A checked layout starts at 0, which no swizzle moves.
     pub(crate) fn cells(&self) -> u32 {
         let cells = SwizzledLayout::new(self.swizzle(), self.layout.clone()).cosize();
         cells.ok().and_then(|cells| cells.try_into().ok()).unwrap_or(u32::MAX)
+    }
+}
+
+impl Sequence {
+    /// The copies that each of its tiles begins with.
+    pub(crate) fn copies(&self) -> impl Iterator<Item = &SharedCopy> {
+        self.body.iter().filter_map(|own| if let Statement::Copy(copy) = own { Some(copy) } else { None })
     }
 }

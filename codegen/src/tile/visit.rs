@@ -65,7 +65,7 @@ impl Range {
         }
     }
 
-    fn edit_bounds(&mut self, visit: &mut Editor<'_>) {
+    pub(crate) fn edit_bounds(&mut self, visit: &mut Editor<'_>) {
         if let Range::Segment { start, end, .. }
         | Range::Data { start, end, .. }
         | Range::Between { start, end, .. } = self
@@ -128,7 +128,7 @@ impl Statement {
     }
 
     /// Visits [`Self::operands`] and [`Self::results`] to change them.
-    fn edit_values(&mut self, visit: &mut Editor<'_>) {
+    pub(crate) fn edit_values(&mut self, visit: &mut Editor<'_>) {
         match self {
             Self::For { span, .. } => span.range.edit_bounds(visit),
             Self::Reduce { parts, results, .. } => {

@@ -9,6 +9,7 @@ mod long_loops;
 mod merge;
 mod oversize;
 mod ranges;
+mod reuse;
 mod segments;
 mod slabs;
 mod sort;
@@ -22,6 +23,7 @@ use crate::schedule::{Tuning, auto};
 use crate::target::Target;
 use crate::tile::{Schedule, nest};
 pub use oversize::{FITS, TOO_MANY_BINDINGS};
+pub use reuse::written_tiles;
 pub use slabs::IN_SLABS;
 
 /// The most turns that a thread is left to take, which also bounds the rounding error of a float sum.
@@ -45,6 +47,12 @@ pub static STRATEGIES: &[Strategy] = &[
     merge::BY_GROUPS,
     fission::AROUND_MERGES,
     totals::FROM_SCAN,
+    reuse::PROLOGUE,
+    reuse::REPACK,
+    reuse::SPLIT,
+    reuse::TILE,
+    reuse::STAGE_WRITTEN,
+    reuse::SHARE_LANES,
     ranges::SEGMENTS_AS_RANGES,
     ranges::FEW_ROWS,
     ranges::LONG_ROWS,

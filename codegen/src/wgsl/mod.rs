@@ -1,13 +1,14 @@
 //! Prints lane IR as WGSL. Nothing else in the crate builds shader text.
 
 mod expression;
+mod matrix;
 mod memory;
 mod names;
 
 use std::fmt::Write;
 
 use crate::arena::Id;
-use crate::lane::{Expr, Function, Input, Instruction, Program, Register, Variable, has_literal};
+use crate::lane::{Element, Expr, Function, Input, Instruction, Program, Register, Variable, has_literal};
 use crate::target::Target;
 use expression::Text;
 use memory::Verb;
@@ -26,6 +27,8 @@ pub fn print(program: &Program, heading: &[&str], target: &Target) -> String {
         uniforms: program.uniforms.iter().map(|(_, name)| namer.fresh(name)).collect(),
         functions: program.functions.iter().map(|(_, function)| namer.fresh(function.name)).collect(),
         variables: vec![None; program.variables.len()],
+        matrices: vec![String::new(); program.matrices.len()],
+        zero_matrix: String::new(),
         registers: vec![None; program.registers.len()],
         uses: vec![Uses::default(); program.registers.len()],
         namer,
@@ -49,6 +52,8 @@ struct Printer<'a> {
     uniforms: Vec<String>,
     functions: Vec<String>,
     variables: Vec<Option<String>>,
+    matrices: Vec<String>,
+    zero_matrix: String,
     registers: Vec<Option<Text>>,
     uses: Vec<Uses>,
     depth: usize,
@@ -97,6 +102,9 @@ impl Printer<'_> {
         if self.program.uses_f64() {
             self.out += "enable wgpu_f64;\n";
         }
+        if !self.program.matrices.is_empty() {
+            self.out += "enable f16;\nenable wgpu_cooperative_matrix;\n";
+        }
         if !self.uniforms.is_empty() {
             self.out += "\nstruct Launch {\n";
             for (name, (uniform, _)) in self.uniforms.iter().zip(&self.program.uniforms) {
@@ -135,6 +143,7 @@ impl Printer<'_> {
             }
         }
         self.out += ") {\n";
+        self.declare_zero_matrix();
         self.block(&self.program.body, 0);
     }
 
@@ -155,9 +164,12 @@ impl Printer<'_> {
             Instruction::Store { cell, values, .. } => {
                 let value = values.iter().map(|&value| self.whole(value)).collect::<Vec<_>>().join(", ");
                 let value = if values.len() == 1 { value } else { format!("vec{}({value})", values.len()) };
+                let is_halves = self.program.arrays[cell.array].element == Element::HALVES;
+                let value = if is_halves { format!("bitcast<vec4<f16>>({value})") } else { value };
                 let statement = self.access(Verb::Store, *cell, None, &value);
                 self.line(format_args!("{statement};"));
             }
+            Instruction::Matrix(op) => self.on_matrices(*op),
             Instruction::Phase(_) => unreachable!("barriers have replaced the phases"),
             Instruction::Barrier { storage: false } => self.line(format_args!("workgroupBarrier();")),
             Instruction::Barrier { storage: true } => self.line(format_args!("storageBarrier();")),

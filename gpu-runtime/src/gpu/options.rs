@@ -3,7 +3,7 @@
 use std::sync::LazyLock;
 
 use cosize_codegen::target::Target;
-use wgpu::Features;
+use wgpu::{CooperativeScalarType, Features};
 
 use crate::device::{Loan, subgroup_size};
 use crate::error::{Error, Result, require};
@@ -17,6 +17,13 @@ pub(super) const HOW_TO_GET_WEBGPU: &str = "this browser offers no WebGPU to the
 /// The smallest binding limit that can be asked for.
 const LEAST_BINDING_LIMIT: u64 = 1 << 10;
 
+/// What cooperative matrices of f16 take.
+const MATRICES: Features = Features::EXPERIMENTAL_COOPERATIVE_MATRIX.union(Features::SHADER_F16);
+
+/// Some drivers crash when threads make instances at once.
+static INSTANCE: LazyLock<wgpu::Instance> =
+    LazyLock::new(|| wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()));
+
 /// How [`Gpu::with_options`](crate::Gpu::with_options) opens a device. Everything is off by default.
 #[derive(Clone, Debug, Default)]
 #[must_use]
@@ -24,6 +31,7 @@ pub struct Options {
     pub(super) require_adapter: bool,
     portable: bool,
     no_subgroups: bool,
+    no_matrices: bool,
     binding_limit: Option<u64>,
     pub(super) injected_checks: bool,
     pub(super) exact_plans: bool,
@@ -43,6 +51,11 @@ impl Options {
     /// Uses no subgroup operations.
     pub fn no_subgroups(self, no_subgroups: bool) -> Self {
         Self { no_subgroups, ..self }
+    }
+
+    /// Uses no cooperative matrices (tensor cores). Products of f16 then run in registers, as those of f32 do.
+    pub fn no_cooperative_matrices(self, no_matrices: bool) -> Self {
+        Self { no_matrices, ..self }
     }
 
     /// Lowers the size of one storage binding, to test what large tensors do with small ones. At least 1,024.
@@ -84,13 +97,28 @@ impl Options {
         if !self.portable {
             features |= Features::SHADER_FLOAT32_ATOMIC | Features::TIMESTAMP_QUERY;
             features.set(Features::SUBGROUP | Features::COMPUTE_PIPELINE_SUBGROUP_SIZE, !self.no_subgroups);
+            features
+                .set(MATRICES, !self.no_subgroups && !self.no_matrices && matrix_side(&adapter).is_some());
         }
+        #[allow(unsafe_code)]
+        // SAFETY: this only lets the device have cooperative matrices, whose uses wgpu does not check in full. Generated
+        // code takes a shape and types that the adapter lists. Every thread of a workgroup reaches each use, and those of
+        // a subgroup agree on its address. Each block lies inside an array in workgroup memory, with its lines at
+        // multiples of 16 bytes, and a barrier stands between a write and any other access. The simulator checks all that.
+        // naga marks no access as available or visible under Vulkan's memory model, so that a barrier orders them rests
+        // on drivers treating workgroup memory as coherent, which the tests try on each adapter that they run on.
+        let experimental = || unsafe { wgpu::ExperimentalFeatures::enabled() };
         let mut limits = if self.portable { wgpu::Limits::defaults() } else { adapter.limits() };
         limits.max_storage_buffer_binding_size = limits.max_storage_buffer_binding_size.min(limit & !15);
         let descriptor = wgpu::DeviceDescriptor {
             label: Some("cosize"),
             required_features: features & adapter.features(),
             required_limits: limits,
+            experimental_features: if features.contains(MATRICES) {
+                experimental()
+            } else {
+                Default::default()
+            },
             ..Default::default()
         };
         Loan::new(&adapter, &descriptor).await.map(Some)
@@ -98,11 +126,6 @@ impl Options {
 }
 
 async fn adapter() -> Result<Option<wgpu::Adapter>> {
-    // Some drivers crash when threads make instances at once.
-    static INSTANCE: LazyLock<wgpu::Instance> =
-        LazyLock::new(
-            || wgpu::Instance::new(wgpu::InstanceDescriptor::new_without_display_handle_from_env()),
-        );
     let Ok(wanted) = std::env::var("WGPU_ADAPTER_NAME") else {
         let power_preference =
             wgpu::PowerPreference::from_env().unwrap_or(wgpu::PowerPreference::HighPerformance);
@@ -118,6 +141,27 @@ async fn adapter() -> Result<Option<wgpu::Adapter>> {
             reason: format!("WGPU_ADAPTER_NAME is {wanted:?}, but the adapters are {names:?}"),
         }),
     }
+}
+
+/// That of the largest square matrices that `adapter` multiplies from f16 into f32.
+fn matrix_side(adapter: &wgpu::Adapter) -> Option<u32> {
+    let shapes = adapter.cooperative_matrix_properties();
+    let is_listed = |side: &u32| {
+        shapes.iter().any(|own| {
+            [own.m_size, own.n_size, own.k_size] == [*side; 3]
+                && (own.ab_type, own.cr_type) == (CooperativeScalarType::F16, CooperativeScalarType::F32)
+                && !own.saturating_accumulation
+        })
+    };
+    [16, 8].into_iter().find(is_listed).filter(|_| adapter.features().contains(MATRICES))
+}
+
+/// The same for a device that may use them. It does not know its adapter, so that is looked for.
+fn matrices(device: &wgpu::Device) -> Option<u32> {
+    let (info, (least, greatest)) = (device.adapter_info(), subgroups(device)?);
+    (device.features().contains(MATRICES) && least == greatest).then_some(())?;
+    let adapters = pollster::block_on(INSTANCE.enumerate_adapters(info.backend.into()));
+    matrix_side(adapters.iter().find(|adapter| adapter.get_info() == info)?)
 }
 
 /// The least and the greatest subgroup size, if generated code may use subgroups.
@@ -150,6 +194,7 @@ pub(super) fn target(device: &wgpu::Device) -> Target {
         threads: limits.max_compute_invocations_per_workgroup.min(limits.max_compute_workgroup_size_x),
         workgroups_per_axis: limits.max_compute_workgroups_per_dimension,
         subgroups: subgroups(device),
+        matrix_side: matrices(device),
         float_atomics: features.contains(Features::SHADER_FLOAT32_ATOMIC),
         exact_floats: is_nvidia_vulkan,
         patience: is_nvidia_vulkan.then_some(Target::PATIENCE),

@@ -16,12 +16,14 @@
 //! # Ok::<(), cosize::Error>(())
 //! ```
 
+mod attention;
 mod compact;
 mod copy;
 mod gather;
 mod indexing;
 mod kernels;
 mod keys;
+mod matmul;
 pub mod new;
 mod order;
 mod reduce;
@@ -35,11 +37,13 @@ mod segment;
 mod sort;
 mod top_k;
 
+pub use attention::{Attention, attention};
 pub use compact::{compact, nonzero};
 pub(crate) use copy::copy_any;
 pub use copy::{cast, copy, fill, iota};
 pub use gather::{Gather, gather, gather_elements, gather_nd};
 pub use keys::group_by;
+pub use matmul::matmul;
 pub use order::Order;
 pub use reduce::{argmax, argmin, reduce, softmax};
 pub use reduction::{Reduction, Ties};

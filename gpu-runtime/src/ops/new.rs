@@ -16,7 +16,7 @@
 //! ```
 
 use super::reshape::spliced;
-use super::{Bag, Gather, Order, Reduction, Runs, Scan, Side, Sort, Ties};
+use super::{Attention, Bag, Gather, Order, Reduction, Runs, Scan, Side, Sort, Ties};
 use crate::error::require;
 use crate::tensor::AnyTensor;
 use crate::{Axis, Element, Float, Gpu, Indices, Number, Result, Segments, Tensor};
@@ -291,4 +291,23 @@ pub fn runs<T: Element>(gpu: &Gpu, x: &Tensor<T>) -> Result<(Tensor<T>, Tensor<u
 /// The values of [`ops::unique`](super::unique) and then zeros, in a vector, and their count.
 pub fn unique<T: Element>(gpu: &Gpu, x: &Tensor<T>) -> Result<(Tensor<T>, Tensor<u32>)> {
     counted(gpu, &[x.len()], |values, count| super::unique(gpu, x, Runs::new(values, count)))
+}
+
+/// The matrix product.
+pub fn matmul<T: Number>(gpu: &Gpu, a: &Tensor<T>, b: &Tensor<T>) -> Result<Tensor<T>> {
+    written(gpu, &super::matmul::shape(&a.any, &b.any)?, |out| super::matmul(gpu, a, b, out))
+}
+
+/// The values, mixed for each query.
+pub fn attention<T: Float>(
+    gpu: &Gpu,
+    q: &Tensor<T>,
+    k: &Tensor<T>,
+    v: &Tensor<T>,
+    attention: Attention,
+) -> Result<Tensor<T>> {
+    let mut shape = q.shape();
+    shape.pop();
+    shape.extend(v.shape().last());
+    written(gpu, &shape, |out| super::attention(gpu, q, k, v, attention, out))
 }

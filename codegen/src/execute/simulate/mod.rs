@@ -4,6 +4,7 @@
 //! so they are found whatever order that gives.
 
 mod content;
+mod matrices;
 mod memory;
 #[cfg(test)]
 mod tests;

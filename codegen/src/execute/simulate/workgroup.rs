@@ -1,11 +1,15 @@
 //! One workgroup's run through a program.
 
+use rustc_hash::FxHashMap;
+
 use super::content::Content;
 use super::memory::{Memory, Raced, Visit, Word};
 use super::{Hazard, HazardKind};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Array, Atomic, Cell, Expr, Function, Input, Instruction, Program, Register, Space};
+use crate::lane::{
+    Array, Atomic, Cell, Element, Expr, Function, Input, Instruction, Matrix, Program, Register, Space,
+};
 use crate::plan::Dispatch;
 use crate::scalar::{Binary, Scalar, Unary};
 
@@ -20,22 +24,24 @@ fn rough(exact: Scalar) -> Scalar {
 
 /// A [`Cell`], as one thread finds it.
 #[derive(Clone, Copy)]
-struct Spot {
-    array: Id<Array>,
-    page: u32,
-    index: u32,
+pub(super) struct Spot {
+    pub array: Id<Array>,
+    pub page: u32,
+    pub index: u32,
 }
 
-struct Workgroup<'a> {
+pub(super) struct Workgroup<'a> {
     dispatch: &'a Dispatch,
-    program: &'a Program,
+    pub program: &'a Program,
     uniforms: &'a [Scalar],
     buffers: &'a mut [Memory],
     status: &'a mut Memory,
     /// By array; empty for those that are bound.
     shared: Vec<Memory>,
     number: u32,
-    subgroup_size: u32,
+    pub subgroup_size: u32,
+    /// By matrix and subgroup, row by row.
+    pub matrices: FxHashMap<(Id<Matrix>, u32), Vec<Content>>,
     /// By register, then by lane, then by thread.
     registers: Vec<Vec<Content>>,
     /// By variable, then by thread.
@@ -74,6 +80,7 @@ pub fn run(
         shared: shared.collect(),
         number,
         subgroup_size,
+        matrices: FxHashMap::default(),
         registers: vec![Vec::new(); program.registers.len()],
         variables: variables.collect(),
         phases: [0; 2],
@@ -83,7 +90,7 @@ pub fn run(
 }
 
 impl Workgroup<'_> {
-    fn hazard(&self, thread: u32, kind: HazardKind) -> Hazard {
+    pub fn hazard(&self, thread: u32, kind: HazardKind) -> Hazard {
         Hazard {
             pass: self.dispatch.shader.label.clone(),
             line: self.line,
@@ -106,7 +113,7 @@ impl Workgroup<'_> {
         Ok(known?.bits() as u32)
     }
 
-    fn spot(&self, Cell { array, page, index }: Cell, thread: u32) -> Result<Spot, Hazard> {
+    pub fn spot(&self, Cell { array, page, index }: Cell, thread: u32) -> Result<Spot, Hazard> {
         Ok(Spot { array, page: self.decisive(page, thread)?, index: self.decisive(index, thread)? })
     }
 
@@ -154,7 +161,7 @@ impl Workgroup<'_> {
         if only_computes { decided } else { active.to_vec() }
     }
 
-    fn all_together(&self, active: &[u32]) -> Result<(), Hazard> {
+    pub fn all_together(&self, active: &[u32]) -> Result<(), Hazard> {
         if active.len() == self.program.threads as usize {
             return Ok(());
         }
@@ -185,6 +192,7 @@ impl Workgroup<'_> {
                         }
                     }
                 }
+                Instruction::Matrix(op) => self.on_matrices(*op, active)?,
                 Instruction::Phase(_) => unreachable!("barriers have replaced the phases"),
                 Instruction::Barrier { storage } => {
                     self.all_together(active)?;
@@ -402,7 +410,7 @@ impl Workgroup<'_> {
                 (&mut self.shared[id.index()], thread as usize * words, Some(words))
             }
         };
-        let (element_words, lane_words) = (element.bytes() as usize / 4, element.dtype.size() / 4);
+        let (element_words, lane_words) = (element.bytes() as usize / 4, element.dtype.size().div_ceil(4));
         let length = words.unwrap_or(memory.len()) / element_words;
         if index as usize >= length {
             return Err(self.hazard(thread, HazardKind::OutOfRange { array: name.clone(), index, length }));
@@ -416,7 +424,7 @@ impl Workgroup<'_> {
         })
     }
 
-    fn read(&mut self, spot: Spot, lane: u32, thread: u32) -> Result<Content, Hazard> {
+    pub fn read(&mut self, spot: Spot, lane: u32, thread: u32) -> Result<Content, Hazard> {
         let (mut bits, mut unknown) = (0, 0);
         self.visit(spot, lane, thread, |memory, word, half, visit| {
             let word = memory.read(word, visit)?;
@@ -424,11 +432,13 @@ impl Workgroup<'_> {
             unknown |= u64::from(word.unknown) << (32 * half);
             Ok(())
         })?;
-        let value = Scalar::from_bits(self.program.arrays[spot.array].element.dtype, bits);
+        let element = self.program.arrays[spot.array].element;
+        let value =
+            Scalar::from_bits(if element == Element::HALVES { Dtype::U32 } else { element.dtype }, bits);
         Ok(Content { value, unknown, read_at: self.line })
     }
 
-    fn write(&mut self, spot: Spot, lane: u32, thread: u32, content: Content) -> Result<(), Hazard> {
+    pub fn write(&mut self, spot: Spot, lane: u32, thread: u32, content: Content) -> Result<(), Hazard> {
         let mut is_visible = false;
         self.visit(spot, lane, thread, |memory, word, half, visit| {
             is_visible = memory.is_visible;

@@ -37,6 +37,8 @@ impl Program {
     fn access(&self, instruction: &Instruction) -> Option<(Id<Array>, Touch)> {
         match *instruction {
             Instruction::Store { cell, .. } => Some((cell.array, Touch::Write)),
+            Instruction::Matrix(MatrixOp::Store(_, block)) => Some((block.first.array, Touch::Write)),
+            Instruction::Matrix(MatrixOp::Load(_, block)) => Some((block.first.array, Touch::Read)),
             Instruction::Define(register) => match self.registers[register].expr {
                 Expr::Load { cell: Cell { array, .. }, .. } | Expr::UniformLoad(array) => {
                     Some((array, Touch::Read))
@@ -81,15 +83,19 @@ fn overlay(program: &mut Program, depths: &[usize]) {
             *array = moved[array.index()];
         }
     }
-    move_stores(&mut program.body, &moved);
+    move_instructions(&mut program.body, &moved);
 }
 
-fn move_stores(body: &mut [Instruction], moved: &[Id<Array>]) {
+fn move_instructions(body: &mut [Instruction], moved: &[Id<Array>]) {
     for instruction in body {
-        if let Instruction::Store { cell, .. } = instruction {
+        if let Instruction::Store { cell, .. }
+        | Instruction::Matrix(
+            MatrixOp::Load(_, Block { first: cell, .. }) | MatrixOp::Store(_, Block { first: cell, .. }),
+        ) = instruction
+        {
             cell.array = moved[cell.array.index()];
         }
-        instruction.body_mut().into_iter().for_each(|body| move_stores(body, moved));
+        instruction.body_mut().into_iter().for_each(|body| move_instructions(body, moved));
     }
 }
 

@@ -122,7 +122,7 @@ impl<'a> Lowering<'a> {
         );
         let are_there =
             |halves: &[Reg<'a>]| halves[1..].iter().fold(halves[0], |all, &half| all & half).ge(1 << HALF);
-        builder.repeat_breakable("look", tile.like(self.patience).or_else(asks, 0), |_| {
+        builder.repeat_breakable("look", tile.like(self.patience()).or_else(asks, 0), |_| {
             let found = Vec::from_iter((0..halves.len() as u32).map(|number| {
                 let (array, at) = self.word_at(chain.links.words, [chain.first + tile, tile.like(number)]);
                 builder.load_lanes(array, at, builder.constant(true), Moment::Now)[0]

@@ -1,11 +1,14 @@
 //! Reductions and scans along a loop.
 
+use rustc_hash::FxHashMap;
+
 use super::{choose, rebuild, tree};
 use crate::arena::Id;
 use crate::lane::{Builder, Variable};
 use crate::lower::memory::private::{Assignment, PrivateArray};
 use crate::lower::{Lowering, Point, Tuple};
-use crate::tile::{LoopSet, Monoid, Scan, Sequence, Value};
+use crate::schedule::MatrixProduct;
+use crate::tile::{LoopSet, Monoid, Scan, Sequence, Statement, Value};
 
 /// A tuple that lives across the turns of a loop.
 pub struct Accumulator<'a> {
@@ -37,10 +40,70 @@ impl<'a> Accumulator<'a> {
     }
 }
 
+/// The totals of a thread's rows so far. Rows share the fields that do not vary between them.
+pub struct Running<'a> {
+    fields: Vec<Accumulator<'a>>,
+    /// By row and field, a position in `fields`.
+    rows: Vec<Vec<usize>>,
+}
+
+impl<'a> Running<'a> {
+    pub fn get(&self) -> Vec<Tuple<'a>> {
+        let fields: Vec<_> = self.fields.iter().map(|own| own.get()[0]).collect();
+        self.rows.iter().map(|row| row.iter().map(|&at| fields[at]).collect()).collect()
+    }
+
+    pub fn set(&self, totals: &[Tuple<'a>]) {
+        let mut next = 0;
+        for (&at, &field) in self.rows.iter().flatten().zip(totals.iter().flatten()) {
+            if at == next {
+                self.fields[at].set(&vec![field]);
+                next += 1;
+            }
+        }
+    }
+}
+
 impl<'a> Lowering<'a> {
+    /// The identity for each of `rows`.
+    pub fn start_totals(
+        &mut self,
+        monoid: Id<Monoid>,
+        parts: &[Sequence],
+        rows: &[Point],
+        masked: LoopSet,
+    ) -> Running<'a> {
+        let (kernel, identity) = (self.kernel, self.identity(monoid));
+        let mut loops = vec![masked; identity.len()];
+        for part in parts {
+            let steps = self
+                .dependencies
+                .of_all([kernel.loops[part.span.over].coordinate].into_iter().chain(part.guard));
+            for (all, own) in loops.iter_mut().zip(self.dependencies.of_fields(kernel, monoid, &part.items)) {
+                *all = all.union(own).union(steps);
+            }
+        }
+        let (mut fields, mut known) = (Vec::new(), FxHashMap::default());
+        let rows = rows.iter().map(|&row| {
+            let places = identity.iter().zip(&loops).enumerate().map(|(field, (&identity, &loops))| {
+                let walked = parts.iter().map(|part| part.span.over).collect();
+                *known.entry((field, self.project(row, loops.without(walked)))).or_insert_with(|| {
+                    fields.push(Accumulator::new(
+                        self.builder,
+                        &kernel.monoids[monoid].name,
+                        &vec![identity],
+                    ));
+                    fields.len() - 1
+                })
+            });
+            places.collect()
+        });
+        Running { rows: rows.collect(), fields }
+    }
+
     /// The loops past whose edges `monoid` must be given its identity, beside the one that it combines along.
     /// What is computed there is thrown away, but an index error would not be.
-    fn masked_rows(&self, monoid: Id<Monoid>, result: Id<Value>) -> LoopSet {
+    pub fn masked_rows(&self, monoid: Id<Monoid>, result: Id<Value>) -> LoopSet {
         if self.kernel.monoid_reports(monoid) { self.dependencies.of(result) } else { LoopSet::default() }
     }
 
@@ -107,43 +170,71 @@ impl<'a> Lowering<'a> {
         Some(arrays.iter().map(PrivateArray::elements).collect())
     }
 
-    pub fn reduce(&mut self, monoid: Id<Monoid>, parts: &'a [Sequence], results: &[Id<Value>]) {
-        let Monoid { name, commutative, builtin, .. } = &self.kernel.monoids[monoid];
+    pub fn reduce(&mut self, statement: &'a Statement) {
+        let Statement::Reduce { monoid, parts, results, .. } = statement else {
+            unreachable!("it is a reduction")
+        };
+        let key = self.numbering.as_ref().map(|numbering| (self.schedule, numbering.first(results[0])));
+        let earlier = key.and_then(|key| self.totals.get(&key)).filter(|totals| {
+            totals
+                .iter()
+                .flat_map(|(_, own)| own)
+                .flat_map(|field| field.registers())
+                .all(|own| own.is_visible())
+        });
+        let totals = earlier.cloned().unwrap_or_else(|| {
+            let rows = self.points(self.dependencies.of(results[0]));
+            let totals = match MatrixProduct::of(self.kernel, statement, self.distributions, self.target) {
+                Some(Ok(product)) => self.reduce_on_matrices(&product, &parts[0], &rows),
+                Some(Err(_)) if self.spread(parts[0].span.over).threads() == 1 => {
+                    self.reduce_in_steps(*monoid, &parts[0], results[0], &rows)
+                }
+                _ => self.reduce_in_trees(*monoid, parts, results[0], &rows),
+            };
+            rows.into_iter().zip(totals).collect()
+        });
+        self.totals.extend(key.map(|key| (key, totals.clone())));
+        totals.into_iter().for_each(|(point, total)| self.define_tuple(results, point, total));
+    }
+
+    fn reduce_in_trees(
+        &mut self,
+        monoid: Id<Monoid>,
+        parts: &'a [Sequence],
+        result: Id<Value>,
+        rows: &[Point],
+    ) -> Vec<Tuple<'a>> {
+        let Monoid { commutative, builtin, .. } = &self.kernel.monoids[monoid];
         let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over));
-        let rows = self.points(self.dependencies.of(results[0]));
-        if let Some(totals) = self.reduce_in_place(monoid, parts, &rows) {
-            let totals = self.workgroup.reduce(&spread.of_threads(), totals, true, &self.combiner(monoid));
-            return self.define_all(results, &rows, totals);
+        if let Some(totals) = self.reduce_in_place(monoid, parts, rows) {
+            return self.workgroup.reduce(&spread.of_threads(), totals, true, &self.combiner(monoid));
         }
         // Where order matters, each tile is combined across threads before the next. Otherwise that is done once.
         let by_tile = !commutative && spread.threads() > 1;
         let is_single = matches!(parts, [part] if self.spec.edges[part.span.over.index()].single_tile);
-        let kept = if is_single { &[][..] } else { &rows };
-        let running: Vec<_> = kept.iter().map(|_| Accumulator::new(self.builder, name, &identity)).collect();
-        let (mut totals, masked) = (Vec::new(), self.masked_rows(monoid, results[0]));
+        let (mut totals, masked) = (Vec::new(), self.masked_rows(monoid, result));
+        let running = self.start_totals(monoid, parts, if is_single { &[] } else { rows }, masked);
         for part in parts {
             let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
             self.run_loop(&part.span, part.guard.filter(|_| !is_single), together, |lowering| {
-                let items = lowering.items(monoid, part, &rows, masked, &identity);
+                let items = lowering.items(monoid, part, rows, masked, &identity);
                 let combine = lowering.combiner(monoid);
                 totals = match by_tile {
                     true => lowering.workgroup.reduce(spread, items, true, &combine),
                     false => items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect(),
                 };
-                running
-                    .iter()
-                    .zip(&totals)
-                    .for_each(|(running, tile)| running.set(&combine(&running.get(), tile)));
+                running.set(&Vec::from_iter(
+                    running.get().iter().zip(&totals).map(|(old, tile)| combine(old, tile)),
+                ));
             });
         }
         if !is_single {
-            totals = running.iter().map(Accumulator::get).collect();
+            totals = running.get();
         }
-        if !by_tile {
-            let threads = spread.of_threads();
-            totals = self.workgroup.reduce(&threads, totals, builtin.is_none(), &self.combiner(monoid));
+        if by_tile {
+            return totals;
         }
-        self.define_all(results, &rows, totals);
+        self.workgroup.reduce(&spread.of_threads(), totals, builtin.is_none(), &self.combiner(monoid))
     }
 
     /// The results of `scan` in the current tile, where `rows` begin with `before`. `tell` is first given the tile's

@@ -5,7 +5,11 @@
 
 mod chain;
 pub mod fold;
+mod matrices;
 mod scan;
+mod staged;
+
+use rustc_hash::FxHashMap;
 
 use super::memory::layout::known_offset;
 use super::memory::shared::SharedTensor;
@@ -130,11 +134,14 @@ impl<'a> Workgroup<'a> {
             Level::Shuffle { flip } => {
                 let is_upper =
                     if ordered { self.digit(flip, 2).equals(1) } else { self.builder.constant(false) };
-                let shuffle = |register: Reg<'a>| {
-                    from_shared(self.builder.shuffle(to_shared(register), flip), register)
+                // Tuples may share fields.
+                let mut known = FxHashMap::default();
+                let mut shuffle = |register: Reg<'a>| {
+                    let shuffled = || from_shared(self.builder.shuffle(to_shared(register), flip), register);
+                    *known.entry(register.id()).or_insert_with(shuffled)
                 };
                 let pair = |own: &Tuple<'a>| {
-                    let other: Tuple<'a> = own.iter().map(|field| field.map(shuffle)).collect();
+                    let other: Tuple<'a> = own.iter().map(|field| field.map(&mut shuffle)).collect();
                     vec![choose(is_upper, &other, own), choose(is_upper, own, &other)]
                 };
                 tuples.iter().map(pair).collect()

@@ -85,8 +85,9 @@ impl<'a> Lowering<'a> {
         })
     }
 
-    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified.
-    fn fetch(&mut self, access: &Access, point: Point) -> (Number<'a>, Reg<'a>) {
+    /// The stored element at `point`, and whether its subscripts are in range. Where they are not, it is unspecified,
+    /// unless the access `zeroes` it: then it is 0 there, and where its guard is false.
+    fn fetch(&mut self, access: &Access, point: Point, zeroes: bool) -> (Number<'a>, Reg<'a>) {
         let (points, position) = self.vector(access, point);
         let place = self.place_of(access, points[0]);
         let mut words = self.request(access, points[0], &place);
@@ -96,11 +97,17 @@ impl<'a> Lowering<'a> {
         // A subscript may still have to report under this point's own guard.
         let in_range =
             if access.guard.is_some() { self.place_of(access, point).in_range } else { place.in_range };
+        let is_kept = if zeroes { self.guard(access, point) & in_range } else { self.builder.constant(true) };
         let element = match place.lane {
+            // The elements of one word mostly agree, so one select serves them all.
+            Some(lane) if self.kernel.stored(access.param).size() < 4 => {
+                let words = Vec::from_iter(words.iter().map(|word| word.or_else(is_kept, 0)));
+                return (self.unpack(access.param, &words, position + lane as usize), in_range);
+            }
             Some(lane) => self.unpack(access.param, &words, position + lane as usize),
             None => self.pick(access.param, &words, place.address),
         };
-        (element, in_range)
+        (element.or_else(is_kept, element.like(0)), in_range)
     }
 
     /// The element at `address`, from the `words` of its vector.
@@ -143,19 +150,17 @@ impl<'a> Lowering<'a> {
         for (value, access) in first {
             self.points(self.dependencies.of(value))
                 .into_iter()
-                .for_each(|point| _ = self.fetch(access, point));
+                .for_each(|point| _ = self.fetch(access, point, false));
         }
     }
 
     pub fn load(&mut self, access: &Access, point: Point) -> Number<'a> {
-        let (element, in_range) = self.fetch(access, point);
-        match self.kernel.params[access.param].role {
-            Role::Index { into, policy, .. } => {
-                let was_read = self.happens(access, point) & in_range;
-                self.resolve(element, was_read, access.param, into, policy).into()
-            }
-            _ => element.or_else(self.guard(access, point) & in_range, element.like(0)),
-        }
+        let Role::Index { into, policy, .. } = self.kernel.params[access.param].role else {
+            return self.fetch(access, point, true).0;
+        };
+        let (element, in_range) = self.fetch(access, point, false);
+        let was_read = self.happens(access, point) & in_range;
+        self.resolve(element, was_read, access.param, into, policy).into()
     }
 
     /// Whether other threads may still have to read what a store inside `enclosing` overwrites.
@@ -182,7 +187,7 @@ impl<'a> Lowering<'a> {
         if self.is_loaded(param) {
             // Loads want the old contents, and one may first be needed after these stores.
             for (access, ..) in &stores {
-                points.iter().for_each(|&point| _ = self.fetch(access, point));
+                points.iter().for_each(|&point| _ = self.fetch(access, point, false));
             }
         }
         if self.store_waits(first, enclosing) {
@@ -262,7 +267,7 @@ impl<'a> Lowering<'a> {
         let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
         let mut at = At::from(address.cast(Dtype::U32).reg());
         if self.spec.bindings[binding].pages > 1 {
-            let per_page = (self.page_bytes / u64::from(size)) as u32;
+            let per_page = (self.target.page_bytes() / u64::from(size)) as u32;
             let page = address.binary(Binary::Shr, self.builder.constant(per_page.ilog2()).into());
             at = At { page: page.cast(Dtype::U32).reg(), index: at.index % per_page };
         }

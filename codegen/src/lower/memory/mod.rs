@@ -2,10 +2,11 @@
 
 pub mod address;
 mod atomic;
-mod copy;
+pub mod copy;
 pub mod global;
 pub mod layout;
 mod narrow;
+pub mod prefetch;
 pub mod private;
 pub mod report;
 pub mod shared;

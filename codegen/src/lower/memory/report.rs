@@ -12,6 +12,8 @@ use crate::tile::Loop;
 /// A thread remembers a bad index and reports it as it ends, so that no branch stands between its loads.
 #[derive(Default)]
 pub struct Report<'a> {
+    /// While loads are made ahead of their turn.
+    pub is_muted: bool,
     words: OnceCell<[Id<Variable>; BadIndex::WORDS]>,
     noted: RefCell<Vec<Reg<'a>>>,
     /// The site of a loop that has run out of turns, or 0.
@@ -21,7 +23,7 @@ pub struct Report<'a> {
 
 impl<'a> Report<'a> {
     pub fn note(&self, is_bad: Reg<'a>, of: Indexed, index: Number<'a>) {
-        if is_bad.known() == Some(false.into()) || self.noted.borrow().contains(&is_bad) {
+        if self.is_muted || is_bad.known() == Some(false.into()) || self.noted.borrow().contains(&is_bad) {
             return;
         }
         self.noted.borrow_mut().push(is_bad);

@@ -64,8 +64,12 @@ impl<'a> SharedTensor<'a> {
         }
     }
 
+    pub fn get_all(&self, cell: Reg<'a>) -> Vec<Tuple<'a>> {
+        self.get_lanes(cell, self.builder.constant(true), Moment::Now)
+    }
+
     pub fn get(&self, cell: Reg<'a>) -> Tuple<'a> {
-        self.get_lanes(cell, self.builder.constant(true), Moment::Now).swap_remove(0)
+        self.get_all(cell).swap_remove(0)
     }
 
     pub fn set(&self, cell: Reg<'a>, tuple: &Tuple<'a>) {

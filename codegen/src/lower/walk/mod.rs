@@ -24,6 +24,19 @@ pub enum Walk<'a> {
     Step { range: Range, step: Reg<'a> },
 }
 
+/// The turn that a loop over tiles is at.
+#[derive(Clone, Copy)]
+pub struct Turn<'a> {
+    pub over: Id<Loop>,
+    pub range: Range,
+    /// That of the block around the loop.
+    pub depth: usize,
+    /// Where the first tile begins.
+    pub first: Reg<'a>,
+    pub number: Reg<'a>,
+    pub count: Reg<'a>,
+}
+
 /// A step of an iteration, or of a range from data.
 pub enum Turning<'a> {
     /// One point decides its end, so the step exists. This `true` is made inside it, and keeps loads from leaving it.
@@ -147,7 +160,18 @@ impl<'a> Lowering<'a> {
         self.check_range(span);
         let is_alone = !together && self.has_one_step_a_turn(span);
         let (turns, first) = (turns.named(&format!("{name}_tiles")), self.first_origin(span));
+        let (outer, depth) = (self.turn, self.builder.depth());
         self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
+            if self.builder.depth() > depth {
+                self.turn = Some(Turn {
+                    over: span.over,
+                    range: span.range,
+                    depth,
+                    first,
+                    number: turn,
+                    count: turns,
+                });
+            }
             let origin = (first + turn * self.spread(span.over).extent()).named(&format!("{name}_origin"));
             if is_alone {
                 self.turning.insert(span.over, Turning::Alone(self.builder.constant(true).copied("turning")));
@@ -155,6 +179,7 @@ impl<'a> Lowering<'a> {
             self.walking(span.over, Walk::Tile { range: span.range, origin }, body);
             self.turning.remove(&span.over);
         });
+        self.turn = outer;
     }
 
     fn holds_anywhere(&mut self, condition: Id<Value>) -> Reg<'a> {
@@ -190,7 +215,14 @@ impl<'a> Lowering<'a> {
                 let points = self.points(self.dependencies.of_all([start, end]));
                 let lengths = points.into_iter().map(|point| self.run(span, point).1).collect::<Vec<_>>();
                 let turns = lengths.into_iter().reduce(Reg::max).expect("there is a point").div_ceil(tile);
-                if together { self.workgroup.greatest(turns) } else { turns }
+                let mut loops = self.dependencies.of_all([start, end]).iter();
+                match together {
+                    true if loops.any(|over| self.spread(over).threads() > 1) => {
+                        self.workgroup.greatest(turns)
+                    }
+                    true if !self.builder.is_uniform(turns) => self.workgroup.uniform(turns),
+                    _ => turns,
+                }
             }
         }
     }

@@ -101,18 +101,27 @@ impl<'a> Lowering<'a> {
     /// What has `arrived`, and then the stream's loads of one `kind`.
     fn send(&mut self, stream: &Stream<'a>, kind: usize, step: Reg<'a>, arrived: Words<'a>) -> Words<'a> {
         self.at_step(stream, step, arrived, |lowering| {
-            for &(load, access) in &stream.loads[kind] {
-                let others = lowering.dependencies.of(load).without(LoopSet::of(stream.span.over));
-                for point in lowering.points_from(stream.point, others) {
-                    if let (_, 0) = lowering.vector(access, point) {
-                        let place = lowering.place_of(access, point);
-                        let words = lowering.request(access, point, &place);
-                        lowering.arrived.push(Request { access, point, words });
-                    }
-                }
-            }
+            lowering.send_loads(&stream.loads[kind], |lowering, load| {
+                lowering.points_from(
+                    stream.point,
+                    lowering.dependencies.of(load).without(LoopSet::of(stream.span.over)),
+                )
+            });
             lowering.arrived.clone()
         })
+    }
+
+    /// Adds the accesses of each of `loads`, at its `points`, to those that have arrived.
+    pub fn send_loads(&mut self, loads: &Loads<'a>, points: impl Fn(&Self, Id<Value>) -> Vec<Point>) {
+        for &(load, access) in loads {
+            for point in points(self, load) {
+                if let (_, 0) = self.vector(access, point) {
+                    let place = self.place_of(access, point);
+                    let words = self.request(access, point, &place);
+                    self.arrived.push(Request { access, point, words });
+                }
+            }
+        }
     }
 }
 

@@ -5,8 +5,12 @@
 //! where they put more loads in flight.
 
 mod allot;
+mod blocks;
+pub mod copies;
+pub mod digits;
 mod sequential;
 mod share;
+pub mod tiles;
 mod traffic;
 mod transpose;
 mod window;
@@ -18,6 +22,7 @@ use crate::schedule::Interior;
 use crate::target::Target;
 use crate::tile::{Dim, Schedule};
 use allot::allot;
+use blocks::blocks;
 use share::{Share, schedule, shares};
 use traffic::{Traffic, traffic, vector_run};
 use transpose::transpose;
@@ -59,7 +64,10 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
     if !kept.is_empty() || !transpose(call, &shares, major, threads, target, tuning) {
         let usual = interior.as_ref().unwrap_or(call);
         let is_plain = kept.is_empty() && diverging.is_empty();
-        if !shares.is_empty() && (!is_plain || !window(usual, &mut shares, major, threads, tuning)) {
+        let is_special = |shares: &mut [Share]| {
+            window(usual, shares, major, threads, tuning) || blocks(usual, shares, &traffic, threads, tuning)
+        };
+        if !shares.is_empty() && (!is_plain || !is_special(&mut shares)) {
             let copies: u32 = kept.iter().map(|share| share.run).product();
             let weight = usual.kernel.used_by(&usual.kernel.body).len() as u32 * copies * pages(call, target);
             // An item then has loads enough of its own, and threads that share a short segment would mostly idle.

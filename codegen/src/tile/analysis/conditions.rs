@@ -5,7 +5,7 @@ use crate::scalar::{Binary, Unary};
 use crate::tile::*;
 
 /// The conditions that all hold if `roots` do, down to those that are no conjunction.
-pub(super) fn conjuncts(kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
+pub fn conjuncts(kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
     let (mut pending, mut seen, mut found) = (Vec::from_iter(roots), Vec::new(), Vec::new());
     while let Some(value) = pending.pop() {
         match kernel.values[value].op {
@@ -100,12 +100,110 @@ impl Kernel {
         (end, conditions)
     }
 
+    /// The most steps of `start..end`, if it is made as `chunks` makes its ranges.
+    pub fn chunk_length(&self, start: Id<Value>, end: Id<Value>) -> Option<u64> {
+        let Op::Binary(Binary::Add, own, length) = self.values[end].op else { return None };
+        let Op::Binary(Binary::Min, most, _) = self.values[length].op else { return None };
+        let Op::Literal(most) = self.values[most].op else { return None };
+        (own == start).then(|| most.bits())
+    }
+
     /// The loop whose coordinate `value` is, as an ordinary u32.
     pub(crate) fn cast_coordinate(&self, value: Id<Value>) -> Option<Id<Loop>> {
         match self.values[value].op {
             Op::Cast(inner) if self.values[value].ty == self.values[inner].ty => self.cast_coordinate(inner),
             Op::Coordinate(over) => Some(over),
             _ => None,
+        }
+    }
+}
+
+/// The most conditions that are kept for one value.
+const MOST_CONDITIONS: usize = 8;
+
+/// For each value in use, conditions that hold wherever it matters. The kernel has only loops, reductions and stores.
+pub struct Relevance<'k> {
+    kernel: &'k Kernel,
+    conditions: Vec<Option<Vec<Id<Value>>>>,
+}
+
+impl<'k> Relevance<'k> {
+    /// Analyses `kernel`.
+    pub fn new(kernel: &'k Kernel) -> Self {
+        let mut relevance = Self { kernel, conditions: vec![None; kernel.values.len()] };
+        relevance.block(&kernel.body);
+        relevance
+    }
+
+    /// Whether `value` matters only where `condition` holds.
+    pub fn needs(&self, value: Id<Value>, condition: Id<Value>) -> bool {
+        self.conditions[value.index()].as_ref().is_some_and(|all| all.contains(&condition))
+    }
+
+    fn with(&self, known: &[Id<Value>], guard: Option<Id<Value>>) -> Vec<Id<Value>> {
+        conjuncts(self.kernel, guard).into_iter().chain(known.iter().copied()).take(MOST_CONDITIONS).collect()
+    }
+
+    fn used(&mut self, values: impl IntoIterator<Item = Id<Value>>, when: &[Id<Value>]) {
+        let mut pending = Vec::from_iter(values.into_iter().map(|value| (value, when.to_vec())));
+        while let Some((value, mut when)) = pending.pop() {
+            if let Some(known) = &self.conditions[value.index()] {
+                when.retain(|own| known.contains(own));
+                if known.iter().all(|own| when.contains(own)) {
+                    continue;
+                }
+            }
+            match self.kernel.values[value].op {
+                Op::Select { condition, then, otherwise } => pending.extend([
+                    (then, self.with(&when, Some(condition))),
+                    (condition, when.clone()),
+                    (otherwise, when.clone()),
+                ]),
+                ref op => {
+                    let when = if self.kernel.may_report(value) { &[][..] } else { &when };
+                    pending.extend(op.operands().into_iter().map(|operand| (operand, when.to_vec())));
+                }
+            }
+            self.conditions[value.index()] = Some(when);
+        }
+    }
+
+    fn block(&mut self, body: &[Statement]) {
+        for statement in body.iter().rev() {
+            match statement {
+                Statement::Store { access, value, .. } => {
+                    self.used([*value], &self.with(&[], access.guard));
+                    self.used(access.operands(), &[]);
+                }
+                Statement::Reduce { monoid, parts, results, .. } => {
+                    let wanted = results.iter().filter_map(|own| self.conditions[own.index()].clone());
+                    let when =
+                        wanted.reduce(|all, own| all.into_iter().filter(|one| own.contains(one)).collect());
+                    let when = when.filter(|_| !self.kernel.monoid_reports(*monoid)).unwrap_or_default();
+                    for part in parts {
+                        self.used(part.items.iter().copied(), &self.with(&when, part.guard));
+                        self.used(part.guard, &[]);
+                    }
+                }
+                _ => {}
+            }
+            for (span, block) in statement.blocks() {
+                self.used(span.range.bounds().into_iter().flatten(), &[]);
+                self.block(block);
+            }
+        }
+    }
+}
+
+impl Kernel {
+    /// Whether `value` is a load or a position that can be an index error.
+    pub(crate) fn may_report(&self, value: Id<Value>) -> bool {
+        match &self.values[value].op {
+            Op::Load(access) => {
+                matches!(self.params[access.param].role, Role::Index { .. })
+                    || access.subscripts.iter().any(|own| own.reports)
+            }
+            op => matches!(op, Op::Position { .. }),
         }
     }
 }

@@ -31,6 +31,11 @@ impl LoopSet {
         Self(self.0 | other.0)
     }
 
+    /// The members of both sets.
+    pub fn common(self, other: Self) -> Self {
+        Self(self.0 & other.0)
+    }
+
     /// The members that are not in `other`.
     pub fn without(self, other: Self) -> Self {
         Self(self.0 & !other.0)
@@ -51,19 +56,31 @@ impl FromIterator<Id<Loop>> for LoopSet {
 
 /// The loops that each value in use varies with. A coordinate also varies with whatever its range does.
 #[derive(Clone, Debug)]
-pub struct Dependencies(Vec<LoopSet>);
+pub struct Dependencies {
+    loops: Vec<LoopSet>,
+    follows_ranges: bool,
+}
 
 impl Dependencies {
     /// Analyses `kernel`.
     pub fn new(kernel: &Kernel) -> Self {
-        let mut dependencies = Self(vec![LoopSet::default(); kernel.values.len()]);
+        Self::analyse(kernel, true)
+    }
+
+    /// The same, but that a coordinate varies with its own loop alone.
+    pub(crate) fn direct(kernel: &Kernel) -> Self {
+        Self::analyse(kernel, false)
+    }
+
+    fn analyse(kernel: &Kernel, follows_ranges: bool) -> Self {
+        let mut dependencies = Self { loops: vec![LoopSet::default(); kernel.values.len()], follows_ranges };
         dependencies.block(kernel, &kernel.body);
         dependencies
     }
 
     /// The loops that `value` varies with.
     pub fn of(&self, value: Id<Value>) -> LoopSet {
-        self.0[value.index()]
+        self.loops[value.index()]
     }
 
     /// The loops that any of `values` varies with.
@@ -71,9 +88,33 @@ impl Dependencies {
         values.into_iter().map(|value| self.of(value)).fold(LoopSet::default(), LoopSet::union)
     }
 
+    /// By field of `monoid`, the loops that a total of `items` varies with, short of those that only the steps do.
+    /// Attention's maximum does not vary with the columns of its mix.
+    pub fn of_fields(&self, kernel: &Kernel, monoid: Id<Monoid>, items: &[Id<Value>]) -> Vec<LoopSet> {
+        let Monoid { left, right, combined, .. } = &kernel.monoids[monoid];
+        let field_of =
+            |value| left.iter().chain(right).position(|&own| own == value).map(|at| at % left.len());
+        let sources =
+            |&own: &Id<Value>| Vec::from_iter(kernel.closure([own]).into_iter().filter_map(field_of));
+        let mut loops: Vec<_> = items.iter().map(|&item| self.of(item)).collect();
+        if loops.iter().all(|own| *own == loops[0]) {
+            return loops;
+        }
+        let sources: Vec<_> = combined.iter().map(sources).collect();
+        loop {
+            let wider = |(own, sources): (&LoopSet, &Vec<usize>)| {
+                sources.iter().fold(*own, |all, &at| all.union(loops[at]))
+            };
+            let next: Vec<_> = loops.iter().zip(&sources).map(wider).collect();
+            if std::mem::replace(&mut loops, next) == loops {
+                return loops;
+            }
+        }
+    }
+
     fn derive(&mut self, kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>> + Clone) -> LoopSet {
         for value in kernel.closure(roots.clone()) {
-            self.0[value.index()] = self.of(value).union(self.of_all(kernel.values[value].op.operands()));
+            self.loops[value.index()] = self.of(value).union(self.of_all(kernel.values[value].op.operands()));
         }
         self.of_all(roots)
     }
@@ -83,7 +124,8 @@ impl Dependencies {
             Range::Chunk { chunk, .. } => LoopSet::of(chunk),
             range => self.derive(kernel, range.bounds().into_iter().flatten()),
         };
-        let own = &mut self.0[kernel.loops[span.over].coordinate.index()];
+        let outer = if self.follows_ranges { outer } else { LoopSet::default() };
+        let own = &mut self.loops[kernel.loops[span.over].coordinate.index()];
         *own = own.union(outer).union(LoopSet::of(span.over));
         *own
     }
@@ -95,7 +137,7 @@ impl Dependencies {
     }
 
     fn define(&mut self, results: &[Id<Value>], loops: LoopSet) {
-        results.iter().for_each(|result| self.0[result.index()] = loops);
+        results.iter().for_each(|result| self.loops[result.index()] = loops);
     }
 
     /// The state varies with all that any of it is made from, and the coordinate with all that ends the loop.

@@ -154,7 +154,7 @@ pub fn keep_writes_among(body: &mut Vec<Statement>, is_wanted: &mut impl FnMut(&
 }
 
 /// Casts each element of `from` into `to`. If `only_changes`, an element whose value is there already keeps its bits.
-fn copy(call: &Call, from: Id<Param>, to: Id<Param>, only_changes: bool) -> Call {
+pub fn copy(call: &Call, from: Id<Param>, to: Id<Param>, only_changes: bool) -> Call {
     let mut call = call.with_body(Vec::new());
     let shape = call.kernel.params[from].shape.clone();
     let loops: Vec<_> = shape.into_iter().map(|axis| call.add_loop("i", axis)).collect();

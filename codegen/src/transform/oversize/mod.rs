@@ -10,7 +10,7 @@
 //! | indexed from data | each take the indices that fall in them, and then do one of the above |
 
 mod halves;
-mod hazards;
+pub(super) mod hazards;
 
 use super::Rewriter;
 use super::{Part, Stage, Strategy};

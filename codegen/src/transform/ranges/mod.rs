@@ -59,7 +59,7 @@ pub const FEW_ROWS: Strategy = Strategy {
         let mut block = nest(&part.call.kernel.body).1.to_vec();
         let cut: Vec<_> = block.iter().map(|statement| is_worth_cutting(&part.call, statement)).collect();
         for (statement, _) in block.iter_mut().zip(cut).filter(|(_, is_cut)| *is_cut) {
-            *statement = in_parts(&mut part.call, statement.clone(), count);
+            *statement = in_parts(&mut part.call, statement.clone(), count, GRANULE);
         }
         *innermost(&mut part.call.kernel.body) = block;
         rewriter.parts.push(part);
@@ -136,22 +136,33 @@ impl Rewriter<'_> {
     }
 }
 
-/// `statement`, as a loop over `count` parts of its range with a loop over each inside.
-fn in_parts(call: &mut Call, statement: Statement, count: u32) -> Statement {
-    let whole = statement.blocks()[0].0.clone();
-    let [start, end] = whole.range.bounds().expect("the range comes from data");
-    let is_nested =
-        statement.blocks().iter().any(|(_, block)| block.iter().any(|own| !own.blocks().is_empty()));
-    let axis = call.add_axis("parts", count.min(call.longest_useful(&whole).div_ceil(GRANULE.into()) as u32));
-    let (part, kernel) = (call.add_loop("part", axis), &mut call.kernel);
-    let [start, end] = kernel.build(|build| {
-        let (start, end, number) = (build.value(start), build.value(end), build.coordinate(part));
+/// Part number `part` of the range `whole`. Each but the last is a multiple of `granule`.
+pub(super) fn part_of(
+    kernel: &mut Kernel,
+    whole: [Id<Value>; 2],
+    part: Id<Loop>,
+    granule: u32,
+) -> [Id<Value>; 2] {
+    let axis = kernel.loops[part].axis;
+    kernel.build(|build| {
+        let ([start, end], number) = (whole.map(|bound| build.value(bound)), build.coordinate(part));
         let length = end - start.min(end);
         // Parts of this many granules reach the end. Counted in granules, nothing wraps.
-        let (each, all) = (length / GRANULE / build.extent(axis) + 1, length / GRANULE);
+        let (each, all) = ((length.max(1) - 1) / granule / build.extent(axis) + 1, length / granule);
         [number, number + 1]
-            .map(|bound| (start + (bound * each).le(all).select(bound * each * GRANULE, length)).id)
-    });
+            .map(|bound| (start + (bound * each).le(all).select(bound * each * granule, length)).id)
+    })
+}
+
+/// `statement`, as a loop over `count` parts of its range with a loop over each inside.
+pub(super) fn in_parts(call: &mut Call, statement: Statement, count: u32, granule: u32) -> Statement {
+    let whole = statement.blocks()[0].0.clone();
+    let is_nested =
+        statement.blocks().iter().any(|(_, block)| block.iter().any(|own| !own.blocks().is_empty()));
+    let axis = call.add_axis("parts", count.min(call.longest_useful(&whole).div_ceil(granule.into()) as u32));
+    let (part, kernel) = (call.add_loop("part", axis), &mut call.kernel);
+    let [start, end] =
+        part_of(kernel, whole.range.bounds().expect("the range comes from data"), part, granule);
     let typical = Some(if is_nested { GRANULE } else { WIDE });
     let span = Span { over: whole.over, range: Range::Data { start, end, typical } };
     match statement {

@@ -14,6 +14,7 @@ pub mod merges;
 mod monoids;
 pub mod moves;
 pub mod order;
+pub mod products;
 pub mod reductions;
 pub mod rows;
 pub mod runs;

@@ -263,7 +263,13 @@ impl Evaluator<'_> {
         let Range::Data { start, end, .. } = &mut span.range else { return span };
         self.at(domain.site);
         let mut guard = self.guards.last().copied();
-        if let Axis { name, computed: Some(_), .. } = &self.graph.kernel.axes[domain.axis] {
+        if let Axis { name, computed: Some(_), .. } = &self.graph.kernel.axes[domain.axis]
+            && self
+                .graph
+                .kernel
+                .chunk_length(*start, *end)
+                .is_none_or(|length| length >= LONGEST_RANGE.into())
+        {
             let array = LocalArray { name: format!("({name}).len()"), length: LONGEST_RANGE };
             let array = self.graph.kernel.arrays.push(array);
             let (is_filled, length) =

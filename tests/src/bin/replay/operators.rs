@@ -16,6 +16,12 @@ pub fn answer(gpu: &Gpu, question: &Question) -> Result<Vec<Json>> {
             with_type!(dtype, Float, |T| Ok(vec![node.softmax(&data.upload::<T>(gpu)?)?]))
         }
         ("Softmax", dtype) => Err(format!("Softmax takes floats, not {dtype}").into()),
+        ("MatMul", Dtype::Bool) => Err("MatMul takes numbers, not bool".into()),
+        ("MatMul", dtype) => with_type!(dtype, Number, |T| Ok(vec![output(&ops::new::matmul(
+            gpu,
+            &data.upload::<T>(gpu)?,
+            &question.input(1)?.upload(gpu)?
+        )?)?])),
         ("TopK" | "Unique" | "NonZero" | "Compress", dtype) => {
             with_type!(dtype, |T| node.order(&data.upload::<T>(gpu)?))
         }

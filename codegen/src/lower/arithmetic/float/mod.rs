@@ -6,6 +6,7 @@ mod algebraic;
 mod circular;
 mod exact;
 mod exponential;
+mod extreme;
 mod format;
 mod polynomial;
 mod remainder;
@@ -16,7 +17,7 @@ pub use format::is_nan;
 use crate::dtype::Dtype;
 use crate::lane::Reg;
 use crate::scalar::{Binary, Native, Unary};
-use format::{is_sign_negative, negate};
+use format::negate;
 
 pub fn unary<'b>(op: Unary, a: Reg<'b>) -> Reg<'b> {
     let double = a.dtype() == Dtype::F64;
@@ -59,14 +60,7 @@ pub fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
         }
         Binary::Min => return b.or_else(b.lt(a) | is_nan(a), a),
         Binary::Max => return b.or_else(b.gt(a) | is_nan(a), a),
-        Binary::Minimum | Binary::Maximum => {
-            let (low, high) = if op == Binary::Minimum { (a, b) } else { (b, a) };
-            let is_ordered = match a.dtype() {
-                Dtype::F32 => ordered_bits(low).lt(ordered_bits(high)),
-                _ => low.lt(high) | (low.equals(high) & is_sign_negative(low)),
-            };
-            return a.or_else(is_ordered, b).unless(is_nan(a) | is_nan(b), f64::NAN);
-        }
+        Binary::Minimum | Binary::Maximum => return extreme::extreme(op, a, b),
         Binary::NativeDiv => return a / b,
         Binary::Div if let Some(reciprocal) = algebraic::exact_reciprocal(b) => return a * reciprocal,
         Binary::Div => ("divide", algebraic::divide),
@@ -77,10 +71,4 @@ pub fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
         _ => return a.binary(op, b),
     };
     a.builder().call(name, [a, b], |[x, y]| function(x, y))
-}
-
-/// An i32 that orders as the f32 does, with -0 below +0.
-fn ordered_bits(value: Reg<'_>) -> Reg<'_> {
-    let bits = value.bitcast(Dtype::I32);
-    bits ^ ((bits >> 31) & 0x7fff_ffff)
 }

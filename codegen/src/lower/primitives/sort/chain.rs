@@ -141,7 +141,7 @@ impl<'a> Lowering<'a> {
     /// Takes `search` as far back as the links allow.
     fn look_back(&self, Chain { links, state, own }: Chain<'a>, search: &Search<'a>) {
         let builder = self.builder;
-        builder.repeat_breakable("look", builder.constant(self.patience), |_| {
+        builder.repeat_breakable("look", builder.constant(self.patience()), |_| {
             let (from, mut sum) = (builder.get(search.reached), builder.get(search.sum));
             builder.break_if(from.equals(own.first));
             let ask = |back: u32| {

@@ -1,0 +1,22 @@
+//! Reductions that use each operand many times: products, convolutions, distances, attention.
+//!
+//! Nothing is known of them by name. In a *product*, one operand misses a loop that another has, and the other way round.
+//! A workgroup then takes a tile of both loops, and stages the operands in shared memory.
+
+mod find;
+mod lanes;
+mod masks;
+mod operands;
+mod prologue;
+mod ranges;
+mod repack;
+mod split;
+mod tile;
+mod written;
+
+pub use lanes::SHARE_LANES;
+pub use prologue::PROLOGUE;
+pub use repack::REPACK;
+pub use split::SPLIT;
+pub use tile::TILE;
+pub use written::{STAGE_WRITTEN, written_tiles};

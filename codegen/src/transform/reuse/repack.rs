@@ -1,0 +1,118 @@
+//! A product is slow to move a tensor whose narrow rows do not begin on vectors, or which has no neighbours along the loops
+//! of its tile, as a convolution's filters. Where it has work enough, such a tensor goes through scratch that lies better.
+
+use cosize_layout::{Layout, Leaf};
+
+use super::find::{Reuse, sources};
+use crate::arena::Id;
+use crate::call::{Bytes, COORDINATES, Call, View};
+use crate::schedule::{VECTOR_BYTES, unit_mode};
+use crate::tile::*;
+use crate::transform::oversize::hazards::copy;
+use crate::transform::{Rewriter, Strategy};
+
+/// How often each element must be used to pay for its copy, and the steps of a product that pay for a dispatch.
+const LEAST_USES: u64 = 256;
+const LEAST_STEPS: u64 = 1 << 26;
+/// The fewest elements in a row that pay for its padding.
+const LEAST_ROW: i64 = 32;
+
+pub const REPACK: Strategy = Strategy {
+    name: "repack a product's tensor",
+    because: Some("its tiles cannot be moved in whole vectors"),
+    applies: |rewriter, part| rewriter.badly_laid(&part.call).is_some(),
+    rewrite: |rewriter, part| {
+        let ((param, layout), mut call) = (rewriter.badly_laid(&part.call).expect("it applies"), part.call);
+        let bytes = (layout.cosize() as u64 * u64::from(call.kernel.stored(param).size()))
+            .next_multiple_of(VECTOR_BYTES.into());
+        let packed = View { buffer: rewriter.scratch.new_buffer(Bytes(bytes)), offset: 0, layout };
+        let (mut moving, Param { role, shape, .. }) = (call.clone(), call.kernel.params[param].clone());
+        let scratch =
+            moving.add_tensor("packed", Role::InOut, call.kernel.stored(param), shape, packed.clone());
+        call.operands[param.index()] = Some(packed.into());
+        if role == Role::In {
+            rewriter.then(copy(&moving, param, scratch, false), "repack");
+            rewriter.then(call, part.job);
+        } else {
+            rewriter.then(call, part.job);
+            rewriter.then(copy(&moving, scratch, param, false), "copy back");
+        }
+        Ok(())
+    },
+};
+
+impl Rewriter<'_> {
+    /// Such a tensor, and the layout that it should have.
+    fn badly_laid(&self, call: &Call) -> Option<(Id<Param>, Layout)> {
+        let reuse = Reuse::find(call)?;
+        let (arranged, direct) = (&reuse.call, Dependencies::direct(&reuse.call.kernel));
+        let mut operands = Vec::new();
+        for product in &reuse.products {
+            let all = sources(&arranged.kernel, reuse.part(product).1, &direct);
+            let steps =
+                arranged.steps_of(all.iter().fold(LoopSet::default(), |loops, own| loops.union(own.1)));
+            let steps = steps.saturating_mul(reuse.operands(product).into());
+            for (value, loops) in all.into_iter().filter(|_| steps >= LEAST_STEPS) {
+                let Op::Load(access) = &arranged.kernel.values[value].op else { continue };
+                let side = if loops.contains(reuse.rows) { reuse.rows } else { product.columns };
+                let is_reused = steps / LEAST_USES >= call.operand(access.param).view.layout.size() as u64;
+                let has_neighbours = [side, product.depth]
+                    .iter()
+                    .any(|&over| arranged.least_stride(access, over, &direct) == Some(1));
+                let along_side = (0..access.subscripts.len())
+                    .find(|&mode| arranged.kernel.subscript_loop(access, mode) == Some(side));
+                let is_input = call.kernel.params[access.param].role == Role::In;
+                operands.extend(
+                    (is_input && is_reused).then_some((access.param, along_side.filter(|_| !has_neighbours))),
+                );
+            }
+        }
+        // The copy back assigns every element, so the kernel must too.
+        let is_covered = |access: &&Access| {
+            let loops = (0..access.subscripts.len()).map(|mode| call.kernel.subscript_loop(access, mode));
+            let loops = loops.collect::<Option<LoopSet>>().map(|loops| loops.iter().count());
+            call.kernel.params[access.param].role == Role::Out
+                && access.guard.is_none()
+                && loops == Some(access.subscripts.len())
+        };
+        let outputs = nest(&call.kernel.body).1.iter().flat_map(Statement::written).filter(is_covered);
+        let outputs =
+            outputs.filter(|own| call.operand(own.param).view.layout.size() as u64 >= LEAST_STEPS >> 10);
+        // Uses that disagree would repack a tensor for ever.
+        let agreed =
+            operands.iter().filter(|own| operands.iter().all(|other| other.0 != own.0 || other.1 == own.1));
+        let mut all = agreed.copied().chain(outputs.map(|own| (own.param, None)));
+        all.find_map(|(param, unit)| Some((param, self.packed(call, param, unit)?)))
+    }
+
+    /// A layout with aligned rows along the mode `unit`. Without one the rows stay, and there is none if they are aligned.
+    fn packed(&self, call: &Call, param: Id<Param>, unit: Option<usize>) -> Option<Layout> {
+        let (view, modes, size) =
+            (&call.operand(param).view, call.leaves(param), call.kernel.stored(param).size());
+        (view.buffer != COORDINATES && call.kernel.params[param].inner.is_none()).then_some(())?;
+        let leaves =
+            modes.iter().map(|(leaves, _)| <[Leaf; 1]>::try_from(&leaves[..]).ok().map(|[leaf]| leaf));
+        let (is_turned, unit) = (unit.is_some(), unit.or(unit_mode(&modes))?);
+        let mut leaves = leaves.collect::<Option<Vec<_>>>().filter(|all| all[unit].extent >= LEAST_ROW)?;
+        let others = leaves
+            .iter()
+            .enumerate()
+            .filter(|&(mode, leaf)| mode != unit && leaf.extent > 1)
+            .map(|own| own.1.stride);
+        // Half a vector is nearly as good, and so are whole words one by one. A broadcast would grow.
+        let width = i64::from(VECTOR_BYTES / size);
+        let is_unaligned = size < 4 && others.chain([view.offset]).any(|own| own % (width / 2) != 0);
+        ((is_turned || is_unaligned) && leaves.iter().all(|leaf| leaf.stride != 0 || leaf.extent == 1))
+            .then_some(())?;
+
+        let (mut order, mut place) = (Vec::from_iter(0..leaves.len()), 1);
+        order.sort_by_key(|&mode| (mode != unit, leaves[mode].stride.unsigned_abs()));
+        for mode in order {
+            leaves[mode].stride = place;
+            place = (place * leaves[mode].extent + width - 1) / width * width;
+        }
+        (place as u64 * u64::from(size) <= self.target.binding_bytes)
+            .then(|| Layout::from_leaves(leaves).ok())
+            .flatten()
+    }
+}

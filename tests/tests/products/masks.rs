@@ -1,0 +1,91 @@
+//! A term that a condition leaves out adds nothing, whatever its factors hold.
+
+use cosize::kernel;
+
+use super::*;
+
+#[kernel]
+fn unrolled(x: In<f32, (C, H, W)>, f: In<f32, (O, C, Fixed<3>, Fixed<3>)>, y: Out<f32, (O, H, W)>) {
+    for (o, h, w) in grid(O, H, W) {
+        y[(o, h, w)] = reduce(sum, C, |c| {
+            let mut s = 0.0;
+            for i in 0..3 {
+                for j in 0..3 {
+                    let (a, b) = (h + i - 1, w + j - 1);
+                    if a < H && b < W {
+                        s += x[(c, a, b)] * f[(o, c, i, j)];
+                    }
+                }
+            }
+            s
+        });
+    }
+}
+
+#[kernel]
+fn nested(x: In<f32, (C, H, W)>, f: In<f32, (O, C, I, J)>, y: Out<f32, (O, H, W)>) {
+    for (o, h, w) in grid(O, H, W) {
+        y[(o, h, w)] = reduce(sum, (C, I, J), |(c, i, j)| {
+            let (a, b) = (h + i - 1, w + j - 1);
+            if a < H && b < W { x[(c, a, b)] * f[(o, c, i, j)] } else { 0.0 }
+        });
+    }
+}
+
+#[test]
+fn a_convolution_does_not_multiply_its_padding() {
+    on_devices(|gpu| {
+        let [outputs, channels, height, width] = [10, 3, 5, 7];
+        let (x, mut f) = (sixteenths(0, channels * height * width), sixteenths(1, outputs * channels * 9));
+        f[4 * channels * 9] = f64::INFINITY;
+        let (image, filters) =
+            (upload(gpu, &x, &[channels, height, width]), upload(gpu, &f, &[outputs, channels, 3, 3]));
+        for launch in [unrolled::launch, nested::launch] {
+            let mut y = marked(gpu, &[outputs, height, width]);
+            assert_tiled(gpu, |gpu| launch(gpu, &image, &filters, &mut y));
+            launch(gpu, &image, &filters, &mut y)?;
+            assert_near(&y, 0.0, |at| {
+                let term = |k: usize| {
+                    let [a, b] =
+                        [at / width % height + k % 9 / 3, at % width + k % 3].map(|own| own.wrapping_sub(1));
+                    (a < height && b < width).then(|| {
+                        x[(k / 9 * height + a) * width + b] * f[at / width / height * channels * 9 + k]
+                    })
+                };
+                (0..channels * 9).filter_map(term).sum()
+            });
+        }
+        Ok(())
+    });
+}
+
+#[kernel]
+fn by_range(a: In<f16, (M, K)>, b: In<f16, (K, N)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        c[(m, n)] = reduce(sum, 0..m + 1, |k| a[(m, k)] as f32 * b[(k, n)] as f32);
+    }
+}
+
+#[kernel]
+fn by_condition(a: In<f16, (M, K)>, b: In<f16, (K, N)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        c[(m, n)] = reduce(sum, K, |k| if k <= m { a[(m, k)] as f32 * b[(k, n)] as f32 } else { 0.0 });
+    }
+}
+
+#[test]
+fn a_triangular_product_ignores_the_other_triangle_and_later_rows() {
+    on_devices(|gpu| {
+        let [m, n] = [45, 16];
+        let (mut a, mut b) = (sixteenths(0, m * m), sixteenths(1, m * n));
+        (a[2 * m + 9], b[20 * n + 3]) = (f64::NAN, f64::NAN);
+        let (left, right) = (upload(gpu, &a, &[m, m]), upload(gpu, &b, &[m, n]));
+        for launch in [by_range::launch, by_condition::launch] {
+            let mut c = marked(gpu, &[m, n]);
+            assert_tiled(gpu, |gpu| launch(gpu, &left, &right, &mut c));
+            launch(gpu, &left, &right, &mut c)?;
+            assert_near(&c, 0.0, |at| (0..=at / n).map(|k| a[at / n * m + k] * b[k * n + at % n]).sum());
+        }
+        Ok(())
+    });
+}
