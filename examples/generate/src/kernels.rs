@@ -72,10 +72,11 @@ pub fn attend(
     for (t, g, r, d) in grid(T, G, R, D) {
         let scale = (D as f32).native_rsqrt();
         let score = |s| scale * reduce(sum, D, |e| q[(t, g, r, e)] as f32 * k[(s, g, e)] as f32);
-        let all = reduce(soft, 0..pos[()] + t + 1, |s| Soft {
-            top: score(s),
-            total: 1.0,
-            mix: v[(s, g, d)] as f32,
+        let all = reduce(soft, chunks(0..pos[()] + t + 1, 64), |keys| {
+            let top = reduce(max, keys, |s| score(s));
+            let odds = |s| (score(s) - top).native_exp();
+            let mix = reduce(sum, keys, |s| odds(s) as f16 as f32 * v[(s, g, d)] as f32);
+            Soft { top, total: reduce(sum, keys, |s| odds(s)), mix }
         });
         out[(t, g, r, d)] = all.mix.native_div(all.total) as f16;
     }
