@@ -34,7 +34,7 @@ impl Sizes {
     pub const LARGE: Self =
         Self { name: "1B", layers: 16, width: 2048, hidden: 8192, heads: [32, 8], words: 128_256 };
     pub const TINY: Self =
-        Self { name: "in miniature", layers: 3, width: 32, hidden: 48, heads: [4, 2], words: 100 };
+        Self { name: "in miniature", layers: 3, width: 32, hidden: 48, heads: [2, 1], words: 100 };
 
     fn config(self, layers: usize) -> Result<Config> {
         Config::new(&json!({

@@ -34,7 +34,8 @@ pub fn project_and_rotate(
 ) {
     for (t, n) in grid(T, N) {
         let scale = inverse_rms(reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)), K, epsilon);
-        let [a, b] = reduce(sum, K, |k| [0, 1].map(|j| x[(t, k)] as f32 * w[(n, j, k)] as f32)) * scale;
+        let dot = |j: u32| scale * reduce(sum, K, |k| x[(t, k)] as f32 * w[(n, j, k)] as f32);
+        let (a, b) = (dot(0), dot(1));
         let [cos, sin] = if n < turned { turns[(pos[()] + t, n % P)] } else { [1.0, 0.0] };
         let pair = [a * cos - b * sin, a * sin + b * cos] as [f16; 2];
         if n < Q {
@@ -101,7 +102,8 @@ pub fn project_and_gate(
 ) {
     for (t, n) in grid(T, N) {
         let scale = inverse_rms(reduce(sum, K, |k| (x[(t, k)] as f32).powi(2)), K, epsilon);
-        let [g, u] = reduce(sum, K, |k| x[(t, k)] as f32 * [gate[(n, k)] as f32, up[(n, k)] as f32]) * scale;
+        let g = scale * reduce(sum, K, |k| x[(t, k)] as f32 * gate[(n, k)] as f32);
+        let u = scale * reduce(sum, K, |k| x[(t, k)] as f32 * up[(n, k)] as f32);
         h[(t, n)] = (g * (1.0 + (-g).min(80.0).native_exp()).native_recip() * u) as f16;
     }
 }

@@ -19,7 +19,7 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 fn small() -> Value {
     json!({
         "model_type": "llama", "num_hidden_layers": 2, "hidden_size": 22, "intermediate_size": 37, "vocab_size": 11,
-        "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 6, "rope_theta": 100.0,
+        "num_attention_heads": 6, "num_key_value_heads": 2, "head_dim": 16, "rope_theta": 100.0,
     })
 }
 
