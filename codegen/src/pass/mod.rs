@@ -57,7 +57,7 @@ impl Pass {
         if let Some(Excess { what, count, limit, .. }) = excess(&call.kernel, &distributions, target) {
             within(what, count, limit)?;
         }
-        within("turns of one thread's loops", call.turns(body, distribution), TURN_LIMIT)?;
+        within("turns of one thread's loops", call.sure_turns(body, distribution), TURN_LIMIT)?;
         within("workgroups", workgroups, grid_side(target).pow(2))?;
 
         // An extent of one is a class of its own: it folds away divisions and tests.

@@ -93,15 +93,25 @@ impl Call {
         length.div_ceil(self.tile(span.over, distribution))
     }
 
-    /// The same through the loops of `body`. An iteration counts as one step, since its budget bounds it.
+    /// The same through the loops of `body`.
     pub(crate) fn turns(&self, body: &[Statement], distribution: &Distribution) -> u64 {
-        let blocks = body.iter().flat_map(|statement| {
-            statement.blocks().into_iter().map(move |(span, block)| {
-                let own =
-                    if let Statement::Iterate(_) = statement { 1 } else { self.turns_of(span, distribution) };
-                own.saturating_mul(self.turns(block, distribution).saturating_add(1))
-            })
-        });
-        blocks.fold(0, u64::saturating_add)
+        nested_turns(body, &|span| self.turns_of(span, distribution))
     }
+
+    /// Only those that the extents decide. The length of a range from data is a guess, and no ground for a refusal.
+    pub(crate) fn sure_turns(&self, body: &[Statement], distribution: &Distribution) -> u64 {
+        let is_open = |span: &Span| matches!(span.range, Range::Data { .. });
+        nested_turns(body, &|span| if is_open(span) { 1 } else { self.turns_of(span, distribution) })
+    }
+}
+
+/// An iteration counts as one step, since its budget bounds it.
+fn nested_turns(body: &[Statement], turns_of: &dyn Fn(&Span) -> u64) -> u64 {
+    let blocks = body.iter().flat_map(|statement| {
+        statement.blocks().into_iter().map(move |(span, block)| {
+            let own = if let Statement::Iterate(_) = statement { 1 } else { turns_of(span) };
+            own.saturating_mul(nested_turns(block, turns_of).saturating_add(1))
+        })
+    });
+    blocks.fold(0, u64::saturating_add)
 }

@@ -1,7 +1,7 @@
 //! Attention, as an op and as its author's kernel.
 
 use cosize::ops::{self, Attention};
-use cosize::{device, kernel, monoid};
+use cosize::{Segments, device, kernel, monoid};
 use cosize_tests::{refused, vector};
 
 use super::*;
@@ -142,4 +142,47 @@ fn a_page_table_is_read_only_as_far_as_a_query_sees() {
         }
         Ok(())
     });
+}
+
+#[test]
+fn packed_sequences_are_causal_each_within_itself() {
+    #[kernel]
+    fn packed(
+        q: In<f16, (S, D)>,
+        k: In<f16, (S, D)>,
+        v: In<f16, (S, D)>,
+        runs: Segments<B, S>,
+        o: Out<f32, (S, D)>,
+    ) {
+        for b in grid(B) {
+            for s in runs[b] {
+                for d in grid(D) {
+                    let score = |t| 0.25 * reduce(sum, D, |e| q[(s, e)] as f32 * k[(t, e)] as f32);
+                    let all = reduce(soft, chunks(runs[b].start..s + 1, 32), |keys| {
+                        let top = reduce(max, keys, score);
+                        let p = |t| (score(t) - top).exp();
+                        let mix = reduce(sum, keys, |t| p(t) as f16 as f32 * v[(t, d)] as f32);
+                        Soft { top, total: reduce(sum, keys, p), mix }
+                    });
+                    o[(s, d)] = all.mix / all.total;
+                }
+            }
+        }
+    }
+    let check = |gpu: &Gpu, tokens: usize| {
+        let (d, first) = (16, 6);
+        let [q, k, v] = [0, 1, 2].map(|seed| sixteenths(seed, tokens * d));
+        let [queries, keys, values] = [&q, &k, &v].map(|own| upload(gpu, own, &[tokens, d]));
+        let (runs, mut o) =
+            (Segments::new(gpu, &[0, first as _, first as _, tokens as _])?, marked(gpu, &[tokens, d]));
+        let account = packed::explain(gpu, &queries, &keys, &values, &runs, &o)?.to_string();
+        packed::launch(gpu, &queries, &keys, &values, &runs, &mut o)?;
+        assert_near(&o, 2e-3, |at| {
+            let seen = if at / d < first { 0 } else { first }..=at / d;
+            mixed(row(&q, d, at / d), seen.map(|t| [row(&k, d, t), row(&v, d, t)]), at % d)
+        });
+        Ok(account.contains("written under"))
+    };
+    on_devices(|gpu| check(gpu, 45).map(|is_tiled| assert!(is_tiled)));
+    assert!(!check(&adapter(), 9).unwrap(), "so few rows gain nothing from tiles");
 }

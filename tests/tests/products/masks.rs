@@ -89,3 +89,25 @@ fn a_triangular_product_ignores_the_other_triangle_and_later_rows() {
         Ok(())
     });
 }
+
+#[test]
+fn a_product_of_bools_may_short_circuit() {
+    #[kernel]
+    fn paths(a: In<bool, (M, K)>, b: In<bool, (K, N)>, c: Out<bool, (M, N)>) {
+        for (m, n) in grid(M, N) {
+            c[(m, n)] = reduce(or, K, |k| a[(m, k)] && b[(k, n)]);
+        }
+    }
+    on_devices(|gpu| {
+        let [m, n, k] = [19, 37, 21];
+        let [a, b] = [m * k, k * n]
+            .map(|count| Vec::from_iter(sixteenths(count as u64, count).iter().map(|own| *own > 0.6)));
+        let (left, right) = (Tensor::from_slice(gpu, &a, &[m, k])?, Tensor::from_slice(gpu, &b, &[k, n])?);
+        let mut c = Tensor::zeros(gpu, &[m, n])?;
+        assert_tiled(gpu, |gpu| paths::launch(gpu, &left, &right, &mut c));
+        paths::launch(gpu, &left, &right, &mut c)?;
+        let expected = (0..m * n).map(|at| (0..k).any(|own| a[at / n * k + own] && b[own * n + at % n]));
+        assert_eq!(c.to_vec()?, Vec::from_iter(expected));
+        Ok(())
+    });
+}

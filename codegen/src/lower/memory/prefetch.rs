@@ -78,16 +78,16 @@ impl<'a> Lowering<'a> {
         loads: &Loads<'a>,
     ) -> Vec<Request<'a, Reg<'a>>> {
         let (walk, dependencies) = (self.walks[over.index()], &self.dependencies);
-        let current =
-            Vec::from_iter(self.computed.extract_if(|(value, ..), _| dependencies.of(*value).contains(over)));
+        // What is computed here has reported nothing, so none of it may be found later, even if no turn changes it.
+        let current = self.computed.clone();
+        self.computed.retain(|(value, ..), _| !dependencies.of(*value).contains(over));
         self.report.is_muted = true;
         let requests = self.walking(over, Walk::Tile { range, origin }, |lowering| {
             let points = |lowering: &Self, load| lowering.points(lowering.dependencies.of(load));
             lowering.send_loads(loads, points);
             std::mem::take(&mut lowering.arrived)
         });
-        (self.report.is_muted, self.walks[over.index()]) = (false, walk);
-        self.computed.extend(current);
+        (self.report.is_muted, self.walks[over.index()], self.computed) = (false, walk, current);
         requests
     }
 }

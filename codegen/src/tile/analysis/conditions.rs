@@ -1,6 +1,7 @@
 //! Which conditions follow from others.
 
 use crate::arena::Id;
+use crate::dtype::Dtype;
 use crate::scalar::{Binary, Unary};
 use crate::tile::*;
 
@@ -159,6 +160,9 @@ impl<'k> Relevance<'k> {
                     (condition, when.clone()),
                     (otherwise, when.clone()),
                 ]),
+                Op::Binary(Binary::And, a, b) if self.kernel.dtype(value) == Dtype::Bool => {
+                    pending.extend([(b, self.with(&when, Some(a))), (a, when.clone())])
+                }
                 ref op => {
                     let when = if self.kernel.may_report(value) { &[][..] } else { &when };
                     pending.extend(op.operands().into_iter().map(|operand| (operand, when.to_vec())));

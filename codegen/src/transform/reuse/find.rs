@@ -183,6 +183,8 @@ impl Reuse {
     pub fn find(call: &Call) -> Option<Self> {
         let found = call.is_plain().then(|| all_sides(call)).filter(|found| !found.is_empty())?;
         let (mut call, mut body) = (call.clone(), call.kernel.body.clone());
+        // A needless guard would give an inner result loops that it does not vary with.
+        call.kernel.loosen_guards();
         call.join_depths(&mut body, &mut found.iter().map(|own| own.depth).collect())?;
         call.kernel.body = body;
 

@@ -37,7 +37,6 @@ impl Rewriter<'_> {
 
     fn tiled(&self, call: &Call) -> Option<Call> {
         let mut reuse = Reuse::find(call)?;
-        reuse.call.kernel.loosen_guards();
         let mut tiles = self.tiles(&mut reuse).filling(self.target);
         loop {
             let mut own = reuse.clone();
@@ -192,7 +191,7 @@ pub fn fits(call: &Call, target: &Target) -> Option<bool> {
             demands.extend(tensor.arrays());
         }
     }
-    (call.turns(nest(&kernel.body).1, &distributions[0]) <= TURN_LIMIT).then_some(())?;
+    (call.sure_turns(nest(&kernel.body).1, &distributions[0]) <= TURN_LIMIT).then_some(())?;
     Some(
         excess(kernel, &distributions, target).is_none()
             && Demand::total_bytes(&demands) <= target.shared_bytes.into(),
