@@ -69,7 +69,10 @@ fn probes(kernel: &mut Kernel, dtype: Dtype, [a, b]: [Id<IrValue>; 2]) -> Vec<Pr
     for op in binary {
         let b = if matches!(op, Shl | Shr) { kernel.convert(b, Dtype::U32) } else { b };
         let is_loose = match op {
-            // Rust leaves the sign open.
+            // Rust leaves the sign open. The least samples are zeros in f16.
+            Min | Max if dtype == Dtype::F16 => {
+                |a: f64, b: f64| [a, b].iter().all(|&own| cosize::f16::from_f64(own).to_f64() == 0.0)
+            }
             Min | Max if dtype.is_float() => |a: f64, b: f64| a == 0.0 && b == 0.0,
             _ => never,
         };

@@ -201,7 +201,7 @@ fn blocks_of_quantised_weights_are_read_as_they_lie_in_a_file() -> Result<()> {
     });
     let account = matvec::explain(gpu, &w, &vector, &y)?;
     assert!(
-        account.contains("tile(n = 32, b = 32)") && !account.contains("vector width 1 (2 bytes)"),
+        account.contains("tile(n = 16, b = 64)") && account.contains("vector width 16 (16 bytes)"),
         "{account}"
     );
     Ok(())

@@ -51,8 +51,8 @@ fn staged_operands_share_their_barriers_and_are_loaded_once() -> Result<()> {
     let gpu = Gpu::cpu();
     let (a, b) = (Tensor::zeros(&gpu, &[64, 64])?, Tensor::zeros(&gpu, &[48, 64])?);
     let account = product::explain(&gpu, &a, &b, &Tensor::zeros(&gpu, &[64, 48])?)?;
-    // 32 x 8 words, and two for each of 12 + 7 * 13 cells.
-    assert!(account.contains("of 64 threads, 1856 bytes shared"), "{account}");
+    // 32 rows of 8 words, padded to 12, and two words for each of 12 + 7 * 13 cells. The vectors begin at a multiple of 16.
+    assert!(account.contains("of 64 threads, 2352 bytes shared"), "{account}");
     assert_eq!(account.matches("workgroupBarrier").count(), 2, "{account}");
     assert_eq!(account.matches("= a_0[").count(), 1, "{account}");
     Ok(())
