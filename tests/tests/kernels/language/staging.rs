@@ -54,7 +54,8 @@ fn staged_operands_share_their_barriers_and_are_loaded_once() -> Result<()> {
     // 32 rows of 8 words, padded to 12, and two words for each of 12 + 7 * 13 cells. The vectors begin at a multiple of 16.
     assert!(account.contains("of 64 threads, 2352 bytes shared"), "{account}");
     assert_eq!(account.matches("workgroupBarrier").count(), 2, "{account}");
-    assert_eq!(account.matches("= a_0[").count(), 1, "{account}");
+    // Before the loop for its first turn, and inside it for the next.
+    assert_eq!(account.matches("= a_0[").count(), 2, "{account}");
     Ok(())
 }
 
