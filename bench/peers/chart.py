@@ -36,14 +36,15 @@ def draw_panel(axes: Axes, run: Run, cases: list[Case], title: str) -> None:
     axes.axvline(1.0, color="#666666", linewidth=0.8, linestyle=":")
     axes.set_yticks(range(len(cases)), [f"{case['title']}  ({case['name']})" for case in cases])
     axes.set(xlim=(0, LONGEST_BAR), ylim=(len(cases) - 0.4, -0.6))
-    axes.set_title(f"{title}: our time over the peer's (lower is better)", loc="left", fontweight="bold")
+    axes.set_title(title, loc="left", fontweight="bold")
     axes.tick_params(axis="y", length=0)
     axes.spines[["top", "right"]].set_visible(False)
 
 
 def draw(run: Run, path: Path) -> None:
     """Draws nothing if no case has a peer to be held against."""
-    groups = {title: [case for case in run.cases if case["group"] == group] for group, title in PANELS.items()}
+    compared = [case for case in run.cases if case["goal"]["kind"] in ("peers", "eager") and case["goal"]["at_most"]]
+    groups = {title: [case for case in compared if case["group"] == group] for group, title in PANELS.items()}
     panels = {title: cases for title, cases in groups.items() if any(judge(run, case).figure for case in cases)}
     if not panels:
         path.unlink(missing_ok=True)
@@ -54,4 +55,5 @@ def draw(run: Run, path: Path) -> None:
         grid = figure.subplots(len(bars), squeeze=False, height_ratios=bars)
         for axes, (title, cases) in zip(grid[:, 0], panels.items(), strict=True):
             draw_panel(axes, run, cases, title)
+        grid[-1, 0].set_xlabel("Our time over the fastest peer's (lower is better)")
         figure.savefig(path, metadata={"Date": None})
