@@ -147,11 +147,7 @@ pub(super) fn binary<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
 
 /// A sum or a difference as an `fma`, which needs no guard where the driver leaves it whole.
 fn as_fma<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
-    let factors = |value: Reg<'b>| match value.expr() {
-        _ if a == b => None,
-        Expr::Binary(Binary::Mul, x, y) => Some([x, y].map(|id| Reg::new(a.builder(), id))),
-        _ => value.whole_product(),
-    };
+    let factors = |value: Reg<'b>| value.factors().or(value.whole_product()).filter(|_| a != b);
     let sign = if op == Binary::Sub { -1.0 } else { 1.0 };
     let signed = |value: Reg<'b>| if op == Binary::Sub { -value } else { value };
     match (factors(a), factors(b)) {

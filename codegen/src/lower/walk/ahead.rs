@@ -79,23 +79,12 @@ impl<'a> Lowering<'a> {
         loads: &Loads<'a>,
         [step, steps]: [Reg<'a>; 2],
     ) -> Vec<Request<'a, Reg<'a>>> {
-        let mut requests = Vec::new();
+        let earlier = self.arrived.len();
         self.turning.insert(span.over, Turning::Alone(step.lt(steps)));
         self.walking(span.over, Walk::Tile { range: span.range, origin: step }, |lowering| {
-            for &(load, access) in loads {
-                for point in lowering.points(lowering.dependencies.of(load)) {
-                    if let (_, 0) = lowering.vector(access, point) {
-                        let place = lowering.place_of(access, point);
-                        requests.push(Request {
-                            access,
-                            point,
-                            words: lowering.request(access, point, &place),
-                        });
-                    }
-                }
-            }
+            lowering.send_loads(loads, |lowering, load| lowering.points(lowering.dependencies.of(load)))
         });
         self.turning.remove(&span.over);
-        requests
+        self.arrived.split_off(earlier)
     }
 }
