@@ -1,9 +1,12 @@
 //! The Rust types that a tensor can hold.
 
+use std::borrow::Cow;
 use std::fmt::{Debug, Display};
 
 use cosize_codegen::dtype::Dtype;
 use half::{bf16, f16};
+
+use crate::nibble::{self, i4, i4x2, u4, u4x2};
 
 pub(crate) mod sealed {
     use cosize_codegen::dtype::Dtype;
@@ -16,6 +19,7 @@ pub(crate) mod sealed {
         /// What it is copied as.
         const UNIT: Dtype;
 
+        /// As they lie on the host, where a 4-bit integer has a byte to itself.
         fn bytes(items: &[Self]) -> &[u8];
         fn from_stored(stored: Vec<Self::Stored>) -> Vec<Self>;
     }
@@ -80,9 +84,19 @@ impl ItemType {
         Self { dtype: T::UNIT, units: size_of::<T>() / T::UNIT.size() as usize }
     }
 
-    pub fn size(self) -> u64 {
-        self.units as u64 * u64::from(self.dtype.size())
+    pub fn bits(self) -> u64 {
+        self.units as u64 * u64::from(self.dtype.bits())
     }
+
+    /// Its size, for a message.
+    pub fn bytes(self) -> f64 {
+        self.bits() as f64 / 8.0
+    }
+}
+
+/// The bytes of `items`, as a tensor holds them.
+pub(crate) fn packed<T: Item>(items: &[T]) -> Cow<'_, [u8]> {
+    if T::UNIT.bits() == 4 { nibble::pack(T::bytes(items)).into() } else { T::bytes(items).into() }
 }
 
 impl From<Dtype> for ItemType {
@@ -91,7 +105,7 @@ impl From<Dtype> for ItemType {
     }
 }
 
-/// A scalar: `bool`, the integers of 8 to 64 bits, [`struct@f16`], [`bf16`], `f32` or `f64`.
+/// A scalar: `bool`, the integers of 4 to 64 bits, [`struct@f16`], [`bf16`], `f32` or `f64`.
 pub trait Element: sealed::Scalar + Item + Default + PartialOrd + Debug + Display {
     /// The type as a value.
     const DTYPE: Dtype;
@@ -108,7 +122,7 @@ pub trait Number: Element {}
 /// [`struct@f16`], [`bf16`], `f32` or `f64`.
 pub trait Float: Number {}
 
-/// An integer of 8 to 64 bits.
+/// An integer of 4 to 64 bits.
 pub trait Integer: Number + Bits {}
 
 /// An integer or `bool`.
@@ -155,6 +169,38 @@ numbers! {
     bf16: Bf16, f32, Float;
     f32: F32, f32, Float;
     f64: F64, f64, Float;
+}
+
+macro_rules! nibbles {
+    ($($ty:ident: $dtype:ident, $acc:ty, $pair:ty;)+) => {$(
+        impl sealed::Scalar for $ty {}
+        impl Item for $ty {}
+        impl sealed::Bytes for $ty {
+            type Stored = u8;
+            const UNIT: Dtype = Dtype::$dtype;
+
+            fn bytes(items: &[Self]) -> &[u8] {
+                bytemuck::cast_slice(items)
+            }
+
+            fn from_stored(stored: Vec<u8>) -> Vec<Self> {
+                stored.into_iter().map(Self::from_low_bits).collect()
+            }
+        }
+        impl Element for $ty {
+            const DTYPE: Dtype = Dtype::$dtype;
+            type Acc = $acc;
+        }
+        impl Number for $ty {}
+        impl Integer for $ty {}
+        impl Bits for $ty {}
+        impl Struct for $pair {}
+    )+};
+}
+
+nibbles! {
+    u4: U4, u32, u4x2;
+    i4: I4, i32, i4x2;
 }
 
 impl sealed::Scalar for bool {}

@@ -20,6 +20,7 @@ cfg_if::cfg_if! {
     if #[cfg(feature = "gpu")] {
         // Floors, from the ground up. Each uses only those before it.
         mod error;
+        mod nibble;
         mod element;
         mod device;
         mod faults;
@@ -48,6 +49,7 @@ cfg_if::cfg_if! {
         pub use index::{Distinct, Groups, Indices, Segments};
         #[cfg(feature = "ndarray")]
         pub use ndarray;
+        pub use nibble::{i4, i4x2, u4, u4x2};
         pub use tensor::{Axis, Tensor};
         pub use wgpu;
 

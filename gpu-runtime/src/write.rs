@@ -5,7 +5,7 @@ use std::ops::Range;
 use cosize_codegen::dtype::Dtype;
 use cosize_layout::{Layout, Leaf};
 
-use crate::element::Item;
+use crate::element::{Item, packed};
 use crate::error::{Error, Result, require};
 use crate::faults::{Event, Region};
 use crate::ops::copy_any;
@@ -26,7 +26,7 @@ impl<T: Item> Tensor<T> {
             "shape {:?} has {wanted} elements, but the data has {given}",
             self.shape()
         );
-        self.any.plain()?.write(T::bytes(data))
+        self.any.plain()?.write(&packed(data))
     }
 }
 
@@ -47,7 +47,7 @@ impl AnyTensor {
             None => Self::from_bytes(&gpu, self.dtype.into(), bytes, &self.shape())?,
         };
         // As integers the elements keep their bits, and need no feature of the device.
-        let dtype = [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64][self.dtype.size().ilog2() as usize];
+        let dtype = self.dtype.unsigned();
         copy_any(&gpu, &Self { dtype, ..source }, &Self { dtype, ..self.clone() })?;
         self.owner.queue.as_ref().map_or(Ok(()), Queue::flush)
     }
@@ -55,11 +55,11 @@ impl AnyTensor {
     /// The bytes of this view, if they are whole words in row-major order that can be copied to.
     fn words(&self) -> Result<Option<Range<u64>>> {
         let allocation = self.storage.allocation().ok_or(Error::NotComputed)?;
-        let (size, count) = (u64::from(self.dtype.size()), self.layout.size());
-        let bytes = self.offset as u64 * size..(self.offset + count) as u64 * size;
+        let (size, count) = (u64::from(self.dtype.bits()), self.layout.size());
+        let [start, end] = [self.offset, self.offset + count].map(|element| element as u64 * size);
         let is_dense = count == 1 || self.flat()?.leaves() == [Leaf::new(count, 1)];
         let can_copy = allocation.buffers[0].usage().contains(wgpu::BufferUsages::COPY_DST);
-        Ok((is_dense && can_copy && (bytes.start | bytes.end) % 4 == 0).then_some(bytes))
+        Ok((is_dense && can_copy && (start | end) % 32 == 0).then_some(start / 8..end / 8))
     }
 
     fn overwrite(&self, queue: &Queue, words: Range<u64>, bytes: &[u8]) -> Result<()> {

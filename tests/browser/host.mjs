@@ -17,7 +17,7 @@
  * @returns {Promise<GPUDevice>}
  */
 export async function open(gpu, description) {
-  if (description.version !== 1) throw new Error(`cannot follow version ${description.version}`);
+  if (![1, 2].includes(description.version)) throw new Error(`cannot follow version ${description.version}`);
   const adapter = await gpu.requestAdapter();
   if (!adapter) throw new Error("there is no WebGPU adapter");
   return adapter.requestDevice({ requiredFeatures: description.features });

@@ -18,7 +18,7 @@ macro_rules! with_type {
     };
     ($dtype:expr, Integer, |$T:ident| $body:expr) => {
         $crate::with_type!(
-            @ $dtype, $T, $body, [U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64], panic!("not an integer")
+            @ $dtype, $T, $body, [U4 cosize::u4, I4 cosize::i4, U8 u8, I8 i8, U16 u16, I16 i16, U32 u32, I32 i32, U64 u64, I64 i64], panic!("not an integer")
         )
     };
     (@ $dtype:expr, $T:ident, $body:expr, [$($variant:ident $ty:ty),+], $otherwise:expr) => {

@@ -1,6 +1,6 @@
 //! One representation for the values of every element type.
 
-use cosize::{Element, bf16, f16};
+use cosize::{Element, bf16, f16, i4, u4};
 
 /// A value of any element type, held exactly. A bool is 0 or 1.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd)]
@@ -74,6 +74,25 @@ macro_rules! halves {
     )+};
 }
 
+macro_rules! nibbles {
+    ($($ty:ident in $byte:ty),+) => {$(
+        impl Convert for $ty {
+            fn from_value(value: Value) -> Self {
+                let byte = match value {
+                    Value::Int(value) => (value as $byte) << 4 >> 4,
+                    Value::Float(value) => (value as $byte).clamp(Self::MIN.get(), Self::MAX.get()),
+                };
+                Self::new(byte).expect("it has four bits")
+            }
+
+            fn value(self) -> Value {
+                Value::Int(self.get().into())
+            }
+        }
+    )+};
+}
+
+nibbles!(u4 in u8, i4 in i8);
 primitives!(Int as i128: u8 i8 u16 i16 u32 i32 u64 i64);
 primitives!(Float as f64: f32 f64);
 halves!(f16 bf16);

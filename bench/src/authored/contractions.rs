@@ -1,6 +1,7 @@
 //! Kernels that reuse their operands, and are no plain product.
 
-use cosize::{device, f16, kernel, monoid};
+use bytemuck::{Pod, Zeroable};
+use cosize::{device, f16, kernel, monoid, u4x2};
 use serde_json::json;
 
 use super::Authored;
@@ -103,16 +104,25 @@ pub fn nearest_centre(points: usize, centres: usize, width: usize) -> Authored {
     })
 }
 
+/// GGUF's block of 32 weights. Byte `j` holds weights `j` and `j + 16`.
+#[device]
+#[repr(C)]
+#[derive(Clone, Copy, Pod, Zeroable)]
+struct Q4_0 {
+    d: f16,
+    qs: [u4x2; 16],
+}
+
 #[kernel]
-fn q4_matvec(w: In<u16, (N, B, Fixed<9>)>, x: In<f32, (B, Fixed<32>)>, y: Out<f32, N>) {
+fn q4_matvec(w: In<Q4_0, (N, B)>, x: In<f32, (B, Fixed<32>)>, y: Out<f32, N>) {
     for n in grid(N) {
         y[n] = reduce(sum, B, |b| {
             let mut s = 0.0;
             for j in 0..16 {
-                let q = (w[(n, b, 1 + j / 2)] as u32 >> (8 * (j % 2))) & 255;
-                s += ((q & 15) as f32 - 8.0) * x[(b, j)] + ((q >> 4) as f32 - 8.0) * x[(b, j + 16)];
+                let [low, high] = w[(n, b)].qs[j];
+                s += (low as f32 - 8.0) * x[(b, j)] + (high as f32 - 8.0) * x[(b, j + 16)];
             }
-            s * f16::from_bits(w[(n, b, 0)]) as f32
+            s * w[(n, b)].d as f32
         });
     }
 }
@@ -134,7 +144,9 @@ pub fn quantised_matvec(rows: usize, blocks: usize) -> Authored {
             }
         })?;
         let w = stage
-            .input(&[rows, blocks, 9], |at| if at % 9 == 0 { scale(at / 9).to_bits() } else { pair(at) })?;
+            .input(&[rows, blocks, 9], |at| if at % 9 == 0 { scale(at / 9).to_bits() } else { pair(at) })?
+            .view_as::<Q4_0>()?
+            .reshape(&[rows, blocks])?;
         let x = stage.input(&[blocks, 32], x)?;
         Ok(Box::new(move |gpu| q4_matvec::launch(gpu, &w, &x, &mut y)))
     })

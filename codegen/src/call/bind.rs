@@ -157,8 +157,7 @@ fn compute_extents(kernel: &mut Kernel, extents: &mut [u64]) -> Result<(), CallE
 fn operand(param: &Param, argument: &Argument, signature: &Signature) -> Result<Option<Operand>, CallError> {
     let Some((_, view)) = argument.view() else { return Ok(None) };
     for (dtype, view) in argument.views() {
-        let elements =
-            signature.buffers.get(view.buffer).map_or(0, |bytes| bytes.0 / u64::from(dtype.size()));
+        let elements = signature.buffers.get(view.buffer).map_or(0, |bytes| dtype.count_in(bytes.0));
         if !view.fits(elements) {
             return Err(CallError::OutsideBuffer {
                 argument: param.name.clone(),

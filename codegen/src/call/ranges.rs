@@ -153,8 +153,8 @@ pub fn shorten(kernel: &Kernel, open: &[(Id<Axis>, Id<Value>)], extents: &mut [u
 /// The types that may hold the operand of a cast without that counting as overflow: its own, and the target if the
 /// bits stay the same. `None` for a cast that drops bits, which is a mask.
 pub fn cast_holders(from: Dtype, to: Dtype) -> Option<[Dtype; 2]> {
-    (from.is_integer() && from.size() <= to.size())
-        .then_some([from, if from.size() == to.size() { to } else { from }])
+    (from.is_integer() && from.bits() <= to.bits())
+        .then_some([from, if from.bits() == to.bits() { to } else { from }])
 }
 
 /// For the operations that a subscript's overflow is followed through.

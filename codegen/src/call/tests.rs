@@ -72,9 +72,9 @@ impl Case {
             0 => {
                 let cast = self.kernel.value(Op::Cast(a), dtype);
                 let holds = |own| x.is_some_and(|x| Interval::point(x).fits(own));
-                let keeps = from.size() > dtype.size()
+                let keeps = from.bits() > dtype.bits()
                     || holds(from)
-                    || (from.size() == dtype.size() && holds(dtype));
+                    || (from.bits() == dtype.bits() && holds(dtype));
                 return if from == dtype { (cast, x) } else { (cast, term(self, cast).1.filter(|_| keeps)) };
             }
             1 => Shl,

@@ -36,8 +36,9 @@ fn peel(leaves: &mut Vec<Leaf>, wanted: Leaf) -> Option<()> {
 }
 
 impl View {
-    fn bytes(&self, dtype: Dtype) -> Range<i128> {
-        let (elements, size) = (reach(self.offset, &self.layout), i128::from(dtype.size()));
+    /// Its reach, where an element takes `size` units.
+    fn units(&self, size: u32) -> Range<i128> {
+        let (elements, size) = (reach(self.offset, &self.layout), i128::from(size));
         elements.start * size..elements.end * size
     }
 
@@ -47,16 +48,17 @@ impl View {
         reach.start >= 0 && reach.end <= elements.into()
     }
 
-    /// Whether it is proved that no byte is in both views, each of which fits its buffer.
+    /// Whether it is proved that no bit is in both views, each of which fits its buffer.
     pub fn is_disjoint(&self, dtype: Dtype, other: &View, other_dtype: Dtype) -> bool {
-        let (ours, theirs) = (self.bytes(dtype), other.bytes(other_dtype));
+        let unit = dtype.bits().min(other_dtype.bits()).min(8);
+        let (ours, theirs) = (self.units(dtype.bits() / unit), other.units(other_dtype.bits() / unit));
         if self.buffer != other.buffer || ours.end <= theirs.start || theirs.end <= ours.start {
             return true;
         }
-        // Walk up from our first byte and down from their last. They meet if the steps can add up to the distance.
+        // Walk up from our first unit and down from their last. They meet if the steps can add up to the distance.
         let mut steps: Vec<Leaf> = Vec::new();
         for (view, dtype) in [(self, dtype), (other, other_dtype)] {
-            let size = i64::from(dtype.size());
+            let size = i64::from(dtype.bits() / unit);
             let leaves = view.layout.leaves().iter().filter(|leaf| leaf.extent > 1 && leaf.stride != 0);
             let leaves = leaves.map(|leaf| Leaf::new(leaf.extent, leaf.stride.abs() * size));
             for leaf in leaves.chain([Leaf::new(size, 1)]) {

@@ -73,8 +73,7 @@ fn view(call: &Call, param: Id<Param>, buffers: &[Bytes]) -> Result<(), String> 
         return Err(format!("`{name}` has the extents {extents:?}, but its view is {view}"));
     }
     let bytes = buffers.get(view.buffer).map_or(0, |bytes| bytes.0);
-    let (reach, elements) =
-        (reach(view.offset, &view.layout), bytes / u64::from(call.kernel.stored(param).size()));
+    let (reach, elements) = (reach(view.offset, &view.layout), call.kernel.stored(param).count_in(bytes));
     if view.buffer != COORDINATES && (reach.start < 0 || reach.end > elements.into()) {
         return Err(format!("`{name}` is {view}, but its buffer has {elements} elements"));
     }

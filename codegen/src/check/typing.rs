@@ -117,7 +117,7 @@ impl Types<'_> {
             }
             Op::Bitcast(a) => match (self.of(a), ty) {
                 (Type::Concrete(from), Type::Concrete(to)) => {
-                    from.size() == to.size()
+                    from.bits() == to.bits()
                         && [from, to].iter().all(|dtype| !matches!(dtype, Dtype::F64 | Dtype::Bool))
                 }
                 _ => false,

@@ -57,10 +57,10 @@ fn span(view: &View, dtype: Dtype, width: u32) -> (u64, u64) {
     if view.layout.size() == 0 {
         return (0, VECTOR_BYTES.into());
     }
-    let (elements, size) = (reach(view.offset, &view.layout), u64::from(dtype.size()));
+    let (elements, access) = (reach(view.offset, &view.layout), dtype.bytes_of(width.into()).max(4));
     (
-        elements.start as u64 * size,
-        (elements.end as u64 * size).next_multiple_of((size * u64::from(width)).max(4)),
+        dtype.bytes_of(elements.start as u64 + 1) - dtype.bytes_of(1),
+        dtype.bytes_of(elements.end as u64).next_multiple_of(access),
     )
 }
 
@@ -107,9 +107,8 @@ impl Binder<'_> {
         };
         for (need, binding) in needs.iter().zip(attached) {
             let paged = binding.filter(|&binding| bound.bindings[binding].pages > 1);
-            let elements = paged.map_or(0, |binding| {
-                bound.ranges[binding].size.0 / u64::from(call.kernel.stored(need.param).size())
-            });
+            let elements = paged
+                .map_or(0, |binding| call.kernel.stored(need.param).count_in(bound.ranges[binding].size.0));
             let window = call.operand(need.param).window.map(|window| holding(window.total));
             let class = classify(call, need, binding, holding(elements), window);
             for (version, tensors) in bound.tensors.iter_mut().enumerate() {
@@ -181,7 +180,7 @@ impl Binder<'_> {
                     access.param,
                     matches!(kind, UseKind::Store),
                     None,
-                    VECTOR_BYTES / kernel.stored(access.param).size(),
+                    kernel.stored(access.param).per_vector(),
                 ),
             }
         }
@@ -217,7 +216,7 @@ impl Binder<'_> {
         let placed = |width: u32| {
             let overhangs =
                 !call.length(call.kernel.params[need.param].shape[mode?]).is_multiple_of(width.into());
-            let fits = width * dtype.size() >= 4
+            let fits = width * dtype.bits() >= 32
                 && span(view, dtype, width).1 <= self.scratch.buffers[need.buffer].0;
             (fits && !(writers > 1 && overhangs)).then_some(())?;
             let placed = versions.iter().map(|version| version.place(need.param, width, writers > 0));
@@ -238,7 +237,8 @@ impl Binder<'_> {
     ) -> Result<usize, PlanError> {
         let (target, name) = (self.target, &call.kernel.params[need.param].name);
         let dtype = call.kernel.stored(need.param);
-        let (lane, bytes) = (if dtype == Dtype::F64 { dtype } else { Dtype::U32 }, dtype.size() * need.width);
+        let (lane, bytes) =
+            (if dtype == Dtype::F64 { dtype } else { Dtype::U32 }, dtype.bytes_of(need.width.into()) as u32);
         let shares_words = (need.written && bytes < 4).then_some(Element::atomic(Dtype::U32));
         let element = need.atomic.or(shares_words).unwrap_or(Element {
             dtype: lane,

@@ -58,12 +58,11 @@ impl Scratch {
     }
 
     pub(crate) fn view(&mut self, layout: Layout, dtype: Dtype, shared: &mut SharedBuffer) -> View {
-        let bytes =
-            (layout.size() as u64 * u64::from(dtype.size())).max(1).next_multiple_of(VECTOR_BYTES.into());
+        let bytes = dtype.bytes_of(layout.size() as u64).max(1).next_multiple_of(VECTOR_BYTES.into());
         let slot = &mut shared.0[usize::from(dtype == Dtype::F64)];
         let has_room = |buffer: &usize| self.buffers[*buffer].0 + bytes <= self.binding_bytes;
         let buffer = *slot.insert(slot.filter(has_room).unwrap_or_else(|| self.new_buffer(Bytes(0))));
-        let offset = self.buffers[buffer].0 / u64::from(dtype.size());
+        let offset = dtype.count_in(self.buffers[buffer].0);
         self.buffers[buffer].0 += bytes;
         View { buffer, offset: offset as i64, layout }
     }

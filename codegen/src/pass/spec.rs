@@ -36,7 +36,7 @@ impl Spec {
     /// Whether the pass reaches this tensor in pieces of less than a word.
     pub fn is_narrow(&self, param: Id<Param>) -> bool {
         let class = self.tensors[param.index()].as_ref();
-        class.is_some_and(|class| class.width * self.kernel.stored(param).size() < 4)
+        class.is_some_and(|class| class.width * self.kernel.stored(param).bits() < 32)
     }
 }
 

@@ -61,7 +61,7 @@ impl Numbers<'_> {
             let binding = self.spec.tensors[param.index()].as_ref().and_then(|class| class.binding);
             let bytes =
                 binding.map_or([0; 2], |binding| [self.ranges[binding].start.0, self.ranges[binding].size.0]);
-            bytes.map(|bytes| bytes / u64::from(call.kernel.stored(param).size()))
+            bytes.map(|bytes| call.kernel.stored(param).count_in(bytes))
         };
         let number = match uniform {
             Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],

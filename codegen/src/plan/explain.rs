@@ -75,7 +75,7 @@ fn tensor(pass: &Pass, param: Id<Param>, class: &TensorClass) -> String {
         if is_atomic { ", atomic" } else { "" },
         if pages > 1 { format!(", in {pages} pages") } else { String::new() }
     );
-    let bytes = class.width * dtype.size();
+    let bytes = f64::from(class.width * dtype.bits()) / 8.0;
     format!(
         "  {name}: {dtype} {} at {}; vector width {} ({bytes} bytes{how})",
         view.layout,

@@ -5,11 +5,19 @@ use smallvec::SmallVec;
 
 use crate::arena::Id;
 use crate::call::{BadIndex, COORDINATES, Call};
+use crate::dtype::Dtype;
 use crate::scalar::Scalar;
 use crate::tile::*;
 
 /// The bytes in the widest access.
 pub const VECTOR_BYTES: u32 = 16;
+
+impl Dtype {
+    /// The elements in the widest access.
+    pub(crate) fn per_vector(self) -> u32 {
+        8 * VECTOR_BYTES / self.bits()
+    }
+}
 
 /// A polynomial whose numbers the extents give.
 #[derive(Clone, Default)]
@@ -166,7 +174,7 @@ impl Call {
             .filter(|leaf| !std::ptr::eq(*leaf, &own[0]) && leaf.extent > 1);
         // The end of the last leaf is an edge, which masks deal with. The end of an inner one is not.
         let inner_extent = if own.len() > 1 { own[0].extent } else { 0 };
-        let most = i64::from(VECTOR_BYTES / self.kernel.stored(access.param).size());
+        let most = i64::from(self.kernel.stored(access.param).per_vector());
         let offset = self.operand(access.param).view.offset;
         let multiples = strides.fold(most | inner_extent | offset, |bits, leaf| bits | leaf.stride);
         Some((over, 1 << multiples.trailing_zeros()))

@@ -57,7 +57,7 @@ impl Dtype {
     /// The unsigned integer of this size. No part of `cosize`'s API.
     #[doc(hidden)]
     pub const fn unsigned(self) -> Self {
-        [Self::U8, Self::U16, Self::U32, Self::U64][self.size().ilog2() as usize]
+        [Self::U4, Self::U8, Self::U16, Self::U32, Self::U64][self.bits().ilog2() as usize - 2]
     }
 }
 

@@ -3,7 +3,7 @@
 //! Nothing is noted when a launch is made. Its [`Event`] is applied once it is known to have run, or to have been
 //! refused, and in that order. So the errors here follow what ran, and a launch that is dropped leaves no trace.
 
-mod bytes;
+mod bits;
 mod tracker;
 
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use cosize_codegen::tile::Param;
 use cosize_layout::Layout;
 use smallvec::SmallVec;
 
-use self::bytes::ByteSet;
+use self::bits::BitSet;
 pub(crate) use self::tracker::{SharedBuffers, Tracker};
 use crate::device::{Effect, Verdict};
 use crate::error::{Error, Result};
@@ -29,16 +29,16 @@ pub(crate) struct Region {
 }
 
 impl Region {
-    fn bytes(&self) -> ByteSet {
-        ByteSet::of(self.offset, &self.layout, self.dtype.size())
+    fn bits(&self) -> BitSet {
+        BitSet::of(self.offset, &self.layout, self.dtype.bits())
     }
 }
 
 /// The errors in the contents of one buffer.
 #[derive(Default)]
 struct Faults {
-    /// Oldest first. No byte has two.
-    errors: Vec<(Error, ByteSet)>,
+    /// Oldest first. No bit has two.
+    errors: Vec<(Error, BitSet)>,
     /// Whether it is a result that no launch has written yet.
     is_blank: bool,
 }
@@ -51,10 +51,10 @@ impl Faults {
         if self.errors.is_empty() {
             return Ok(());
         }
-        let bytes = region.bytes();
+        let bits = region.bits();
         self.errors
             .iter()
-            .find(|(_, spoilt)| spoilt.meets(&bytes))
+            .find(|(_, spoilt)| spoilt.meets(&bits))
             .map_or(Ok(()), |(error, _)| Err(error.clone()))
     }
 
@@ -64,18 +64,18 @@ impl Faults {
         if error.is_none() && (self.errors.is_empty() || !replaced) {
             return;
         }
-        let mut bytes = region.bytes();
+        let mut bits = region.bits();
         for (_, spoilt) in &mut self.errors {
             match replaced {
-                _ if !spoilt.meets(&bytes) => {}
-                true => *spoilt = spoilt.without(&bytes),
-                false => bytes = bytes.without(spoilt),
+                _ if !spoilt.meets(&bits) => {}
+                true => *spoilt = spoilt.without(&bits),
+                false => bits = bits.without(spoilt),
             }
         }
         if let Some(error) = error {
             match self.errors.iter_mut().find(|(known, _)| known == error) {
-                Some((_, spoilt)) => *spoilt = spoilt.union(&bytes),
-                None => self.errors.push((error.clone(), bytes)),
+                Some((_, spoilt)) => *spoilt = spoilt.union(&bits),
+                None => self.errors.push((error.clone(), bits)),
             }
         }
         self.errors.retain(|(_, spoilt)| !spoilt.is_empty());

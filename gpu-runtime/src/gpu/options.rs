@@ -183,7 +183,8 @@ pub(super) fn target(device: &wgpu::Device) -> Target {
     let (limits, features, info) = (device.limits(), device.features(), device.adapter_info());
     let is_nvidia_vulkan = info.vendor == NVIDIA && info.backend == wgpu::Backend::Vulkan;
     Target {
-        binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size),
+        // A u32 must number the elements of a binding, which may have 4 bits.
+        binding_bytes: limits.max_storage_buffer_binding_size.min(limits.max_buffer_size).min((1 << 31) - 4),
         buffer_bytes: limits.max_buffer_size / 4 * 4,
         longest_axis: u32::MAX,
         binding_alignment: limits.min_storage_buffer_offset_alignment.into(),

@@ -68,7 +68,7 @@ impl<'a> Arg<'a> {
 pub(crate) fn bits<T: Element>(value: T) -> u64 {
     let mut bytes = [0; 8];
     bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&value));
-    u64::from_le_bytes(bytes)
+    u64::from_le_bytes(bytes) & u64::MAX >> (64 - T::DTYPE.bits())
 }
 
 /// The launch of a kernel, whose number is `id`, on these arguments.

@@ -62,7 +62,7 @@ impl Reduction {
             (false, true) => true,
             (true, false) => false,
             _ if input == output || input == Dtype::Bool => true,
-            _ => output.size() > input.size() && (output.is_signed() || !input.is_signed()),
+            _ => output.bits() > input.bits() && (output.is_signed() || !input.is_signed()),
         };
         require!(
             wide_enough,

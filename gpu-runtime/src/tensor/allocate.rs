@@ -20,7 +20,7 @@ impl AnyTensor {
         allocate: impl FnOnce(u128) -> Result<Storage>,
     ) -> Result<Self> {
         let layout = row_major(shape)?;
-        let storage = Arc::new(allocate(layout.size() as u128 * u128::from(item.size()))?);
+        let storage = Arc::new(allocate((layout.size() as u128 * u128::from(item.bits())).div_ceil(8))?);
         Ok(Self {
             storage,
             owner: gpu.shared.clone(),
@@ -37,7 +37,7 @@ impl AnyTensor {
 
     pub fn from_bytes(gpu: &Gpu, item: ItemType, bytes: &[u8], shape: &[usize]) -> Result<Self> {
         Self::dense(gpu, item, shape, |length| {
-            let (size, given) = (item.size(), bytes.len());
+            let (size, given) = (item.bytes(), bytes.len());
             require!(
                 length == given as u128,
                 "from_bytes",

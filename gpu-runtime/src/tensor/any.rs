@@ -53,10 +53,10 @@ impl AnyTensor {
         layout: Layout,
     ) -> Result<Self> {
         let layout = if layout.depth() == 0 { Layout::from_modes([layout])? } else { layout };
-        let (reach, elements) = (reach(0, &layout), storage.length / item.size());
+        let (reach, elements) = (reach(0, &layout), 8 * i128::from(storage.length) / i128::from(item.bits()));
         let (first, last) = (offset + reach.start, offset + reach.end - 1);
         require!(
-            layout.size() == 0 || first >= 0 && last < elements.into(),
+            layout.size() == 0 || first >= 0 && last < elements,
             operation,
             "{layout} at offset {offset} reaches elements {first} to {last}, outside a buffer of {elements}"
         );
@@ -87,9 +87,10 @@ impl AnyTensor {
 
     /// The same bytes as scalars of `dtype`, with one more axis along those of each element.
     pub fn scalars(&self, dtype: Dtype) -> Result<Self> {
-        let (bytes, size) = (self.item_type().size(), u64::from(dtype.size()));
-        require!(bytes % size == 0, "scalars", "an element of {bytes} bytes is no whole number of {dtype}s");
-        let count = (bytes / size) as i64;
+        let (item, size) = (self.item_type(), u64::from(dtype.bits()));
+        let (bits, bytes) = (item.bits(), item.bytes());
+        require!(bits % size == 0, "scalars", "an element of {bytes} bytes is no whole number of {dtype}s");
+        let count = (bits / size) as i64;
         // Only the stride of a leaf that never moves can overflow.
         let scaled = |leaf: &Leaf| Leaf::new(leaf.extent, leaf.stride.checked_mul(count).unwrap_or(0));
         let modes = self.layout.modes().map(|mode| Layout::from_leaves(mode.leaves().iter().map(scaled)));

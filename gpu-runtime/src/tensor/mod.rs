@@ -13,7 +13,7 @@ pub(crate) use any::{AnyTensor, merged, row_major};
 pub use axis::Axis;
 use cosize_layout::Layout;
 
-use crate::element::{Item, ItemType};
+use crate::element::{Item, ItemType, packed};
 use crate::error::{Error, Result, invalid, require};
 use crate::gpu::Gpu;
 use crate::storage::Storage;
@@ -52,11 +52,11 @@ impl<T: Item> Tensor<T> {
             "from_slice",
             "shape {shape:?} has {wanted} elements, but the data has {given}"
         );
-        Self::from_bytes(gpu, T::bytes(data), shape)
+        Self::from_bytes(gpu, &packed(data), shape)
     }
 
     /// Like [`Tensor::from_slice`], from the little-endian bytes of the elements, as a file holds them. They need no
-    /// alignment.
+    /// alignment. 4-bit integers lie two to a byte, the first in the low half, and only the last byte may be half used.
     pub fn from_bytes(gpu: &Gpu, bytes: &[u8], shape: &[usize]) -> Result<Self> {
         AnyTensor::from_bytes(gpu, ItemType::of::<T>(), bytes, shape).map(Self::typed)
     }

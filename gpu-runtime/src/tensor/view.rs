@@ -88,21 +88,21 @@ impl AnyTensor {
     }
 
     fn view_as(&self, item: ItemType) -> Result<Self> {
-        let [from, to] = [self.item_type(), item].map(|item| item.size() as i64);
+        let [from, to] = [self.item_type(), item].map(|item| i128::from(item.bits()));
         if from == to {
             return Ok(Self { dtype: item.dtype, units: item.units, ..self.clone() });
         }
         let refuse = |why| {
-            let (layout, offset) = (&self.layout, self.offset);
+            let (layout, offset, from, to) =
+                (&self.layout, self.offset, self.item_type().bytes(), item.bytes());
             invalid!(
                 "view_as",
                 "{layout} at offset {offset} cannot go from elements of {from} bytes to {to}: {why}"
             )
         };
         let scaled = |count: i64| {
-            let bytes = count.checked_mul(from).filter(|bytes| bytes % to == 0);
-            bytes
-                .map(|bytes| bytes / to)
+            let bits = i128::from(count) * from;
+            (i64::try_from(bits / to).ok().filter(|_| bits % to == 0))
                 .ok_or_else(|| refuse(format!("{count} of those are no whole number of these")))
         };
         let mut modes: Vec<_> = self.layout.modes().collect();

@@ -1,12 +1,13 @@
 //! `#[device]` and `#[monoid]`: check an item where it is written, and export it for kernels.
 
-use cosize_codegen::tile::Op;
+use cosize_codegen::tile::{Op, Type};
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{ToTokens, quote};
 use syn::{Error, Item, ItemFn, parse_quote};
 
 use super::definition::heading;
 use super::eval::{BUILTINS, Evaluator, Hosting};
+use super::infer::Ty;
 use super::library::Library;
 use super::options::MonoidOptions;
 use super::report::{Outcome, Reported, all};
@@ -125,7 +126,7 @@ impl Evaluator<'_> {
             _ if kind == "monoid" => {
                 self.fail(name, "`#[monoid]` is for a function; mark its struct `#[device]`")
             }
-            Item::Struct(item) => all(item.fields.iter().map(|field| self.ty(&field.ty))).map(drop),
+            Item::Struct(item) => all(item.fields.iter().map(|field| self.field(item, &field.ty))).map(drop),
             Item::Const(item) => {
                 self.constant_item(item)?;
                 // The host's `usize` is wider, so it would not overflow there.
@@ -138,8 +139,25 @@ impl Evaluator<'_> {
         }
     }
 
+    fn field(&mut self, item: &syn::ItemStruct, ty: &syn::Type) -> Outcome<()> {
+        let is_pod = |_: Option<&_>, token: &_| matches!(token, TokenTree::Ident(word) if word == "Pod");
+        let mut derives = item.attrs.iter().filter(|attribute| attribute.path().is_ident("derive"));
+        match self.plain_scalar(syntax::innermost_type(ty)) {
+            Some(Ty::Known(Type::Concrete(half)))
+                if half.bits() == 4 && derives.any(|own| glance::any(own.to_token_stream(), &is_pod)) =>
+            {
+                let message = format!(
+                    "Rust gives each `{half}` a byte, so a tensor's struct holds them in pairs; \
+                     for 32 of them write `[{half}x2; 16]`"
+                );
+                self.fail(ty, message)
+            }
+            _ => self.ty(ty).map(drop),
+        }
+    }
+
     /// The types of the inputs. If the signature has an error, Rust is not shown it again.
-    fn signature_types(&mut self, function: &ItemFn) -> Outcome<Vec<super::tree::Tree<super::infer::Ty>>> {
+    fn signature_types(&mut self, function: &ItemFn) -> Outcome<Vec<super::tree::Tree<Ty>>> {
         let plain = self.plain_function(&function.sig);
         let inputs =
             self.typed_inputs(function).and_then(|inputs| all(inputs.iter().map(|input| self.ty(&input.ty))));

@@ -1,11 +1,11 @@
 //! The module that a kernel becomes.
 
-use cosize_codegen::dtype::Dtype;
 use cosize_codegen::tile::{Kernel, Role, Type};
 use proc_macro2::{Ident, Literal, Span, TokenStream};
 use quote::{format_ident, quote};
 use syn::{ItemFn, Lifetime, Visibility};
 
+use super::eval::{as_pair, is_primitive};
 use super::infer::Ty;
 use super::named::Named;
 use super::signature::Input;
@@ -194,7 +194,7 @@ impl Launcher<'_> {
         match ty {
             Type::Concrete(dtype) => {
                 let name = format_ident!("{}", dtype.name());
-                if matches!(dtype, Dtype::F16 | Dtype::Bf16) { quote!(#cosize::#name) } else { quote!(#name) }
+                if is_primitive(dtype) { quote!(#name) } else { quote!(#cosize::#name) }
             }
             Type::Generic(generic) => {
                 let name = self.generics[generic.index()];
@@ -209,12 +209,19 @@ impl Launcher<'_> {
     }
 
     /// The array or struct of the parameter at `position`.
-    fn compound_type(&self, ty: &Tree<Ty>, position: usize) -> TokenStream {
+    fn compound_type(&self, ty: &Tree<Ty>, written: &syn::Type, position: usize) -> TokenStream {
         let Self { cosize, generics, .. } = self;
         match ty {
             Tree::Leaf(Ty::Known(scalar)) => self.rust_type(*scalar),
+            Tree::Group(_, parts)
+                if let (Tree::Leaf(_), Some((name, _))) =
+                    (&parts[0], as_pair(syntax::innermost_type(written))) =>
+            {
+                let name = format_ident!("{name}");
+                quote!(#cosize::#name)
+            }
             Tree::Group(Shape::Array, parts) => {
-                let (part, length) = (self.compound_type(&parts[0], position), parts.len());
+                let (part, length) = (self.compound_type(&parts[0], written, position), parts.len());
                 quote!([#part; #length])
             }
             _ => quote!(<__Structs<#(#generics),*> as #cosize::__private::Parameter<#position>>::Struct),
@@ -230,8 +237,8 @@ impl Launcher<'_> {
         };
         let scalar = self.rust_type(param.ty);
         let (element, paths, view) = match compound {
-            Some((ty, _)) => (
-                self.compound_type(ty, position),
+            Some((ty, written)) => (
+                self.compound_type(ty, written, position),
                 ty.paths(),
                 quote!(&#cosize::__private::scalars::<_, #scalar>(#name)?),
             ),

@@ -7,7 +7,7 @@ use proc_macro2::Ident;
 use quote::ToTokens;
 use syn::{Expr, GenericArgument, Pat, PatType, Type};
 
-use super::eval::{Binding, Evaluator};
+use super::eval::{Binding, Evaluator, as_pair};
 use super::infer::Ty;
 use super::report::{Outcome, Site, all};
 use super::syntax::{self, bare_type};
@@ -214,7 +214,10 @@ impl Evaluator<'_> {
         let (ty, core) = (self.ty(written)?, syntax::innermost_type(written));
         let is_struct = matches!(core, Type::Path(_)) && ty.has_struct();
         let is_written_out = ty.leaves().iter().all(|scalar| matches!(scalar, Ty::Known(_)));
-        if !is_written_out || ty.leaves().is_empty() || !(is_struct || self.plain_scalar(core).is_some()) {
+        if !is_written_out
+            || ty.leaves().is_empty()
+            || !(is_struct || as_pair(core).is_some() || self.plain_scalar(core).is_some())
+        {
             return self.fail(
                 written,
                 "expected a type such as `f32`, `u8` or `bool`, a type parameter, `T::Acc`, a `#[device]` struct, or an array of one",

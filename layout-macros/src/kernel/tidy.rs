@@ -42,7 +42,7 @@ pub fn overflows(kernel: &Kernel, constants: &[Option<Scalar>]) -> Vec<Option<i1
             Op::Select { condition, then, otherwise } => {
                 of(if of(condition)? != 0 { then } else { otherwise })
             }
-            Op::Cast(a) if constants[a.index()]?.dtype().size() <= constant.dtype().size() => {
+            Op::Cast(a) if constants[a.index()]?.dtype().bits() <= constant.dtype().bits() => {
                 overflows[a.index()]
             }
             _ => None,

@@ -57,10 +57,13 @@ impl Host {
     }
 
     fn view(&mut self, data: &Data) -> View {
-        let mut bytes = Vec::new();
-        for element in &data.elements {
+        let (mut bytes, width) = (Vec::new(), data.dtype.bits() as usize);
+        for (at, element) in data.elements.iter().enumerate() {
             let bits = Scalar::from_float(Dtype::F64, element.float()).cast(data.dtype).bits();
-            bytes.extend(&bits.to_le_bytes()[..data.dtype.size() as usize]);
+            match at * width % 8 {
+                0 => bytes.extend(&bits.to_le_bytes()[..width.div_ceil(8)]),
+                shift => bytes[at / 2] |= (bits as u8) << shift,
+            }
         }
         bytes.resize(bytes.len().max(1).next_multiple_of(16), 0);
         self.buffers.push(bytes);

@@ -1,5 +1,7 @@
 //! The arguments' elements in host buffers.
 
+use std::ops::Range;
+
 use cosize_layout::Layout;
 
 use crate::arena::Id;
@@ -19,6 +21,17 @@ struct Place {
     origin: i64,
     dtype: Dtype,
     modes: Vec<Layout>,
+}
+
+/// The bytes that hold an element, and the bits before it in the first.
+fn locate(dtype: Dtype, element: i64) -> (Range<usize>, u64) {
+    let bit = element as u64 * u64::from(dtype.bits());
+    let first = (bit / 8) as usize;
+    (first..first + dtype.size() as usize, bit % 8)
+}
+
+fn mask(dtype: Dtype) -> u64 {
+    u64::MAX >> (64 - dtype.bits())
 }
 
 impl<'a, 'b> Memory<'a, 'b> {
@@ -54,16 +67,18 @@ impl<'a, 'b> Memory<'a, 'b> {
         if buffer == COORDINATES {
             return Scalar::from_int(dtype, element.into());
         }
-        let size = dtype.size() as usize;
-        let bytes = &self.buffers[buffer][element as usize * size..][..size];
-        Scalar::from_bits(dtype, bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)))
+        let (bytes, shift) = locate(dtype, element);
+        let bits =
+            self.buffers[buffer][bytes].iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        Scalar::from_bits(dtype, bits >> shift & mask(dtype))
     }
 
     pub fn write(&mut self, param: Id<Param>, element: i64, value: Scalar) {
         let Place { buffer, dtype, .. } = self.places[param.index()];
-        let size = dtype.size() as usize;
-        self.buffers[buffer][element as usize * size..][..size]
-            .copy_from_slice(&value.bits().to_le_bytes()[..size]);
+        let (bytes, shift) = locate(dtype, element);
+        let bytes = &mut self.buffers[buffer][bytes];
+        let bits = u64::from(bytes[0]) & !(mask(dtype) << shift) | value.bits() << shift;
+        bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
     }
 
     fn element(&self, param: Id<Param>, positions: &[u32]) -> i64 {

@@ -1,4 +1,4 @@
-//! The thirteen element types, on the five that a lane has. Every operation agrees with [`crate::scalar`].
+//! The element types, on the five that a lane has. Every operation agrees with [`crate::scalar`].
 
 mod cast;
 mod float;
@@ -24,7 +24,7 @@ pub struct Number<'b> {
 fn lane_type(dtype: Dtype) -> Dtype {
     match dtype {
         Dtype::Bool | Dtype::F32 | Dtype::F64 => dtype,
-        Dtype::I8 | Dtype::I16 | Dtype::I32 => Dtype::I32,
+        Dtype::I4 | Dtype::I8 | Dtype::I16 | Dtype::I32 => Dtype::I32,
         _ => Dtype::U32,
     }
 }
@@ -58,7 +58,7 @@ impl<'b> Number<'b> {
         let spare = 32_u32.saturating_sub(dtype.bits());
         let low = match dtype {
             Dtype::F64 => low,
-            Dtype::I8 | Dtype::I16 => (low << spare).bitcast(Dtype::I32) >> spare,
+            Dtype::I4 | Dtype::I8 | Dtype::I16 => (low << spare).bitcast(Dtype::I32) >> spare,
             _ => (low.word() & (u32::MAX >> spare)).read_as(lane_type(dtype)),
         };
         Self { dtype, low, high: high.filter(|_| is_wide(dtype)) }
@@ -68,7 +68,7 @@ impl<'b> Number<'b> {
     pub fn stored(self) -> impl Iterator<Item = Reg<'b>> {
         self.registers().map(move |register| match self.dtype {
             Dtype::F64 => register,
-            Dtype::I8 | Dtype::I16 => register.word() & (u32::MAX >> (32 - self.dtype.bits())),
+            Dtype::I4 | Dtype::I8 | Dtype::I16 => register.word() & (u32::MAX >> (32 - self.dtype.bits())),
             _ => register.word(),
         })
     }

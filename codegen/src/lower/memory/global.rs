@@ -113,7 +113,7 @@ impl<'a> Lowering<'a> {
     /// The element at `address`, from the `words` of its vector.
     fn pick(&self, param: Id<Param>, words: &[Reg<'a>], address: Number<'a>) -> Number<'a> {
         let (dtype, width) = (self.kernel.stored(param), self.class(param).width);
-        let (lane, per_word) = (address.cast(Dtype::U32).reg() % width, (4 / dtype.size()).max(1));
+        let (lane, per_word) = (address.cast(Dtype::U32).reg() % width, (32 / dtype.bits()).max(1));
         let groups = words.chunks(words.len() / (width / per_word) as usize);
         let chosen = groups.map(<[_]>::to_vec).zip(0_u32..).reduce(|(chosen, _), (group, number)| {
             let is_here = (lane / per_word).equals(number);
@@ -264,10 +264,10 @@ impl<'a> Lowering<'a> {
     pub fn locate(&self, param: Id<Param>, address: Number<'a>) -> (Id<Array>, At<'a>, u32) {
         let binding = self.class(param).binding.expect("only a stored tensor is located");
         let array = self.arrays[binding];
-        let (size, unit) = (self.kernel.stored(param).size(), self.builder.element(array).bytes());
+        let (size, unit) = (self.kernel.stored(param).bits(), 8 * self.builder.element(array).bytes());
         let mut at = At::from(address.cast(Dtype::U32).reg());
         if self.spec.bindings[binding].pages > 1 {
-            let per_page = (self.target.page_bytes() / u64::from(size)) as u32;
+            let per_page = self.kernel.stored(param).count_in(self.target.page_bytes()) as u32;
             let page = address.binary(Binary::Shr, self.builder.constant(per_page.ilog2()).into());
             at = At { page: page.cast(Dtype::U32).reg(), index: at.index % per_page };
         }

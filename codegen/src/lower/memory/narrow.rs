@@ -1,4 +1,4 @@
-//! Stores of less than a word, whose other bytes belong to other threads.
+//! Stores of less than a word, whose other bits belong to other threads.
 
 use crate::arena::Id;
 use crate::dtype::Dtype;
@@ -10,7 +10,9 @@ impl<'a> Lowering<'a> {
     /// How far up its word the element at `address` lies, for a tensor whose accesses are narrower than a word.
     pub fn shift_in_word(&self, param: Id<Param>, address: Number<'a>) -> Option<Reg<'a>> {
         let dtype = self.kernel.stored(param);
-        self.spec.is_narrow(param).then(|| address.cast(Dtype::U32).reg() % (4 / dtype.size()) * dtype.bits())
+        self.spec
+            .is_narrow(param)
+            .then(|| address.cast(Dtype::U32).reg() % (32 / dtype.bits()) * dtype.bits())
     }
 
     /// Replaces the element that lies `shift` bits up its word. Every running thread must call this.

@@ -40,7 +40,7 @@ pub type Aligned = u128;
 
 /// The elements in the widest access to a tensor.
 fn lanes(kernel: &Kernel, param: Id<Param>) -> i64 {
-    (VECTOR_BYTES / kernel.stored(param).size()).into()
+    kernel.stored(param).per_vector().into()
 }
 
 impl Form {

@@ -23,9 +23,9 @@ pub fn allot(
 ) {
     let has_loops = shares.iter().any(|share| share.serial_loops > 0);
     let has_segments = shares.iter().any(|share| share.is_ragged);
-    let (run, element_bytes) = vector_run(&shares[0], major.iter());
+    let (run, element_bits) = vector_run(&shares[0], major.iter());
     shares[0].run = run.max(whole_word(&shares[0], traffic.iter()));
-    let access_bytes = shares[0].run * element_bytes;
+    let access_bytes = (shares[0].run * element_bits).div_ceil(8);
     let streaming =
         major.iter().map(|own| own.awaited * tuning.gathering_bytes).fold(tuning.streaming_bytes, u32::max);
     let wanted = if has_loops { tuning.bytes_in_flight } else { streaming } / access_bytes;
@@ -54,7 +54,7 @@ pub fn allot(
         let steps = lead.uncovered();
         lead.threads = snug_threads(lead, most);
         // Stores of less than a word are joined across a subgroup, and those must be full.
-        let is_narrow = traffic.iter().any(|own| own.is_store && own.widest * own.element_bytes < 4);
+        let is_narrow = traffic.iter().any(|own| own.is_store && own.widest * own.element_bits < 32);
         if !is_narrow
             && steps <= tuning.exact_row.min(limits.0).into()
             && steps.next_multiple_of(lead.threads.into()) > steps + steps / 8
@@ -98,7 +98,7 @@ pub fn allot(
     }
     let mut threads: u32 = 1 << ((limits.0 * 3 / 2).min(limits.1) / lead.threads).max(1).ilog2();
     // Rows shorter than a line are joined along the next dim. Where the store's is not the load's, it gets a line's worth.
-    let row_bytes = lead.length.saturating_mul(element_bytes.into());
+    let row_bytes = lead.length.saturating_mul(element_bits.into()).div_ceil(8);
     let store = major.iter().find(|own| own.is_store && !has_loops && row_bytes < LINE_BYTES.into());
     let next = store.and_then(|store| {
         store.strides.iter().filter(|(dim, _)| *dim != lead.dim).min_by_key(|(_, stride)| *stride)

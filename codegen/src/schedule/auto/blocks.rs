@@ -23,7 +23,7 @@ pub fn blocks(call: &Call, shares: &mut [Share], traffic: &[Traffic], threads: u
         let heaviest = traffic.first().filter(|own| own.is_load)?;
         let serial = Vec::from_iter(shares.iter().filter(|share| share.serial_loops > 0));
         let [steps @ Share { is_ragged: false, is_ordered: false, .. }] = serial[..] else { return None };
-        let bytes = |own: &Traffic, stride: u64| stride * u64::from(call.kernel.stored(own.param).size());
+        let bytes = |own: &Traffic, stride: u64| call.kernel.stored(own.param).bytes_of(stride);
         let block = |own: &Traffic| {
             own.strides.iter().find(|stride| stride.0 == steps.dim).map(|stride| bytes(own, stride.1))
         };

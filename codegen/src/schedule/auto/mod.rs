@@ -86,8 +86,7 @@ pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
 
 /// The most pages that a view takes. Each access to it is a branch to every one of them.
 fn pages(call: &Call, target: &Target) -> u32 {
-    let bytes =
-        |param| call.operand(param).view.layout.cosize() as u64 * u64::from(call.kernel.stored(param).size());
+    let bytes = |param| call.kernel.stored(param).bytes_of(call.operand(param).view.layout.cosize() as u64);
     let largest = call.tensors_in_use().into_iter().map(bytes).max().unwrap_or(0);
     (largest / target.page_bytes()).clamp(1, 16) as u32
 }

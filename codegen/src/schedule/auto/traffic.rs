@@ -7,8 +7,10 @@ use rustc_hash::FxHashSet;
 use super::share::Share;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::schedule::VECTOR_BYTES;
 use crate::tile::{Dependencies, Dim, Loop, Op, Param, Role, Use, UseKind, Value};
+
+/// The longest run that a thread is given for its vectors. A whole vector of 4-bit integers takes too many registers.
+const MOST_NEIGHBOURS: u32 = 16;
 
 /// An access, as the choice of schedule sees it.
 pub struct Traffic {
@@ -17,7 +19,7 @@ pub struct Traffic {
     pub is_computed: bool,
     pub bytes: u64,
     /// What it and its siblings move at each step of `unit`.
-    pub element_bytes: u32,
+    pub element_bits: u32,
     pub unit: Option<Id<Dim>>,
     pub widest: u32,
     /// The dims that it varies with.
@@ -44,7 +46,7 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
     let uses = kernel.uses();
     let describe = |usage: &Use<'_>| {
         let (access, dim) = (usage.access, |over: Id<Loop>| kernel.loops[over].dim);
-        let (size, strides) = (kernel.stored(access.param).size(), call.strides(access));
+        let (dtype, strides) = (kernel.stored(access.param), call.strides(access));
         let is_plain = access.guard.is_none()
             && kernel.params[access.param].role == Role::In
             && (0..access.subscripts.len()).all(|mode| kernel.subscript_loop(access, mode).is_some());
@@ -67,8 +69,8 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
                 match call.plain_vector(usage, &dependencies) {
                     Some((own, widest)) if own == over => widest,
                     _ => {
-                        let mut widths = (0..=(VECTOR_BYTES / size).ilog2()).rev().map(|bits| 1_u32 << bits);
-                        let granule = |other| if call.is_aligned(other) { VECTOR_BYTES } else { 1 };
+                        let mut widths = (0..=dtype.per_vector().ilog2()).rev().map(|bits| 1_u32 << bits);
+                        let granule = |other| if call.is_aligned(other) { MOST_NEIGHBOURS } else { 1 };
                         let width = widths.find(|&width| call.phase(access, width, granule).is_some());
                         (width.unwrap_or(1) >> step.trailing_zeros()).max(1)
                     }
@@ -79,13 +81,12 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
         Traffic {
             param: access.param,
             is_computed: access.subscripts.iter().any(|own| own.reports),
-            bytes: usage
-                .loops
-                .iter()
-                .fold(size.into(), |bytes: u64, over| bytes.saturating_mul(length(dim(over)))),
-            element_bytes: size * step,
+            bytes: dtype.bytes_of(
+                usage.loops.iter().fold(1, |steps: u64, over| steps.saturating_mul(length(dim(over)))),
+            ),
+            element_bits: dtype.bits() * step,
             unit: unit.map(|(over, _)| dim(over)),
-            widest,
+            widest: widest.min(MOST_NEIGHBOURS),
             dims: usage.loops.iter().map(dim).collect(),
             awaited: access.subscripts.iter().fold(0, |most, own| {
                 match (usage.kind, &kernel.values[own.value].op) {
@@ -110,20 +111,20 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
     traffic
 }
 
-/// The neighbours that a thread should hold on `dim`, and the size of the largest element that runs along it.
+/// The neighbours that a thread should hold on `dim`, and the bits of the largest element that runs along it.
 pub fn vector_run<'t>(share: &Share, traffic: impl Iterator<Item = &'t Traffic>) -> (u32, u32) {
     let along: Vec<_> = traffic.filter(|own| own.unit == Some(share.dim)).collect();
     // An access narrower than the run leaves gaps between the threads, so the narrowest decides.
     let common = along.iter().map(|own| own.widest).min().unwrap_or(1);
     let run = common.max(whole_word(share, along.iter().copied()));
-    (share.wants(run), along.iter().map(|own| own.element_bytes).max().unwrap_or(4))
+    (share.wants(run), along.iter().map(|own| own.element_bits).max().unwrap_or(32))
 }
 
 /// The neighbours on `dim` that spare its narrow stores their atomics.
 pub fn whole_word<'t>(share: &Share, traffic: impl Iterator<Item = &'t Traffic>) -> u32 {
     let stores = traffic.filter(|own| own.is_store && own.unit == Some(share.dim));
     stores
-        .map(|own| ((4 / own.element_bytes).max(1), own.widest))
+        .map(|own| ((32 / own.element_bits).max(1), own.widest))
         .filter(|(word, widest)| word <= widest)
         .fold(1, |most, (word, _)| most.max(word))
 }

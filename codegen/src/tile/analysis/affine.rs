@@ -148,7 +148,7 @@ impl Expansion<'_> {
                 let from = kernel.dtype(a);
                 // Between a signed and an unsigned type a value may change.
                 let keeps =
-                    from == dtype || (from.size() < dtype.size() && (dtype.is_signed() || !from.is_signed()));
+                    from == dtype || (from.bits() < dtype.bits() && (dtype.is_signed() || !from.is_signed()));
                 (from.is_integer() && keeps).then(|| self.expand(a))
             }
             Op::Cast(a) | Op::Bitcast(a) if reading == Reading::Low && is_read(kernel.dtype(a)) => {

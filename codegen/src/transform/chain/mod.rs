@@ -49,13 +49,13 @@ impl Rewriter<'_> {
         };
         let items = Vec::from_iter(loads(kernel.closure(scan.sequence.items.iter().copied())));
         let stores = Vec::from_iter(scan.body.iter().flat_map(Statement::written));
-        let bytes = |all: &[&Access]| all.iter().map(|own| kernel.stored(own.param).size()).sum::<u32>();
+        let bits = |all: &[&Access]| all.iter().map(|own| kernel.stored(own.param).bits()).sum::<u32>();
         let is_plain =
             |own: &&Access| (0..own.subscripts.len()).all(|mode| kernel.subscript_loop(own, mode).is_some());
         // Waiting costs about a quarter of the time, so reading the items twice must cost more.
         let pays = stores.iter().all(is_plain)
             && loads(kernel.used_by(&scan.body)).all(|load| items.contains(&load))
-            && bytes(&stores) <= 2 * bytes(&items);
+            && bits(&stores) <= 2 * bits(&items);
         // Another workgroup may work a tile's items out again, at any time.
         let buffer = |access: &Access| call.operand(access.param).view.buffer;
         let is_steady = items.iter().all(|load| stores.iter().all(|store| buffer(store) != buffer(load)));

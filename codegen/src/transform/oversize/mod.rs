@@ -215,7 +215,7 @@ impl Call {
             let bytes = modes.map(|(param, mode)| {
                 let elements =
                     self.operand(param).view.layout.mode(mode).map_or(0, |mode| mode.cosize() as u64);
-                elements * u64::from(self.kernel.stored(param).size())
+                self.kernel.stored(param).bytes_of(elements)
             });
             bytes.max().unwrap_or(0)
         };

@@ -370,6 +370,9 @@ impl Reuse {
 pub fn narrow(kernel: &Kernel, value: Id<Value>) -> Option<Id<Value>> {
     let Op::Cast(inner) = kernel.values[kernel.uncast(value)].op else { return None };
     (kernel.dtype(value) == Dtype::F32
-        && matches!(kernel.dtype(inner), Dtype::F16 | Dtype::I8 | Dtype::U8 | Dtype::Bool))
+        && matches!(
+            kernel.dtype(inner),
+            Dtype::F16 | Dtype::I8 | Dtype::U8 | Dtype::I4 | Dtype::U4 | Dtype::Bool
+        ))
     .then_some(inner)
 }

@@ -23,8 +23,8 @@ pub const REPACK: Strategy = Strategy {
     applies: |rewriter, part| rewriter.badly_laid(&part.call).is_some(),
     rewrite: |rewriter, part| {
         let ((param, layout), mut call) = (rewriter.badly_laid(&part.call).expect("it applies"), part.call);
-        let bytes = (layout.cosize() as u64 * u64::from(call.kernel.stored(param).size()))
-            .next_multiple_of(VECTOR_BYTES.into());
+        let bytes =
+            call.kernel.stored(param).bytes_of(layout.cosize() as u64).next_multiple_of(VECTOR_BYTES.into());
         let packed = View { buffer: rewriter.scratch.new_buffer(Bytes(bytes)), offset: 0, layout };
         let (mut moving, Param { role, shape, .. }) = (call.clone(), call.kernel.params[param].clone());
         let scratch =
@@ -87,8 +87,7 @@ impl Rewriter<'_> {
 
     /// A layout with aligned rows along the mode `unit`. Without one the rows stay, and there is none if they are aligned.
     fn packed(&self, call: &Call, param: Id<Param>, unit: Option<usize>) -> Option<Layout> {
-        let (view, modes, size) =
-            (&call.operand(param).view, call.leaves(param), call.kernel.stored(param).size());
+        let (view, modes, dtype) = (&call.operand(param).view, call.leaves(param), call.kernel.stored(param));
         (view.buffer != COORDINATES && call.kernel.params[param].inner.is_none()).then_some(())?;
         let leaves =
             modes.iter().map(|(leaves, _)| <[Leaf; 1]>::try_from(&leaves[..]).ok().map(|[leaf]| leaf));
@@ -100,8 +99,8 @@ impl Rewriter<'_> {
             .filter(|&(mode, leaf)| mode != unit && leaf.extent > 1)
             .map(|own| own.1.stride);
         // Half a vector is nearly as good, and so are whole words one by one. A broadcast would grow.
-        let width = i64::from(VECTOR_BYTES / size);
-        let is_unaligned = size < 4 && others.chain([view.offset]).any(|own| own % (width / 2) != 0);
+        let width = i64::from(dtype.per_vector());
+        let is_unaligned = dtype.size() < 4 && others.chain([view.offset]).any(|own| own % (width / 2) != 0);
         ((is_turned || is_unaligned) && leaves.iter().all(|leaf| leaf.stride != 0 || leaf.extent == 1))
             .then_some(())?;
 
@@ -111,7 +110,7 @@ impl Rewriter<'_> {
             leaves[mode].stride = place;
             place = (place * leaves[mode].extent + width - 1) / width * width;
         }
-        (place as u64 * u64::from(size) <= self.target.binding_bytes)
+        (dtype.bytes_of(place as u64) <= self.target.binding_bytes)
             .then(|| Layout::from_leaves(leaves).ok())
             .flatten()
     }

@@ -1,12 +1,11 @@
 //! The JSON of an export. `docs/interop.md` says what each field means.
 
+use cosize_codegen::dtype::Dtype;
 use serde::Serialize;
-
-/// Goes up when a host that follows the last version would go wrong. A new field alone does not change it.
-const VERSION: u32 = 1;
 
 #[derive(Default, Serialize)]
 pub struct Description {
+    /// The least that a host must follow so as not to go wrong. A new field alone does not change it.
     version: u32,
     profile: &'static str,
     features: &'static [&'static str],
@@ -18,7 +17,14 @@ pub struct Description {
 
 impl Description {
     pub fn new(profile: &'static str, features: &'static [&'static str]) -> Self {
-        Self { version: VERSION, profile, features, ..Self::default() }
+        Self { version: 1, profile, features, ..Self::default() }
+    }
+
+    pub fn add_tensor(&mut self, tensor: Tensor, dtype: Dtype) {
+        if dtype.bits() == 4 {
+            self.version = self.version.max(2);
+        }
+        self.tensors.push(tensor);
     }
 }
 

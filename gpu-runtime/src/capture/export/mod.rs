@@ -110,16 +110,17 @@ impl Export {
         let buffer = self
             .position(&tensor.any.storage)
             .ok_or_else(|| invalid!(OPERATION, "no exported launch uses the memory of {name:?}"))?;
-        let tensors = &mut self.description.tensors;
+        let tensors = &self.description.tensors;
         require!(tensors.iter().all(|known| known.name != name), OPERATION, "the name {name:?} is taken");
-        tensors.push(format::Tensor {
+        let described = format::Tensor {
             name: name.into(),
             buffer,
             r#type: T::DTYPE.name(),
             shape: tensor.shape(),
             offset: tensor.offset(),
             layout: tensor.layout().to_string(),
-        });
+        };
+        self.description.add_tensor(described, T::DTYPE);
         Ok(self)
     }
 

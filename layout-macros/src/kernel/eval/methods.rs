@@ -227,9 +227,7 @@ impl Evaluator<'_> {
             self.graph.integer(0, ty)
         };
         let unsigned = match self.graph.types.force(ty) {
-            Type::Concrete(dtype) if dtype.is_integer() => {
-                [Dtype::U8, Dtype::U16, Dtype::U32, Dtype::U64][dtype.size().ilog2() as usize]
-            }
+            Type::Concrete(dtype) if dtype.is_integer() => dtype.unsigned(),
             _ => {
                 return self.fail(
                     name,

@@ -49,6 +49,7 @@ use self::jumps::Jumps;
 pub use self::monoid::BUILTINS;
 use self::names::Shadows;
 use self::totals::Totals;
+pub use self::types::{as_pair, is_primitive};
 use super::definition::{Definition, Uses};
 use super::forward::{self, Read, Stored};
 use super::graph::{Graph, Node};

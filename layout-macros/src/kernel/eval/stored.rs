@@ -48,7 +48,7 @@ fn concrete(ty: Ty) -> Option<Dtype> {
 
 /// How many of `unit` a scalar takes.
 fn units(scalar: Ty, unit: Type) -> u32 {
-    concrete(scalar).zip(concrete(Ty::Known(unit))).map_or(1, |(own, unit)| own.size() / unit.size())
+    concrete(scalar).zip(concrete(Ty::Known(unit))).map_or(1, |(own, unit)| own.bits() / unit.bits())
 }
 
 impl Evaluator<'_> {
@@ -66,7 +66,7 @@ impl Evaluator<'_> {
             (None, _) => return self.fail(site, format!("`{name}` holds no scalar")),
             (Some(&first @ Ty::Known(known)), _) if scalars.iter().all(|&own| own == first) => known,
             (_, Some(dtypes)) if !dtypes.iter().any(|own| matches!(own, Dtype::F64 | Dtype::Bool)) => {
-                dtypes.into_iter().min_by_key(|own| own.size()).expect("it has a scalar").unsigned().into()
+                dtypes.into_iter().min_by_key(|own| own.bits()).expect("it has a scalar").unsigned().into()
             }
             _ => {
                 let message = format!(

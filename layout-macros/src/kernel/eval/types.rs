@@ -22,6 +22,20 @@ const BOUNDS: [(&str, Bound); 5] = [
     ("Bits", Bound::Bits),
 ];
 
+/// The types that hold two 4-bit integers in a byte on the host. In a kernel they are arrays.
+const PAIRS: [(&str, Dtype); 2] = [("u4x2", Dtype::U4), ("i4x2", Dtype::I4)];
+
+/// Whether Rust itself has the type.
+pub fn is_primitive(dtype: Dtype) -> bool {
+    !matches!(dtype, Dtype::F16 | Dtype::Bf16 | Dtype::U4 | Dtype::I4)
+}
+
+/// The name of `ty` and what it holds, if it is one of the [`PAIRS`].
+pub fn as_pair(ty: &syn::Type) -> Option<(&'static str, Dtype)> {
+    let syn::Type::Path(path) = bare_type(ty) else { return None };
+    PAIRS.into_iter().find(|(name, _)| syntax::last_name(&path.path) == *name)
+}
+
 impl Evaluator<'_> {
     /// The type parameters of an item, each with the one bound that its bounds amount to.
     pub fn bounds<'g>(&mut self, generics: &'g Generics) -> Outcome<Vec<(&'g Ident, Bound)>> {
@@ -95,7 +109,7 @@ impl Evaluator<'_> {
             return Some(Ty::U32);
         }
         let dtype = Dtype::ALL.into_iter().find(|dtype| dtype.name() == name)?;
-        if matches!(dtype, Dtype::F16 | Dtype::Bf16) {
+        if !is_primitive(dtype) {
             self.restrict(Hosting::Nowhere);
         }
         Some(Ty::of(dtype))
@@ -125,6 +139,10 @@ impl Evaluator<'_> {
                 let part = this.ty(&array.elem);
                 this.repeat(part, &array.len)
             }
+            pair if let Some((_, half)) = as_pair(pair) => {
+                this.restrict(Hosting::Nowhere);
+                Ok(Tree::Group(Shape::Array, [0; 2].map(|_| Tree::Leaf(Ty::of(half))).into()))
+            }
             syn::Type::Path(path) if path.qself.is_none() => this.type_at(&path.path),
             _ => this.fail(
                 ty,
@@ -151,7 +169,7 @@ impl Evaluator<'_> {
             return self.fail(path, message);
         }
         if last.starts_with(char::is_lowercase) || matches!(&*last, "Option" | "Vec" | "String" | "Self") {
-            let known = "bool, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64";
+            let known = "bool, u4, i4, u8, i8, u16, i16, u32, i32, u64, i64, f16, bf16, f32, f64";
             return self.fail(
                 path,
                 format!("`{last}` is not a type here; use {known}, or declare a type parameter"),

@@ -9,9 +9,9 @@ use serde_json::{Value as Json, json};
 use crate::Result;
 
 /// NumPy's name for each of [`Dtype::ALL`].
-const NAMES: [&str; 13] = [
+const NAMES: [&str; 15] = [
     "bool", "uint8", "int8", "uint16", "int16", "uint32", "int32", "uint64", "int64", "float16", "bfloat16",
-    "float32", "float64",
+    "float32", "float64", "uint4", "int4",
 ];
 
 #[derive(Deserialize)]

@@ -54,4 +54,19 @@ fn merge_into_mixed(ids: In<Index<V>, N>, out: InOut<Mixed, V>) {
     }
 }
 
+#[device]
+#[repr(C)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+struct Unpaired {
+    scale: cosize::f16,
+    quanta: [cosize::u4; 32],
+}
+
+#[kernel]
+fn too_wide(y: Out<i4, N>) {
+    for n in grid(N) {
+        y[n] = 8;
+    }
+}
+
 fn main() {}

@@ -1,4 +1,4 @@
-//! Exact sets of bytes, which stay small for strided views of any size.
+//! Exact sets of bits, which stay small for strided views of any size.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use num_integer::Integer;
 
 /// Spans in order, none of them empty.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub(super) struct ByteSet(Vec<Span>);
+pub(super) struct BitSet(Vec<Span>);
 
-/// All of a range, or those bytes of it that a pattern has.
+/// All of a range, or those bits of it that a pattern has.
 #[derive(Clone, Debug, PartialEq)]
 struct Span {
     range: Range<i128>,
@@ -23,10 +23,10 @@ struct Span {
 struct Pattern {
     origin: i128,
     period: i128,
-    unit: Arc<ByteSet>,
+    unit: Arc<BitSet>,
 }
 
-/// Whether a byte is in the result, given whether it is in each operand. A byte that is in neither never is.
+/// Whether a bit is in the result, given whether it is in each operand. A bit that is in neither never is.
 type Rule = fn(bool, bool) -> bool;
 
 impl Span {
@@ -56,8 +56,8 @@ impl Span {
     }
 }
 
-impl ByteSet {
-    /// The bytes of the elements, of `size` bytes each, of a view.
+impl BitSet {
+    /// The bits of the elements, of `size` bits each, of a view.
     pub fn of(offset: i64, layout: &Layout, size: u32) -> Self {
         if layout.size() == 0 {
             return Self::default();
@@ -181,37 +181,37 @@ mod tests {
 
     use super::*;
 
-    fn has(set: &ByteSet, byte: i128) -> bool {
+    fn has(set: &BitSet, bit: i128) -> bool {
         let in_pattern =
-            |pattern: &Pattern| has(&pattern.unit, (byte - pattern.origin).rem_euclid(pattern.period));
-        set.0.iter().any(|span| span.range.contains(&byte) && span.pattern.as_ref().is_none_or(in_pattern))
+            |pattern: &Pattern| has(&pattern.unit, (bit - pattern.origin).rem_euclid(pattern.period));
+        set.0.iter().any(|span| span.range.contains(&bit) && span.pattern.as_ref().is_none_or(in_pattern))
     }
 
-    fn random_view(random: &mut fastrand::Rng) -> (ByteSet, BTreeSet<i128>) {
+    fn random_view(random: &mut fastrand::Rng) -> (BitSet, BTreeSet<i128>) {
         let leaves = (0..random.usize(1..4)).map(|_| Leaf::new(random.i64(1..7), random.i64(-9..10)));
         let layout = Layout::from_leaves(leaves).unwrap();
         let (offset, size) = (random.i64(0..12) - reach(0, &layout).start as i64, 1 << random.u32(0..2));
         let starts = layout.offsets().map(|element| i128::from((offset + element) * i64::from(size)));
         (
-            ByteSet::of(offset, &layout, size),
+            BitSet::of(offset, &layout, size),
             starts.flat_map(|start| start..start + i128::from(size)).collect(),
         )
     }
 
     #[test]
-    fn sets_agree_with_lists_of_their_bytes() {
+    fn sets_agree_with_lists_of_their_bits() {
         let mut random = fastrand::Rng::with_seed(1);
         for _ in 0..500 {
-            let (mut set, mut bytes) = random_view(&mut random);
+            let (mut set, mut bits) = random_view(&mut random);
             for _ in 0..6 {
                 let (other, others) = random_view(&mut random);
-                assert_eq!(set.meets(&other), !bytes.is_disjoint(&others));
-                (set, bytes) = match random.u8(0..3) {
-                    0 => (set.union(&other), &bytes | &others),
-                    _ => (set.without(&other), &bytes - &others),
+                assert_eq!(set.meets(&other), !bits.is_disjoint(&others));
+                (set, bits) = match random.u8(0..3) {
+                    0 => (set.union(&other), &bits | &others),
+                    _ => (set.without(&other), &bits - &others),
                 };
-                assert_eq!((-2..320).filter(|&byte| has(&set, byte)).collect::<BTreeSet<_>>(), bytes);
-                assert_eq!(set.is_empty(), bytes.is_empty());
+                assert_eq!((-2..320).filter(|&bit| has(&set, bit)).collect::<BTreeSet<_>>(), bits);
+                assert_eq!(set.is_empty(), bits.is_empty());
             }
         }
     }
@@ -219,9 +219,9 @@ mod tests {
     #[test]
     fn a_huge_matrix_is_emptied_column_by_column_in_a_few_spans() {
         let (rows, columns) = (1 << 40, 100);
-        let mut rest = ByteSet::of(0, &Layout::new(rows * columns, 1).unwrap(), 4);
+        let mut rest = BitSet::of(0, &Layout::new(rows * columns, 1).unwrap(), 4);
         for column in 0..columns {
-            let column = ByteSet::of(column, &Layout::new(rows, columns).unwrap(), 4);
+            let column = BitSet::of(column, &Layout::new(rows, columns).unwrap(), 4);
             assert!(rest.meets(&column) && rest.0.len() <= 4, "{rest:?}");
             rest = rest.without(&column);
             assert!(!rest.meets(&column));
