@@ -27,7 +27,7 @@ pub struct Target {
     /// Whether f32 has a native atomic add.
     pub float_atomics: bool,
     /// Whether the driver is known to do more than WGSL promises: `fma` is one fused instruction that it never takes
-    /// apart, a NaN loses in `min` and `max` of f32, and `pack2x16float` rounds to the nearest, ties to even.
+    /// apart, a NaN loses and -0 is below +0 in `min` and `max` of f32, and `pack2x16float` rounds to the nearest, ties to even.
     pub exact_floats: bool,
     /// Where workgroups are known to start in the order of their numbers, how often one asks an earlier one for its
     /// total. It then works that out itself, which is right on any device, but slow.

@@ -55,6 +55,7 @@ struct State {
     array_depths: Vec<usize>,
     /// The bools that may get a branch.
     conditions: FxHashSet<Id<Register>>,
+    parts: FxHashMap<Id<Register>, [Id<Register>; 2]>,
     is_in_phase: bool,
     line: u32,
     exact_floats: bool,
@@ -189,6 +190,16 @@ impl Builder {
         self.0.borrow_mut().conditions.insert(condition.id());
     }
 
+    /// `value`, with a note of two `parts` that later arithmetic may use in its place.
+    pub fn made_of<'b>(&self, value: Reg<'b>, parts: [Reg<'_>; 2]) -> Reg<'b> {
+        self.0.borrow_mut().parts.insert(value.id(), parts.map(Reg::id));
+        value
+    }
+
+    pub fn parts_of(&self, value: Reg<'_>) -> Option<[Reg<'_>; 2]> {
+        self.0.borrow().parts.get(&value.id()).map(|parts| parts.map(|id| Reg::new(self, id)))
+    }
+
     pub(super) fn register(&self, id: Id<Register>) -> (Expr, Dtype) {
         let register = &self.0.borrow().program.registers[id];
         (register.expr, register.dtype)
@@ -267,8 +278,12 @@ impl Builder {
 
     /// Runs `build` in the outermost block that has all of `registers`, before the statement that is being built there.
     pub fn beside<T>(&self, registers: &[Reg<'_>], build: impl FnOnce() -> T) -> T {
-        let depth = registers.iter().map(|register| self.0.borrow().homes[register.id().index()].0).max();
-        self.at_depth(depth.unwrap_or(0), build)
+        self.at_depth(self.depth_of(registers), build)
+    }
+
+    /// The [`depth`](Self::depth) of that block.
+    pub fn depth_of(&self, registers: &[Reg<'_>]) -> usize {
+        registers.iter().map(|register| self.0.borrow().homes[register.id().index()].0).max().unwrap_or(0)
     }
 
     /// How many loops and branches are open.
@@ -370,6 +385,11 @@ impl Builder {
 
     pub fn read_lane(&self, value: Reg<'_>, lane: Reg<'_>) -> Reg<'_> {
         self.pinned(Expr::FromLane { value: value.id(), lane: lane.id() }, value.dtype())
+    }
+
+    /// The same, made once and as early as it can be. Every block that is open must run in all threads.
+    pub fn known_in_lane(&self, value: Reg<'_>, lane: Reg<'_>) -> Reg<'_> {
+        self.pure(Expr::FromLane { value: value.id(), lane: lane.id() }, value.dtype())
     }
 
     pub fn ballot(&self, condition: Reg<'_>) -> Reg<'_> {

@@ -84,6 +84,18 @@ impl<'b> Reg<'b> {
         Some([a, b].map(|side| Self::new(self.builder, side)))
     }
 
+    /// Whether it is the result of arithmetic, or a choice between that and constants.
+    pub fn is_computed(self) -> bool {
+        let of = |id| Self::new(self.builder, id);
+        match self.expr() {
+            Expr::Binary(..) | Expr::Fma(_) => true,
+            Expr::Opaque(inner) => of(inner).is_computed(),
+            Expr::Select { then, otherwise, .. } if of(then).known().is_some() => of(otherwise).is_computed(),
+            Expr::Select { then, otherwise, .. } => of(otherwise).known().is_some() && of(then).is_computed(),
+            _ => false,
+        }
+    }
+
     /// Whether the block that defined it is still open.
     pub fn is_visible(self) -> bool {
         self.builder.is_visible(self.id)

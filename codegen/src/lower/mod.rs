@@ -62,6 +62,10 @@ struct Lowering<'a> {
     walks: Vec<Option<walk::Walk<'a>>>,
     /// That of the innermost loop that has several.
     turn: Option<walk::Turn<'a>>,
+    /// How many of the open blocks, from the outermost, are known to run in every thread.
+    converged: usize,
+    /// While a value is dealt out to lanes: the dim along which, and what this lane's slot adds to the coordinate.
+    dealing: Option<(Id<Dim>, Reg<'a>)>,
     /// For each running loop whose steps a thread takes one at a time.
     turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
     /// For the ranges from data whose statement is being lowered.
@@ -79,6 +83,7 @@ struct Lowering<'a> {
     report: memory::report::Report<'a>,
     /// The loads that a stream has made ahead, while its step is visited.
     arrived: Vec<walk::stream::Request<'a, Reg<'a>>>,
+    deferred: Vec<memory::prefetch::Prefetch<'a>>,
 }
 
 /// The program for `spec`, whose schedules give `distributions`.
@@ -114,6 +119,8 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         numbering: numbering(kernel),
         totals: FxHashMap::default(),
         turn: None,
+        converged: 0,
+        dealing: None,
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),
@@ -131,6 +138,7 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         polynomials: FxHashMap::default(),
         report: memory::report::Report::default(),
         arrived: Vec::new(),
+        deferred: Vec::new(),
         in_shared: FxHashMap::default(),
     };
 
@@ -209,6 +217,7 @@ impl<'a> Lowering<'a> {
             self.in_shared.clear();
             self.polynomials.clear();
             builder.when(applies, || {
+                self.converged = builder.depth();
                 for ((over, _), &origin) in interior.bounds.iter().zip(&origins) {
                     self.walks[over.index()] =
                         Some(walk::Walk::Tile { range: Range::Whole, origin: origin.copied("origin") });

@@ -37,6 +37,9 @@ impl<'a> Lowering<'a> {
         if let Some(known) = self.known(id, point) {
             return known;
         }
+        if let Some(deal) = self.deal_of(id) {
+            return self.deal(id, point, deal);
+        }
         let value = &self.kernel.values[id];
         let operands: Tuple<'a> =
             value.op.operands().iter().map(|&operand| self.value(operand, point)).collect();

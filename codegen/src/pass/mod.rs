@@ -80,8 +80,9 @@ impl Pass {
         let versions: Vec<_> =
             [&call].into_iter().chain(interior.iter().map(|(interior, _)| &interior.call)).collect();
         let bound = bindings::bind(&versions, &distributions, target, scratch)?;
-        let spec_of = |version: usize, in_range| {
+        let spec_of = |version: usize, mut in_range: Vec<_>| {
             let (call, kernel) = (versions[version], versions[version].kernel.clone());
+            in_range.extend(spares_checks.then(|| call.divided_subscripts()).into_iter().flatten());
             let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
             let edges = edges(call, &distributions);
             Spec { kernel, job, edges, tensors, bindings, in_range, interior: None }

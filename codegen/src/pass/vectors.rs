@@ -3,6 +3,7 @@
 //! A thread's address is a part that differs between threads, plus a constant for each of its accesses and slots. Where
 //! the first part has one phase, the constants decide which accesses share a vector.
 
+use num_integer::Integer;
 use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
@@ -129,13 +130,26 @@ impl<'a> Accesses<'a> {
         });
         let modes = call.leaves(access.param);
         let dense = call.dense_modes(access.param, &modes);
-        let uneven =
-            positions.iter().flat_map(Polynomial::varying).filter(|term| term.only_loop(kernel).is_none());
-        let uneven = self.dependencies.of_all(uneven.flat_map(|term| term.factors.iter().copied()));
-
         let loops: Vec<_> =
             self.dependencies.of_all(access.subscripts.iter().map(|own| own.value)).iter().collect();
         let spread = |over: Id<Loop>| distribution.spread(kernel.loops[over].dim);
+        let granule = |over: Id<Loop>| if call.is_aligned(over) { spread(over).run() } else { 1 };
+        // For each loop that an uneven term varies with, the runs of slots that stay in one place or move evenly.
+        let mut uneven = Vec::new();
+        for term in
+            positions.iter().flat_map(Polynomial::varying).filter(|own| own.only_loop(kernel).is_none())
+        {
+            for (&factor, &over) in
+                term.factors.iter().flat_map(|own| loops.iter().map(move |over| (own, over)))
+            {
+                let grain = match term.wrapped_loop(kernel) {
+                    Some((own, modulus)) if own == over => modulus,
+                    _ => kernel.grain(factor, over, &self.dependencies),
+                };
+                let varies = self.dependencies.of(factor).contains(over);
+                uneven.extend(varies.then(|| (over, i64::from(grain.gcd(&granule(over))))));
+            }
+        }
         for point in 0..loops.iter().map(|&over| spread(over).values()).product() {
             let offset = |over: Id<Loop>| {
                 let before = loops.iter().take_while(|&&own| own != over).map(|&own| spread(own).values());
@@ -144,12 +158,16 @@ impl<'a> Accesses<'a> {
                 if kernel.loops[over].reversed { -offset } else { offset }
             };
             let (mut key, mut inner): (SmallVec<_>, _) =
-                (uneven.iter().map(offset).collect(), i64::from(phase));
+                (uneven.iter().map(|&(over, grain)| offset(over) / grain).collect(), i64::from(phase));
             for (mode, position) in positions.iter().enumerate() {
-                let moved = position
-                    .varying()
-                    .iter()
-                    .filter_map(|term| Some(term.coefficient * offset(term.only_loop(kernel)?)));
+                let moved = position.varying().iter().filter_map(|term| {
+                    let within =
+                        |(over, modulus): (_, u32)| offset(over) % i64::from(granule(over).gcd(&modulus));
+                    Some(
+                        term.coefficient
+                            * term.only_loop(kernel).map(offset).or(term.wrapped_loop(kernel).map(within))?,
+                    )
+                });
                 let constant = position.offset() + moved.sum::<i64>();
                 match dense.contains(&mode) {
                     true => inner = inner.wrapping_add(constant.wrapping_mul(modes[mode].0[0].stride)),

@@ -1,12 +1,13 @@
 //! Where an access goes: its view's layout after its subscripts, where those are affine in the loops.
 
 use cosize_layout::{Layout, Leaf};
+use num_integer::Integer;
 use smallvec::SmallVec;
 
 use crate::arena::Id;
 use crate::call::{BadIndex, COORDINATES, Call};
 use crate::dtype::Dtype;
-use crate::scalar::Scalar;
+use crate::scalar::{Binary, Scalar};
 use crate::tile::*;
 
 /// The bytes in the widest access.
@@ -101,6 +102,43 @@ impl Call {
             Op::Unary(op, a) => Some(of(a)?.unary(op)),
             Op::Binary(op, a, b) => Some(of(a)?.binary(op, of(b)?)),
             _ => None,
+        }
+    }
+
+    /// The subscripts that a quotient or a remainder keeps in range, each with its axis.
+    pub(crate) fn divided_subscripts(&self) -> Vec<(Id<Value>, Id<Axis>)> {
+        let (kernel, mut found) = (&self.kernel, Vec::new());
+        let divides =
+            |own: &Id<Value>| matches!(kernel.values[*own].op, Op::Binary(Binary::Div | Binary::Rem, ..));
+        for Use { access, .. } in kernel.uses() {
+            for own in
+                access.subscripts.iter().map(|own| own.value).zip(kernel.params[access.param].shape.clone())
+            {
+                let is_kept =
+                    self.greatest(own.0, 12).is_some_and(|most| u64::from(most) < self.length(own.1));
+                found.extend(
+                    (is_kept && !found.contains(&own) && kernel.closure([own.0]).iter().any(divides))
+                        .then_some(own),
+                );
+            }
+        }
+        found
+    }
+
+    /// The most that a u32 can be at any step, if the extents say so and nothing wraps.
+    fn greatest(&self, value: Id<Value>, depth: u32) -> Option<u32> {
+        let of = |operand| self.greatest(operand, depth.checked_sub(1)?);
+        let divisor =
+            |operand| self.evaluate(operand, depth).map(|own| own.bits() as u32).filter(|&own| own > 0);
+        match self.kernel.values[value].op {
+            _ if self.kernel.dtype(value) != Dtype::U32 => None,
+            Op::Coordinate(over) => self.loop_extent(over).checked_sub(1)?.try_into().ok(),
+            Op::Cast(a) | Op::Bitcast(a) => of(a),
+            Op::Binary(Binary::Add, a, b) => of(a)?.checked_add(of(b)?),
+            Op::Binary(Binary::Mul, a, b) => of(a)?.checked_mul(of(b)?),
+            Op::Binary(Binary::Div, a, b) => Some(of(a)? / divisor(b)?),
+            Op::Binary(Binary::Rem, _, b) => Some(divisor(b)? - 1),
+            _ => self.evaluate(value, depth).map(|own| own.bits() as u32),
         }
     }
 
@@ -200,6 +238,9 @@ impl Call {
             for term in self.kernel.position(access.subscripts[mode]).varying() {
                 let multiple = match (term.only_loop(&self.kernel), self.linear_term(term)) {
                     (Some(over), _) => i128::from(term.coefficient) * i128::from(granule(over)),
+                    _ if let Some((over, modulus)) = term.wrapped_loop(&self.kernel) => {
+                        i128::from(term.coefficient) * i128::from(granule(over).max(1).gcd(&modulus))
+                    }
                     (_, Some((None, number))) => {
                         phase += stride * number;
                         continue;

@@ -129,8 +129,10 @@ impl<'k> MatrixProduct<'k> {
         Some(found())
     }
 
-    pub fn operand(&self, copy: &SharedCopy) -> Option<MatrixOperand<'k>> {
-        self.operands.iter().flatten().find(|own| own.copy.results == copy.results).copied()
+    /// What `copy` stages, and the axis of the totals that it has.
+    pub fn operand(&self, copy: &SharedCopy) -> Option<(usize, MatrixOperand<'k>)> {
+        let mut all = self.operands.iter().flat_map(|own| own.iter().copied().enumerate());
+        all.find(|(_, own)| own.copy.results == copy.results)
     }
 
     /// The patches of each subgroup that pass through shared memory at once.
@@ -148,7 +150,8 @@ impl<'k> MatrixProduct<'k> {
 
     /// All the shared memory that it takes.
     pub fn demands(&self, part: &Sequence, lifetime: std::ops::Range<u32>) -> Vec<Demand> {
-        let operands = part.copies().filter_map(|copy| Some((Element::HALVES, self.operand(copy)?.cells())));
+        let operands =
+            part.copies().filter_map(|copy| Some((Element::HALVES, self.operand(copy)?.1.cells())));
         let demand = |(element, length)| Demand { element, length, lifetime: lifetime.clone() };
         operands.chain([self.totals()]).map(demand).collect()
     }

@@ -89,6 +89,21 @@ impl Kernel {
         }
     }
 
+    /// Puts `statements` in the place of the one that walks `over`.
+    pub(crate) fn replace_loop(&mut self, over: Id<Loop>, mut statements: Vec<Statement>) {
+        fn inside(body: &mut Vec<Statement>, over: Id<Loop>, statements: &mut Vec<Statement>) {
+            match body.iter().position(|own| own.blocks().first().is_some_and(|(span, _)| span.over == over))
+            {
+                Some(at) => _ = body.splice(at..=at, std::mem::take(statements)),
+                None => body
+                    .iter_mut()
+                    .flat_map(Statement::blocks_mut)
+                    .for_each(|block| inside(block, over, statements)),
+            }
+        }
+        inside(&mut self.body, over, &mut statements);
+    }
+
     /// New [`Op::Result`]s with the types and names of `values`.
     pub(crate) fn results_like(&mut self, values: &[Id<Value>]) -> Vec<Id<Value>> {
         values

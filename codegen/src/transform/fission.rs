@@ -243,11 +243,16 @@ impl Fission<'_, '_> {
     fn varying(&self, results: &[Id<Value>], spans: &[Span]) -> (Vec<Span>, Vec<Id<Loop>>) {
         let loops = self.dependencies.of(results[0]);
         let spans: Vec<_> = spans.iter().filter(|span| loops.contains(span.over)).cloned().collect();
-        // An item says which segment it is in.
-        let is_implied = |over| {
-            spans.iter().any(|span| matches!(span.range, Range::Segment { segment, .. } if segment == over))
-        };
-        let naming = spans.iter().map(|span| span.over).filter(|&over| !is_implied(over)).collect();
+        // An item says which segment it is in, and takes its place.
+        let mut naming = Vec::new();
+        for span in &spans {
+            let is_its =
+                |own: &&mut _| matches!(span.range, Range::Segment { segment, .. } if segment == **own);
+            match naming.iter_mut().find(is_its) {
+                Some(segment) => *segment = span.over,
+                None => naming.push(span.over),
+            }
+        }
         (spans, naming)
     }
 

@@ -204,6 +204,36 @@ fn chunks_cover_an_axis() {
 }
 
 #[test]
+fn aligned_chunks_are_cut_at_the_multiples_of_their_length() {
+    #[kernel]
+    fn cuts(ends: In<u32, (N, Fixed<2>)>, y: Out<u32, (N, Fixed<3>)>) {
+        for n in grid(N) {
+            let [start, end] = ends[n];
+            let (count, squares, total) = reduce(sum, aligned_chunks(start..end, 4), |part| {
+                (1, part.len() * part.len(), reduce(sum, part, |k| k % 100))
+            });
+            y[n] = [count, squares, total];
+        }
+    }
+    everywhere(|gpu| {
+        let ends = [[0, 0], [5, 5], [9, 2], [0, 8], [1, 3], [3, 14], [4, 9], [u32::MAX - 6, u32::MAX]];
+        let mut y = Tensor::zeros(gpu, &[ends.len(), 3])?;
+        cuts::launch(gpu, &Tensor::from_slice(gpu, ends.as_flattened(), &[ends.len(), 2])?, &mut y)?;
+        let expected = ends.map(|[start, end]| {
+            let all = Vec::from_iter(start..end);
+            let lengths = || all.chunk_by(|a, b| a / 4 == b / 4).map(|part| part.len() as u32);
+            [
+                lengths().count() as u32,
+                lengths().map(|own| own * own).sum(),
+                all.iter().map(|k| k % 100).sum(),
+            ]
+        });
+        assert_eq!(y.to_vec()?, expected.as_flattened());
+        Ok(())
+    });
+}
+
+#[test]
 fn a_range_that_runs_off_an_axis_is_an_error_only_where_it_is_taken() {
     #[kernel]
     fn sums(x: In<u32, K>, ends: In<u32, (N, Fixed<3>)>, y: Out<u32, N>) {

@@ -119,8 +119,8 @@ fn paged(
 fn a_page_table_is_read_only_as_far_as_a_query_sees() {
     on_devices(|gpu| {
         for queries in [1, 12] {
-            // The keys end with the fifth page.
-            let (pages, [length, d]) = ([4_u32, 0, 3, 1, 2, 77], [8, 16]);
+            // The keys end with the fifth page. One query's lanes share out the look-ups.
+            let (pages, [length, d]) = ([4_u32, 0, 3, 1, 2, 77], [7, if queries == 1 { 32 } else { 16 }]);
             let (q, k, v) =
                 (sixteenths(0, queries * d), sixteenths(1, 5 * length * d), sixteenths(2, 5 * length * d));
             let inputs = [
@@ -134,6 +134,8 @@ fn a_page_table_is_read_only_as_far_as_a_query_sees() {
                     (Tensor::from_slice(gpu, &[past as u32], &[])?, marked::<f32>(gpu, &[queries, d]));
                 paged::launch(gpu, &inputs[0], &inputs[1], &inputs[2], &table, &past, &mut o).map(|()| o)
             };
+            let account = gpu.explain(|gpu| attend(gpu, past).map(drop))?;
+            assert_eq!(account.contains("written under"), queries > 1, "{account}");
             assert_near(&attend(gpu, past)?, 1e-3, |at| {
                 let places = (0..=past + at / d).map(|t| pages[t / length] as usize * length + t % length);
                 mixed(row(&q, d, at / d), places.map(|place| [row(&k, d, place), row(&v, d, place)]), at % d)

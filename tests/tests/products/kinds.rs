@@ -42,6 +42,29 @@ fn any_monoid_and_any_expression() {
 }
 
 #[test]
+fn a_nan_wins_a_least_sum_and_zeros_keep_their_order() {
+    on_devices(|gpu| {
+        let [m, n, k] = [19, 37, 21];
+        let (mut a, mut b) = (vec![0.0; m * k], vec![0.0; n * k]);
+        // Row 0 has a NaN. Row 1 and column 1 have a -0 at one step, and row 2 and column 2 opposite infinities.
+        (a[3], a[k + 5], b[k + 5], a[2 * k + 20], b[2 * k + 20]) =
+            (f64::NAN, -0.0, -0.0, f64::INFINITY, -f64::INFINITY);
+        let mut c = marked::<f32>(gpu, &[m, n]);
+        min_plus::launch(gpu, &upload(gpu, &a, &[m, k]), &upload(gpu, &b, &[n, k]), &mut c)?;
+        for (at, own) in c.to_vec()?.into_iter().enumerate() {
+            let wanted = match (at / n, at % n) {
+                (0, _) | (2, 2) => f32::NAN,
+                (_, 2) => f32::NEG_INFINITY,
+                (1, 1) => -0.0,
+                _ => 0.0,
+            };
+            assert!(own.to_bits() == wanted.to_bits() || (own.is_nan() && wanted.is_nan()), "{own} at {at}");
+        }
+        Ok(())
+    });
+}
+
+#[test]
 fn their_plans_have_the_tiles_of_a_product() -> Result<()> {
     let gpu = &Gpu::simulate(32)?;
     let schedules = [plain::launch, min_plus::launch, distances::launch].map(|launch| {

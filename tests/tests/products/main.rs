@@ -1,6 +1,7 @@
 //! Kernels that reuse their operands, on each executor, against plain Rust in f64.
 
 mod attention;
+mod forms;
 mod indices;
 mod kinds;
 mod masks;

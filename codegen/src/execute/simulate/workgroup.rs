@@ -312,6 +312,11 @@ impl Workgroup<'_> {
                 let reciprocal = get(b).mixed(|b| rough(Scalar::from_float(dtype, b.float().recip())));
                 get(a).binary(Binary::Mul, reciprocal)
             }
+            Expr::Binary(op @ (Binary::Min | Binary::Max), a, b)
+                if dtype == Dtype::F32 && [a, b].iter().all(|&own| get(own).value.float() == 0.0) =>
+            {
+                get(a).binary(if op == Binary::Min { Binary::Minimum } else { Binary::Maximum }, get(b))
+            }
             Expr::Fma([a, b, c]) => (|| Ok(get(a).known()?.mul_add(get(b).known()?, get(c).known()?)))()
                 .map_or_else(unknown, Content::from),
             Expr::Opaque(a) => get(a),

@@ -9,6 +9,12 @@ use crate::lower::{Lowering, Point, Tuple};
 use crate::schedule::{MatrixOperand, MatrixProduct};
 use crate::tile::{Loop, Sequence};
 
+/// The most matrices of an operand that stay in registers through a loop.
+const KEPT_MATRICES: usize = 8;
+
+/// A thread's cells of an operand, each with its words.
+type Cells<'a> = Vec<(Reg<'a>, Vec<Reg<'a>>)>;
+
 /// One of a subgroup's matrices of totals.
 struct Total {
     field: usize,
@@ -25,7 +31,7 @@ impl<'a> Lowering<'a> {
         rows: &[Point],
     ) -> Vec<Tuple<'a>> {
         let (builder, side, over) = (self.builder, product.side, part.span.over);
-        let [down, across] = product.parts.each_ref().map(|own| {
+        let corners @ [down, across] = &product.parts.each_ref().map(|own| {
             Vec::from_iter(
                 own.origins.iter().flat_map(|&origin| (origin..origin + own.extent).step_by(side as usize)),
             )
@@ -39,30 +45,39 @@ impl<'a> Lowering<'a> {
         }
         let guard = part.guard.filter(|_| !self.spec.edges[over.index()].single_tile);
         self.run_loop(&part.span, guard, true, |lowering| {
-            let mut arrays = FxHashMap::default();
-            let mut prefetches = lowering.stage(part, |lowering, copy, sent| match product.operand(copy) {
-                Some(operand) => {
-                    _ = arrays.insert(copy.results[0], lowering.write_lines(operand, over, &sent))
-                }
-                None => lowering.hand_over(copy, &sent),
+            let steps = Vec::from_iter((0..lowering.spread(over).extent()).step_by(side as usize));
+            let (mut arrays, mut loaded) = (FxHashMap::default(), FxHashMap::default());
+            let mut prefetches = lowering.stage(part, |lowering, copy, sent| {
+                let Some((axis, operand)) = product.operand(copy) else {
+                    return lowering.hand_over(copy, &sent);
+                };
+                let (staged, cells) = (copy.results[0], lowering.lines(operand, over, &sent));
+                // One that no turn of a loop changes is staged before it, and its matrices stay in registers.
+                let home =
+                    builder.depth_of(&Vec::from_iter(cells.iter().flat_map(|own| own.1.iter().copied())));
+                let stays = home < builder.depth() && corners[axis].len() * steps.len() <= KEPT_MATRICES;
+                builder.at_depth(if stays { home } else { builder.depth() }, || {
+                    let array = *arrays.entry(staged).or_insert(lowering.write_lines(operand, &cells));
+                    for &corner in corners[axis].iter().filter(|_| stays) {
+                        for at in steps.iter().map(|&step| [corner, step]) {
+                            loaded.insert(
+                                (staged, at),
+                                lowering.load_matrix(product, axis, operand, array, at),
+                            );
+                        }
+                    }
+                });
             });
-            for step in (0..lowering.spread(over).extent()).step_by(side as usize) {
-                let mut loaded = FxHashMap::default();
+            for step in steps {
                 for &Total { field, corner, matrix: total } in &totals {
                     let [left, right] = [0, 1].map(|axis| {
-                        let operand = product.operands[field][axis];
+                        let (operand, at) = (product.operands[field][axis], [corner[axis], step]);
                         let staged = operand.copy.results[0];
-                        *loaded.entry((staged, corner[axis])).or_insert_with(|| {
-                            lowering.load_matrix(
-                                product,
-                                axis,
-                                operand,
-                                arrays[&staged],
-                                [corner[axis], step],
-                            )
+                        *loaded.entry((staged, at)).or_insert_with(|| {
+                            lowering.load_matrix(product, axis, operand, arrays[&staged], at)
                         })
                     });
-                    lowering.prefetch(prefetches.drain(..));
+                    lowering.prefetch_in(over, &mut prefetches);
                     builder.on_matrices(MatrixOp::MultiplyAdd { total, left, right });
                 }
             }
@@ -70,10 +85,9 @@ impl<'a> Lowering<'a> {
         self.share_totals(product, &totals, rows)
     }
 
-    /// Puts what this thread has `sent` of an operand in shared memory, with zeros past the edge of the loop `over`.
-    fn write_lines(&mut self, operand: MatrixOperand<'a>, over: Id<Loop>, sent: &Sent<'a>) -> Id<Array> {
-        let (builder, lanes, [along, across]) = (self.builder, Element::HALVES.lanes, operand.dims);
-        let array = builder.array("staged", Space::Shared { length: operand.cells() }, Element::HALVES);
+    /// What this thread has `sent` of an operand, with zeros past the edge of the loop `over`.
+    fn lines(&mut self, operand: MatrixOperand<'a>, over: Id<Loop>, sent: &Sent<'a>) -> Cells<'a> {
+        let (lanes, [along, across]) = (Element::HALVES.lanes, operand.dims);
         let first =
             self.thread_coordinate(across) * (operand.pitch / lanes) + self.thread_coordinate(along) / lanes;
         let mut cells = Vec::new();
@@ -100,6 +114,12 @@ impl<'a> Lowering<'a> {
                 Vec::from_iter(words),
             ));
         }
+        cells
+    }
+
+    fn write_lines(&self, operand: MatrixOperand<'a>, cells: &Cells<'a>) -> Id<Array> {
+        let builder = self.builder;
+        let array = builder.array("staged", Space::Shared { length: operand.cells() }, Element::HALVES);
         let write = || cells.iter().for_each(|(cell, words)| builder.store(array, *cell, words));
         builder.phase(|| builder.when(self.elected(self.dependencies.of(operand.copy.results[0])), write));
         array

@@ -127,14 +127,14 @@ impl<'a> Workgroup<'a> {
         levels
     }
 
-    /// For each group that `level` joins, its members. They are in order, unless that is not `ordered`.
+    /// For each group that `level` joins, its members. They are in order, unless that is not `ordered`. A field that
+    /// tuples share is passed once.
     fn gather(&self, level: Level, tuples: &[Tuple<'a>], ordered: bool) -> Vec<Vec<Tuple<'a>>> {
         match level {
             Level::Registers { extent } => tuples.chunks(extent as usize).map(<[_]>::to_vec).collect(),
             Level::Shuffle { flip } => {
                 let is_upper =
                     if ordered { self.digit(flip, 2).equals(1) } else { self.builder.constant(false) };
-                // Tuples may share fields.
                 let mut known = FxHashMap::default();
                 let mut shuffle = |register: Reg<'a>| {
                     let shuffled = || from_shared(self.builder.shuffle(to_shared(register), flip), register);
@@ -147,16 +147,19 @@ impl<'a> Workgroup<'a> {
                 tuples.iter().map(pair).collect()
             }
             Level::Shared { stride, extent } => {
-                let registers: Vec<_> = tuples.iter().flatten().flat_map(|field| field.registers()).collect();
-                let mut copies = self.through_shared(&registers, stride, extent).into_iter();
+                let mut places = FxHashMap::default();
+                let mut registers =
+                    Vec::from_iter(tuples.iter().flatten().flat_map(|field| field.registers()));
+                registers.retain(|register| {
+                    let next = places.len();
+                    *places.entry(register.id()).or_insert(next) == next
+                });
+                let copies = self.through_shared(&registers, stride, extent);
                 let group = |own: &Tuple<'a>| {
-                    let copies: Vec<_> = copies
-                        .by_ref()
-                        .take(own.iter().flat_map(|field| field.registers()).count())
-                        .collect();
-                    (0..extent as usize)
-                        .map(|peer| rebuild(own, copies.iter().map(|copies| copies[peer])))
-                        .collect()
+                    let of = |peer| {
+                        own.iter().map(|field| field.map(|own| copies[places[&own.id()]][peer])).collect()
+                    };
+                    (0..extent as usize).map(of).collect()
                 };
                 tuples.iter().map(group).collect()
             }

@@ -68,6 +68,8 @@ impl<'a> Lowering<'a> {
             self.start_totals(monoid, std::slice::from_ref(part), rows, masked),
             self.vanishes(monoid, part),
         );
+        // A choice between totals would break their chain.
+        let is_extreme = matches!(self.kernel.monoids[monoid].builtin, Some(Builtin::Min | Builtin::Max));
         let mut order = self.kernel.closure(part.items.iter().copied());
         order.retain(|&value| self.dependencies.of(value).contains(over));
         let guard = part.guard.filter(|_| !self.spec.edges[over.index()].single_tile);
@@ -91,12 +93,13 @@ impl<'a> Lowering<'a> {
                         if vanishes { LoopSet::default() } else { masked.union(LoopSet::of(over)) },
                         point,
                     );
-                    if !masked.is_empty() {
+                    if is_extreme || !masked.is_empty() {
                         item = choose(is_step, &item, &identity);
                     }
-                    *total = choose(is_step, &lowering.extended(monoid, total, &item), total);
+                    let extended = lowering.extended(monoid, total, &item);
+                    *total = if is_extreme { extended } else { choose(is_step, &extended, total) };
                 }
-                lowering.prefetch(prefetches.drain(..));
+                lowering.prefetch_in(over, &mut prefetches);
             }
             running.set(&totals);
         });

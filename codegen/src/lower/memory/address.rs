@@ -1,5 +1,7 @@
 //! From subscripts to addresses, and the checks on those that come from data.
 
+use num_integer::Integer;
+
 use super::layout;
 use crate::arena::Id;
 use crate::call::{Indexed, Window};
@@ -114,6 +116,11 @@ impl<'a> Lowering<'a> {
         for term in polynomial.varying() {
             let product = match term.only_loop(self.kernel) {
                 Some(over) => self.split_coordinate(over, point),
+                None if let Some((over, modulus)) = term.wrapped_loop(self.kernel) => {
+                    let Position { base, offset } = self.split_coordinate(over, point);
+                    let within = offset % self.granule(over).gcd(&modulus);
+                    Position { base: (base + (offset - within)) % modulus, offset: within }
+                }
                 None => {
                     let factors =
                         term.factors.iter().map(|&factor| self.value(factor, point).cast(Dtype::U32).reg());

@@ -10,12 +10,14 @@ use crate::lane::{Reg, Variable};
 use crate::lower::walk::stream::Request;
 use crate::lower::walk::{Turn, Walk};
 use crate::lower::{Lowering, Point};
-use crate::tile::{LoopSet, Op, SharedCopy};
+use crate::tile::{Loop, LoopSet, Op, SharedCopy, Statement};
 
 /// Loads that have yet to be sent for the next turn.
 pub struct Prefetch<'a> {
     turn: Turn<'a>,
     schedule: usize,
+    /// Those around the copy, which may have ended by then.
+    walks: Vec<Option<Walk<'a>>>,
     loads: Loads<'a>,
     /// For each word that they give.
     variables: Vec<Id<Variable>>,
@@ -53,14 +55,46 @@ impl<'a> Lowering<'a> {
             let words = words.map(|&own| *read.entry(own).or_insert_with(|| builder.get(own))).collect();
             self.arrived.push(Request { words, ..request });
         }
-        Some(Prefetch { turn, schedule: self.schedule, loads, variables })
+        Some(Prefetch { turn, schedule: self.schedule, walks: self.walks.clone(), loads, variables })
+    }
+
+    /// Sends the `prefetches` of the product over `depth`. Those for a turn of an outer loop wait for its last product,
+    /// since a thread that waits for one load waits for those that it sent later too.
+    pub fn prefetch_in(&mut self, depth: Id<Loop>, prefetches: &mut Vec<Prefetch<'a>>) {
+        if prefetches.is_empty() {
+            return;
+        }
+        let over = prefetches[0].turn.over;
+        self.deferred.append(prefetches);
+        if over == depth || self.last_product(&self.kernel.body) == Some(depth) {
+            self.send_deferred(over);
+        }
+    }
+
+    /// The loop of the last reduction in `body` that stages operands, and is no repeat of an earlier one.
+    fn last_product(&self, body: &[Statement]) -> Option<Id<Loop>> {
+        let is_new = |result| self.numbering.as_ref().is_none_or(|own| own.first(result) == result);
+        body.iter().rev().find_map(|statement| match statement {
+            Statement::Reduce { parts, results, .. } if parts[0].copies().next().is_some() => {
+                is_new(results[0]).then_some(parts[0].span.over)
+            }
+            _ => statement.blocks().into_iter().rev().find_map(|(_, block)| self.last_product(block)),
+        })
+    }
+
+    /// Sends what has waited for this turn of `over` to go on.
+    pub fn send_deferred(&mut self, over: Id<Loop>) {
+        let due = Vec::from_iter(self.deferred.extract_if(.., |own| own.turn.over == over));
+        self.prefetch(due);
     }
 
     pub fn prefetch(&mut self, prefetches: impl IntoIterator<Item = Prefetch<'a>>) {
-        for Prefetch { turn, schedule, loads, variables } in prefetches {
+        for Prefetch { turn, schedule, walks, loads, variables } in prefetches {
+            let running = std::mem::replace(&mut self.walks, walks);
             // The last turn asks for its own words again, which are sure to exist.
             let next = turn.first + (turn.number + 1).min(turn.count - 1) * self.spread(turn.over).extent();
             let requests = self.under(schedule, |lowering| lowering.requests_at(turn, next, &loads));
+            self.walks = running;
             let words = requests.iter().flat_map(|request| &request.words);
             for (at, (&variable, &word)) in variables.iter().zip(words).enumerate() {
                 if !variables[..at].contains(&variable) {

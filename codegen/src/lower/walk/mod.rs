@@ -1,6 +1,7 @@
 //! Loops, coordinates and edge masks: the axes divided by the tile, and composed with the thread-value layout.
 
 mod ahead;
+mod deal;
 mod iterate;
 mod ranges;
 pub mod state;
@@ -108,6 +109,7 @@ impl<'a> Lowering<'a> {
     /// What the thread's number adds to the coordinate on `dim`.
     pub fn thread_coordinate(&self, dim: Id<Dim>) -> Reg<'a> {
         let sum = self.workgroup.coordinate(&self.distribution().spread(dim).digits);
+        let sum = self.dealing.filter(|own| own.0 == dim).map_or(sum, |(_, offset)| sum + offset);
         sum.named(&format!("{}_thread", self.kernel.dims[dim].name))
     }
 
@@ -160,9 +162,11 @@ impl<'a> Lowering<'a> {
         self.check_range(span);
         let is_alone = !together && self.has_one_step_a_turn(span);
         let (turns, first) = (turns.named(&format!("{name}_tiles")), self.first_origin(span));
-        let (outer, depth) = (self.turn, self.builder.depth());
+        let (outer, depth, converged) = (self.turn, self.builder.depth(), self.converged);
+        let is_agreed = together || (span.range == Range::Whole && is_wanted.known().is_some());
         self.builder.repeat(&format!("{name}_tile"), turns, |turn| {
             if self.builder.depth() > depth {
+                self.converged += usize::from(is_agreed && converged == depth);
                 self.turn = Some(Turn {
                     over: span.over,
                     range: span.range,
@@ -176,10 +180,13 @@ impl<'a> Lowering<'a> {
             if is_alone {
                 self.turning.insert(span.over, Turning::Alone(self.builder.constant(true).copied("turning")));
             }
-            self.walking(span.over, Walk::Tile { range: span.range, origin }, body);
+            self.walking(span.over, Walk::Tile { range: span.range, origin }, |lowering| {
+                body(lowering);
+                lowering.send_deferred(span.over);
+            });
             self.turning.remove(&span.over);
         });
-        self.turn = outer;
+        (self.turn, self.converged) = (outer, converged);
     }
 
     fn holds_anywhere(&mut self, condition: Id<Value>) -> Reg<'a> {
@@ -193,7 +200,11 @@ impl<'a> Lowering<'a> {
     /// Where the first tile of `span` begins.
     fn first_origin(&mut self, span: &Span) -> Reg<'a> {
         match span.range {
-            Range::Chunk { chunk, length } => self.coordinate(chunk, Point(0)) * self.extent(length),
+            Range::Chunk { chunk, length } => {
+                // The length is whole tiles, which the builder cannot know otherwise.
+                let tiles = self.extent(length) / self.spread(span.over).extent();
+                self.coordinate(chunk, Point(0)) * tiles * self.spread(span.over).extent()
+            }
             _ => self.builder.constant(0),
         }
     }
@@ -267,6 +278,12 @@ impl<'a> Lowering<'a> {
             return Position { base: end - 1 - base, offset: offset.wrapping_neg() };
         }
         Position { base: run.map_or(base, |(start, _)| base + start), offset }
+    }
+
+    /// What the first coordinate of each of a thread's runs along a running loop is a multiple of.
+    pub fn granule(&self, over: Id<Loop>) -> u32 {
+        let is_aligned = matches!(self.walk(over), Walk::Tile { range, .. } if range.bounds().is_none());
+        if is_aligned && !self.kernel.loops[over].reversed { self.spread(over).run() } else { 1 }
     }
 
     /// Whether `point` is inside the range of `over`. No sum is compared, because a sum could wrap.

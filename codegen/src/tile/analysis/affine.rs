@@ -43,6 +43,43 @@ impl Term {
             _ => None,
         }
     }
+
+    /// The loop and the power of two, if its only factor is a coordinate modulo that, as a place in a block is.
+    pub(crate) fn wrapped_loop(&self, kernel: &Kernel) -> Option<(Id<Loop>, u32)> {
+        let [factor] = self.factors[..] else { return None };
+        let Op::Binary(Binary::Rem, step, modulus) = kernel.values[factor].op else { return None };
+        kernel.cast_coordinate(step).zip(kernel.constant_u32(modulus).filter(|own| own.is_power_of_two()))
+    }
+}
+
+impl Kernel {
+    fn constant_u32(&self, value: Id<Value>) -> Option<u32> {
+        let polynomial = Polynomial::of(self, value, Reading::Low);
+        (self.dtype(value) == Dtype::U32 && polynomial.varying().is_empty())
+            .then(|| polynomial.offset() as u32)
+    }
+
+    /// The longest runs of steps of `over`, a power of two and aligned, in which `value` stays the same.
+    pub(crate) fn grain(&self, value: Id<Value>, over: Id<Loop>, dependencies: &Dependencies) -> u32 {
+        let divisor = |own: Id<Value>| match self.values[own].op {
+            Op::Binary(Binary::Div, step, divisor) if self.cast_coordinate(step) == Some(over) => {
+                self.constant_u32(divisor)
+            }
+            _ => None,
+        };
+        let (mut pending, mut seen, mut zeros) = (vec![value], Vec::new(), 31);
+        while let Some(own) = pending.pop() {
+            let operands = self.values[own].op.operands();
+            match divisor(own) {
+                _ if seen.contains(&own) || !dependencies.of(own).contains(over) => continue,
+                Some(divisor) => zeros = zeros.min(divisor.trailing_zeros()),
+                None if operands.is_empty() => return 1,
+                None => pending.extend(operands),
+            }
+            seen.push(own);
+        }
+        1 << zeros
+    }
 }
 
 impl Polynomial {

@@ -106,7 +106,19 @@ impl Kernel {
         let Op::Binary(Binary::Add, own, length) = self.values[end].op else { return None };
         let Op::Binary(Binary::Min, most, _) = self.values[length].op else { return None };
         let Op::Literal(most) = self.values[most].op else { return None };
-        (own == start).then(|| most.bits())
+        (own == start || own == self.chunk_base(start)).then(|| most.bits())
+    }
+
+    /// Where a chunk that begins at `start` would if it were whole. The first of `aligned_chunks` may begin later.
+    pub(crate) fn chunk_base(&self, start: Id<Value>) -> Id<Value> {
+        match self.values[start].op {
+            Op::Binary(Binary::Max, base, _)
+                if matches!(self.values[base].op, Op::Binary(Binary::Mul, ..)) =>
+            {
+                base
+            }
+            _ => start,
+        }
     }
 
     /// The loop whose coordinate `value` is, as an ordinary u32.

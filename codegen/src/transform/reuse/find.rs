@@ -5,6 +5,7 @@ use rustc_hash::FxHashMap;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
+use crate::scalar::Binary;
 use crate::schedule::auto::tiles::Problem;
 use crate::tile::*;
 
@@ -12,8 +13,8 @@ use crate::tile::*;
 const MOST_LOOPS: usize = 36;
 /// A loop of this length fills its tiles well enough by itself. Shorter ones on one side are walked as one.
 const LONG_SIDE: u64 = 512;
-/// The same for the inner of two reduced loops.
-const LONG_DEPTH: u64 = 16;
+/// Where the inner of two reduced loops is whole blocks of this length, they keep their vectors when walked as one.
+const BLOCK: u32 = 16;
 
 /// In values for each element.
 const LONG_EPILOGUE: usize = 10;
@@ -132,32 +133,62 @@ impl Call {
         loops.iter().fold(1, |steps, over| steps.saturating_mul(self.usual_length(over)))
     }
 
-    /// Makes one reduction of two that a short loop nests directly, as over channels and taps.
-    fn join_depths(&mut self, body: &mut [Statement], depths: &mut LoopSet) -> Option<()> {
+    /// Makes one reduction of those that nest directly around one of the `depths`, as over channels and taps, unless the
+    /// innermost is long and ragged.
+    fn join_depths(&mut self, body: &mut [Statement], depths: LoopSet) -> Option<()> {
         for statement in body {
-            statement.blocks_mut().into_iter().try_for_each(|block| self.join_depths(block, depths))?;
-            let Statement::Reduce { monoid, parts, .. } = statement else { continue };
-            let (outer, kernel) = (&mut parts[0], &self.kernel);
-            let [Statement::Reduce { monoid: same, parts: inner, results, .. }] = &outer.body[..] else {
-                continue;
-            };
-            let (inner, loops) = (&inner[0], [outer.span.over, inner[0].span.over]);
-            let builtin = kernel.monoids[*monoid].builtin;
-            let is_joined = (monoid == same
-                || (builtin.is_some() && builtin == kernel.monoids[*same].builtin))
-                && outer.items.iter().map(|&item| kernel.uncast(item)).eq(results.iter().copied())
-                && [outer.span.range, inner.span.range] == [Range::Whole; 2]
-                && inner.guard == outer.guard
-                && loops.iter().all(|&over| self.loop_extent(over) > 0)
-                && depths.contains(loops[1])
-                && !self.loop_extent(loops[1]).is_multiple_of(LONG_DEPTH)
-                && self.loop_extent(loops[1]) < 4 * LONG_DEPTH;
-            if is_joined {
-                *outer = Sequence { span: Span::whole(self.flatten(&loops).ok()?), ..inner.clone() };
-                *depths = depths.union(LoopSet::of(outer.span.over));
+            let (mut loops, mut inner) = (Vec::new(), &*statement);
+            while let Some(next) = self.only_item(inner) {
+                loops.push(inner.blocks()[0].0.over);
+                inner = next;
             }
+            if let (Statement::Reduce { parts, .. }, false) = (inner, loops.is_empty()) {
+                let (part, over) = (parts[0].clone(), parts[0].span.over);
+                let has_blocks = self.loop_extent(over).is_multiple_of(BLOCK.into());
+                loops.push(over);
+                if depths.contains(over)
+                    && (has_blocks || self.loop_extent(over) < 4 * u64::from(BLOCK))
+                    && (1..=u32::MAX.into()).contains(&self.steps(&loops))
+                {
+                    let flat =
+                        if has_blocks { self.flatten_blocks(&loops) } else { self.flatten(&loops).ok()? };
+                    let Statement::Reduce { parts, .. } = statement else { unreachable!("it has an item") };
+                    parts[0] = Sequence { span: Span::whole(flat), ..part };
+                }
+            }
+            statement.blocks_mut().into_iter().try_for_each(|block| self.join_depths(block, depths))?;
         }
         Some(())
+    }
+
+    /// The reduction whose totals are the items of `statement`, if they have one monoid and whole axes.
+    fn only_item<'s>(&self, statement: &'s Statement) -> Option<&'s Statement> {
+        let Statement::Reduce { monoid, parts, .. } = statement else { return None };
+        let (outer, kernel) = (&parts[0], &self.kernel);
+        let [only @ Statement::Reduce { monoid: same, parts: inner, results, .. }] = &outer.body[..] else {
+            return None;
+        };
+        let builtin = kernel.monoids[*monoid].builtin;
+        ((monoid == same || (builtin.is_some() && builtin == kernel.monoids[*same].builtin))
+            && outer.items.iter().map(|&item| kernel.uncast(item)).eq(results.iter().copied())
+            && [outer.span.range, inner[0].span.range] == [Range::Whole; 2]
+            && inner[0].guard == outer.guard)
+            .then_some(only)
+    }
+
+    /// One loop for `loops`, of which the last is whole blocks. Its coordinate is a block's start plus a place in that.
+    fn flatten_blocks(&mut self, loops: &[Id<Loop>]) -> Id<Loop> {
+        let (&inner, outer) = loops.split_last().expect("there are several");
+        let Loop { axis: length, coordinate, .. } = self.kernel.loops[inner];
+        let axis = self.add_axis("items", self.steps(loops) as u32);
+        let flat = self.add_loop("item", axis);
+        let [rest, position] = self.kernel.build(|build| {
+            let (step, blocks) = (build.coordinate(flat), build.extent(length) / BLOCK);
+            [step / BLOCK / blocks, step / BLOCK % blocks * BLOCK + step % BLOCK].map(|own| own.id)
+        });
+        self.kernel.values[coordinate].op = Op::Cast(position);
+        self.kernel.substitute_steps(outer, rest);
+        flat
     }
 
     /// The one loop that stands for `side`.
@@ -181,11 +212,20 @@ impl Call {
 impl Reuse {
     /// `None` unless the heaviest product of `call` is large enough to gain from tiles.
     pub fn find(call: &Call) -> Option<Self> {
-        let found = call.is_plain().then(|| all_sides(call)).filter(|found| !found.is_empty())?;
+        let kernel = &call.kernel;
+        let is_guarded_position = |&own: &Id<Value>| {
+            matches!(kernel.values[own].op, Op::Load(Access { guard: Some(_), .. }))
+                && kernel.dtype(own).is_integer()
+        };
+        let may_hide = |(statement, _): &(&Statement, _)| {
+            kernel.used_by(std::slice::from_ref(statement)).iter().any(is_guarded_position)
+        };
+        (call.is_plain() && (!all_sides(call).is_empty() || reductions(&kernel.body).iter().any(may_hide)))
+            .then_some(())?;
         let (mut call, mut body) = (call.clone(), call.kernel.body.clone());
-        // A needless guard would give an inner result loops that it does not vary with.
+        // A needless guard would give a position, or an inner result, loops that it does not vary with.
         call.kernel.loosen_guards();
-        call.join_depths(&mut body, &mut found.iter().map(|own| own.depth).collect())?;
+        call.join_depths(&mut body, all_sides(&call).iter().map(|own| own.depth).collect())?;
         call.kernel.body = body;
 
         let (found, dependencies) = (all_sides(&call), Dependencies::new(&call.kernel));
@@ -296,9 +336,12 @@ impl Reuse {
         let written = written.max_by_key(|own| call.steps_of(own.loops)).map(|own| own.access);
         let strides =
             written.map(|own| [self.rows, columns[0]].map(|over| call.least_stride(own, over, &direct)));
-        let beside = self.products.iter().filter(|own| own.columns == columns[0]);
-        let words = beside
-            .flat_map(|own| self.part(own).0.results())
+        let is_held =
+            |&&own: &&Id<Value>| [self.rows, columns[0]].iter().all(|&side| direct.of(own).contains(side));
+        let words = reductions(&kernel.body)
+            .into_iter()
+            .flat_map(|own| own.0.results())
+            .filter(is_held)
             .map(|&own| kernel.dtype(own).size().div_ceil(4));
         let weight = |product: &Product| {
             let steps = LoopSet::from_iter([self.rows, product.columns, product.depth]);
@@ -353,16 +396,17 @@ impl Reuse {
         let (Statement::Reduce { monoid, .. }, part) = self.part(product) else {
             unreachable!("a product is a reduction")
         };
-        let is_product = |&item: &Id<Value>| {
-            let mut item = kernel.uncast(item);
-            while let Op::Select { then, otherwise, .. } = kernel.values[item].op
-                && kernel.is_zero(otherwise)
-            {
-                item = kernel.uncast(then);
-            }
-            matches!(kernel.values[item].op, Op::Binary(crate::scalar::Binary::Mul, a, b) if [a, b].iter().all(|&own| narrow(kernel, own).is_some()))
-        };
-        kernel.monoids[*monoid].builtin == Some(Builtin::Sum) && part.items.iter().all(is_product)
+        kernel.monoids[*monoid].builtin == Some(Builtin::Sum)
+            && part.items.iter().all(|&item| multiplies_halves(kernel, item))
+    }
+}
+
+/// Whether `item` is 0 or a product, in f32, of values that an f16 holds exactly.
+pub fn multiplies_halves(kernel: &Kernel, item: Id<Value>) -> bool {
+    match kernel.values[kernel.uncast(item)].op {
+        Op::Select { then, otherwise, .. } => kernel.is_zero(otherwise) && multiplies_halves(kernel, then),
+        Op::Binary(Binary::Mul, a, b) => [a, b].iter().all(|&own| narrow(kernel, own).is_some()),
+        _ => false,
     }
 }
 

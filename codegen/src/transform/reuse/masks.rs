@@ -22,6 +22,11 @@ impl Kernel {
     /// Frees loads of the conditions that vary with other loops than their elements do: those that hold at every step of
     /// a loop which the load moves with, and those without which a load that cannot fail goes unused.
     pub(super) fn loosen_guards(&mut self) {
+        // A load through an index varies with whatever the guard of that does.
+        while self.loosen_once() {}
+    }
+
+    fn loosen_once(&mut self) -> bool {
         let (relevance, mut loosened) = (Relevance::new(self), Vec::new());
         let (direct, dependencies) = (Dependencies::direct(self), Dependencies::new(self));
         let mut ranges = Vec::new();
@@ -55,10 +60,12 @@ impl Kernel {
                 loosened.push((value, access.clone(), kept));
             }
         }
+        let has_changed = !loosened.is_empty();
         for (value, access, kept) in loosened {
             let guard = kept.into_iter().fold(None, |guard, condition| self.both(guard, condition));
             self.values[value].op = Op::Load(Access { guard, ..access });
         }
+        has_changed
     }
 
     /// Moves the masks of the sum `statement` into its factors, which lie along these two `sides`. Gives the reduction

@@ -3,20 +3,26 @@
 //! Nothing is known of them by name. In a *product*, one operand misses a loop that another has, and the other way round.
 //! A workgroup then takes a tile of both loops, and stages the operands in shared memory.
 
+mod fields;
 mod find;
+mod in_order;
 mod lanes;
 mod masks;
 mod operands;
 mod prologue;
 mod ranges;
 mod repack;
+mod runs;
 mod split;
 mod tile;
 mod written;
 
+pub use fields::FIELDS;
+pub use in_order::TILE_IN_ORDER;
 pub use lanes::SHARE_LANES;
 pub use prologue::PROLOGUE;
 pub use repack::REPACK;
+pub use runs::BY_SEGMENTS;
 pub use split::SPLIT;
 pub use tile::TILE;
 pub use written::{STAGE_WRITTEN, written_tiles};

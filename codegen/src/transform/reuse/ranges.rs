@@ -95,6 +95,13 @@ impl<'c> Ranges<'c> {
             .any(|own| self.dependencies.of(own).contains(rows.over))
     }
 
+    /// The position that a short range is counted from.
+    fn base(&self, start: Id<Value>, end: Id<Value>) -> Id<Value> {
+        let kernel = &self.call.kernel;
+        let base = kernel.chunk_base(start);
+        if kernel.chunk_length(base, kernel.unguarded_end(start, end).0).is_some() { base } else { start }
+    }
+
     fn block(&mut self, body: &mut [Statement], around: &[Widened]) -> Option<()> {
         for statement in body {
             let mut inside = around.to_vec();
@@ -108,7 +115,7 @@ impl<'c> Ranges<'c> {
                 let longest =
                     self.call.most_past(start, end).filter(|&longest| longest <= SHORT && is_innermost);
                 match (&*statement, longest) {
-                    (Statement::Reduce { .. }, Some(longest)) if !self.varies(start) => {
+                    (Statement::Reduce { .. }, Some(longest)) if !self.varies(self.base(start, end)) => {
                         self.fix(statement, longest as u32, around)?
                     }
                     (Statement::Reduce { .. }, Some(longest)) if !around.is_empty() => {
@@ -241,11 +248,11 @@ impl<'c> Ranges<'c> {
         if let Some(&known) = self.reaches.get(&[start, end]) {
             return Some(known);
         }
-        let position = Polynomial::of(kernel, start, Reading::Low);
+        let position = Polynomial::of(kernel, self.base(start, end), Reading::Low);
         let moves = |value: Id<Value>| kernel.closure([value]).contains(&kernel.loops[outer.over].coordinate);
         let mut moving = position.varying().iter().filter(|term| term.factors.iter().any(|&own| moves(own)));
         let is_chunk = matches!((moving.next(), moving.next()), (Some(term), None) if term.only_loop(kernel) == Some(outer.over) && term.coefficient == length.into())
-            && kernel.is_zero(from)
+            && (kernel.is_zero(from) || !self.varies(self.base(start, end)))
             && kernel.closure([start, end]).iter().all(|&own| !kernel.may_report(own) || !moves(own));
         is_chunk.then_some(())?;
 
@@ -263,17 +270,14 @@ impl<'c> Ranges<'c> {
         Some(*self.reaches.entry([start, end]).or_insert(reach))
     }
 
-    /// `is_own`, in rows that have this step of the loops `around`.
-    fn within(&mut self, is_own: Id<Value>, around: &[Widened]) -> Id<Value> {
-        around.iter().fold(is_own, |all, outer| self.call.kernel.binary(Binary::And, all, outer.is_own))
-    }
-
-    /// Gives `statement` a loop of fixed length. Its range has at most `longest` steps, from a start that the rows share.
+    /// Gives `statement` a loop of fixed length. Its range has at most `longest` steps, from a base that the rows share.
     fn fix(&mut self, statement: &mut Statement, longest: u32, around: &[Widened]) -> Option<()> {
         let Span { over, range } = statement.blocks()[0].0.clone();
         let (bounds @ [start, end], length) = (range.bounds()?, longest.next_power_of_two());
+        let base = self.base(start, end);
+        let is_shared = !self.varies(start) && !self.varies(end);
         let reach =
-            around.last().filter(|_| self.varies(end)).and_then(|&outer| self.reach(bounds, longest, outer));
+            around.last().filter(|_| !is_shared).and_then(|&outer| self.reach(bounds, longest, outer));
         let axis =
             *self.fixed_axes.entry(length).or_insert_with(|| self.call.add_axis(&length.to_string(), length));
         // Each loop over a chunk has an axis of its own, which would hide that their masks are equal.
@@ -283,21 +287,32 @@ impl<'c> Ranges<'c> {
         kernel.axes[axis].fixed = Some(length);
         let Loop { dim, coordinate, .. } = kernel.loops[over];
         let fixed = kernel.new_loop(axis, dim);
-        let mut before = |end| {
+        // A row that has no such chunk takes an empty one, so that each step has one test.
+        let own_end = around.iter().fold(end, |end, outer| kernel.select(outer.is_own, end, base));
+        let mut between = |start: Id<Value>, end: Id<Value>| {
             kernel.build(|build| {
-                build.coordinate(fixed).lt(build.value(end).min(build.extent(whole)).max(start) - start).id
+                let step = build.coordinate(fixed);
+                let is_before = step.lt(build.value(end).min(build.extent(whole)).max(base) - base);
+                if start == base {
+                    is_before
+                } else {
+                    is_before & (build.value(start).max(base) - base).le(step)
+                }
+                .id
             })
         };
-        let (is_own, is_needed) = (before(end), reach.map(|reach| before(reach.end)));
+        let needed = reach.map(|reach| [reach.starts.map_or(start, |[least, _]| least), reach.end]);
+        let is_needed = needed.or(is_shared.then_some(bounds)).map(|[start, end]| between(start, end));
+        let is_own = between(start, own_end);
 
-        let mask = self.within(is_own, around);
-        let (shared, is_shared) = (self.mask(statement, mask), !self.varies(end));
+        let shared = self.mask(statement, is_own);
+        (!self.varies(start) || self.may_read_gaps(&shared, start, over)).then_some(())?;
         let kernel = &mut self.call.kernel;
-        match is_needed.or(is_shared.then_some(is_own)) {
+        match is_needed {
             Some(is_needed) => shared.into_iter().for_each(|load| kernel.guard_by(load, is_needed)),
             None => shared.into_iter().all(|load| !kernel.may_report(load)).then_some(())?,
         }
-        let step = kernel.binary(Binary::Add, start, kernel.loops[fixed].coordinate);
+        let step = kernel.binary(Binary::Add, base, kernel.loops[fixed].coordinate);
         kernel.values[coordinate].op = Op::Bitcast(step);
         Self::set_range(statement, Span::whole(fixed));
         self.replaced.insert(over, fixed);
@@ -320,7 +335,8 @@ impl<'c> Ranges<'c> {
             ]
             .map(|own| own.id)
         });
-        let is_own = self.within(is_own, around);
+        let is_own =
+            around.iter().fold(is_own, |all, outer| self.call.kernel.binary(Binary::And, all, outer.is_own));
         let shared = self.mask(statement, is_own);
         self.may_read_gaps(&shared, start, over).then_some(())?;
         Self::set_range(

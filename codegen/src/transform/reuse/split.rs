@@ -78,8 +78,9 @@ impl Rewriter<'_> {
         // The workgroups that there are and that there could be, and the fewest steps in a part if a tile has many.
         let (workgroups, resident, steps) = match &reuse {
             Some(reuse) => {
-                (!Dependencies::new(&call.kernel).of_all(made_of).contains(reuse.rows)).then_some(())?;
-                let tiles = self.tiles(&mut reuse.clone());
+                (!Dependencies::new(&call.kernel).of_all(made_of.iter().copied()).contains(reuse.rows))
+                    .then_some(())?;
+                let tiles = reuse.clone().tiles(self.target, self.tuning);
                 let mut tiled = reuse.products.iter().flat_map(|own| [own.columns, own.depth, reuse.rows]);
                 let steps =
                     tiles.steps_for_totals().max(LEAST_STEPS).div_ceil(reuse.most_operands().max(1).into());
@@ -88,13 +89,7 @@ impl Rewriter<'_> {
             None => {
                 let rows = call.steps(&grid) / call.loop_extent(Nested::find(call)?.columns);
                 let is_tiled = inner.iter().all(|own| own.blocks()[0].1.is_empty());
-                // Lengths from data differ, and only several waves of workgroups finish evenly.
-                let is_loaded = made_of.iter().any(|&own| matches!(call.kernel.values[own].op, Op::Load(_)));
-                (
-                    rows,
-                    4 * self.tuning.cores * if is_loaded { WAVES } else { 1 },
-                    is_tiled.then_some(LEAST_STEPS),
-                )
+                (rows, 4 * self.tuning.cores, is_tiled.then_some(LEAST_STEPS))
             }
         };
         let (length, granule) = (call.usual_length(span.over), steps.map_or(CHUNKS, |_| WIDEST_TILE));
@@ -106,7 +101,9 @@ impl Rewriter<'_> {
         } else {
             1
         };
-        let count = (resident / workgroups)
+        // Lengths from data differ, and only several waves of workgroups finish evenly.
+        let is_loaded = made_of.iter().any(|&own| matches!(call.kernel.values[own].op, Op::Load(_)));
+        let count = (resident * if is_loaded { WAVES } else { 1 } / workgroups)
             .min(worth)
             .max(least)
             .min(call.greatest_length(span).div_ceil(granule.into()));

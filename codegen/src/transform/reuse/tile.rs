@@ -1,6 +1,6 @@
 //! Giving a kernel with products its tiles, its copies and a schedule for each statement.
 
-use super::find::{Product, Reuse};
+use super::find::Reuse;
 use super::ranges::{self, Ranges};
 use crate::arena::Id;
 use crate::call::Call;
@@ -9,7 +9,7 @@ use crate::dtype::Dtype;
 use crate::lane::Demand;
 use crate::pass::TURN_LIMIT;
 use crate::schedule::auto::tiles::Tiles;
-use crate::schedule::{MatrixProduct, Shared, Staging, excess};
+use crate::schedule::{MatrixProduct, Shared, Staging, Tuning, excess};
 use crate::target::Target;
 use crate::tile::*;
 use crate::transform::ranges::in_parts;
@@ -30,27 +30,31 @@ pub const TILE: Strategy = Strategy {
 const FEW_WAVES: u64 = 4096;
 
 impl Rewriter<'_> {
-    pub(super) fn tiles(&self, reuse: &mut Reuse) -> Tiles {
-        reuse.share_dims();
-        Tiles::largest(reuse.problem(), self.target, self.tuning)
-    }
-
     fn tiled(&self, call: &Call) -> Option<Call> {
-        let mut reuse = Reuse::find(call)?;
-        let mut tiles = self.tiles(&mut reuse).filling(self.target);
-        loop {
-            let mut own = reuse.clone();
-            own.arrange(&tiles, self.tuning.range_workgroups)?;
-            own.schedule(&tiles)?;
-            if fits(&own.call, self.target)? {
-                return Some(own.call);
-            }
-            tiles = tiles.smaller()?;
+        tiled(Reuse::find(call)?, self.target, self.tuning)
+    }
+}
+
+/// In the largest tiles that fit.
+pub fn tiled(mut reuse: Reuse, target: &Target, tuning: &Tuning) -> Option<Call> {
+    let mut tiles = reuse.tiles(target, tuning).filling(target);
+    loop {
+        let mut own = reuse.clone();
+        own.arrange(&tiles, tuning.range_workgroups)?;
+        own.schedule(&tiles)?;
+        if fits(&own.call, target)? {
+            return Some(own.call);
         }
+        tiles = tiles.smaller()?;
     }
 }
 
 impl Reuse {
+    pub(super) fn tiles(&mut self, target: &Target, tuning: &Tuning) -> Tiles {
+        self.share_dims();
+        Tiles::largest(self.problem(), target, tuning)
+    }
+
     /// Orders the grid, and gives the rows of a tile the same ranges.
     fn arrange(&mut self, tiles: &Tiles, range_workgroups: u64) -> Option<()> {
         let (rows, is_ragged, follow) =
@@ -111,7 +115,9 @@ impl Reuse {
             let (sides, dependencies) = ([self.rows, product.columns], Dependencies::new(&self.call.kernel));
             let mut statement = self.part(&product).0.clone();
             let again = self.call.kernel.unmask(&mut statement, sides, &dependencies);
-            self.replace(product, [statement.clone()].into_iter().chain(again).collect());
+            self.call
+                .kernel
+                .replace_loop(product.depth, [statement.clone()].into_iter().chain(again).collect());
 
             let Statement::Reduce { parts, .. } = &mut statement else {
                 unreachable!("a product is a reduction")
@@ -122,28 +128,13 @@ impl Reuse {
             // One tile is computed whatever its guard, and without that it may be found equal to another.
             let is_single = self.call.greatest_length(&parts[0].span) <= tiles.extent(depth).into();
             parts[0].guard.take_if(|_| is_single);
-            self.replace(product, vec![statement]);
+            self.call.kernel.replace_loop(product.depth, vec![statement]);
         }
         let (kernel, dependencies) = (&self.call.kernel, Dependencies::new(&self.call.kernel));
         let mut body = kernel.body.clone();
         self.assign(&mut body, tiles, &dependencies, None);
         (self.call.kernel.body, self.call.kernel.schedule) = (body, Some(whole));
         Some(())
-    }
-
-    /// Puts `statements` in the place of `product`.
-    pub(super) fn replace(&mut self, product: Product, statements: Vec<Statement>) {
-        fn inside(body: &mut Vec<Statement>, depth: Id<Loop>, statements: &mut Vec<Statement>) {
-            match body.iter().position(|own| own.blocks().first().is_some_and(|(span, _)| span.over == depth))
-            {
-                Some(at) => _ = body.splice(at..=at, std::mem::take(statements)),
-                None => body
-                    .iter_mut()
-                    .flat_map(Statement::blocks_mut)
-                    .for_each(|block| inside(block, depth, statements)),
-            }
-        }
-        inside(&mut self.call.kernel.body, product.depth, &mut { statements });
     }
 
     /// Gives each statement the layout of the columns that it has, or else the one `around` it.

@@ -50,7 +50,7 @@ impl Rewriter<'_> {
                 unreachable!("a product is a reduction")
             };
             reuse.stage(product, &mut parts[0], &whole, None, self.target.matrix_side.is_some())?;
-            reuse.replace(product, vec![statement]);
+            reuse.call.kernel.replace_loop(product.depth, vec![statement]);
             call = reuse.call;
         }
         (fits(&call, self.target)? && call.kernel.stages_operands()).then_some(call)

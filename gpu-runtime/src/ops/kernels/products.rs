@@ -25,9 +25,9 @@ fn mix<T: Float>(a: Mix<T>, b: Mix<T>) -> Mix<T> {
     Mix { top, weight: a.weight * x + b.weight * y, value: a.value * x + b.value * y }
 }
 
-/// `$keys` are those that query `$s` sees. Each of the `G` heads of keys serves `R` heads of queries.
+/// `$chunks` has the keys that query `$s` sees. Each of the `G` heads of keys serves `R` heads of queries.
 macro_rules! attention {
-    ($name:ident, |$s:ident, $window:ident| $keys:expr) => {
+    ($name:ident, |$s:ident, $window:ident| $chunks:expr) => {
         #[kernel]
         pub fn $name<T: Float>(
             q: In<T, (G, R, S, D)>,
@@ -40,7 +40,7 @@ macro_rules! attention {
             for (g, r, $s, e) in grid(G, R, S, E) {
                 let score =
                     |t| scale * reduce(sum, D, |d| q[(g, r, $s, d)] as T::Acc * k[(g, t, d)] as T::Acc);
-                let all = reduce(mix, chunks($keys, 64), |keys| {
+                let all = reduce(mix, $chunks, |keys| {
                     let top = reduce(max, keys, score);
                     // Where every score is minus infinity, every weight is 0.
                     let shift = if top == T::Acc::MIN { 0.0 } else { top };
@@ -54,7 +54,9 @@ macro_rules! attention {
     };
 }
 
-attention!(attention, |s, _window| K);
-attention!(causal_attention, |s, _window| 0..K.saturating_sub(S - 1 - s));
-attention!(windowed_attention, |s, window| K.saturating_sub(S - 1 - s).saturating_sub(window)
-    ..K.saturating_sub(S - 1 - s));
+attention!(attention, |s, _window| chunks(K, 64));
+attention!(causal_attention, |s, _window| chunks(0..K.saturating_sub(S - 1 - s), 64));
+attention!(windowed_attention, |s, window| aligned_chunks(
+    K.saturating_sub(S - 1 - s).saturating_sub(window)..K.saturating_sub(S - 1 - s),
+    64
+));

@@ -18,6 +18,8 @@ use crate::kernel::tree::Tree;
 /// A range whose steps run in parallel has fewer. So one whose end has wrapped below zero is an error, and no long wait.
 const LONGEST_RANGE: u32 = 1 << 31;
 
+const ALIGNED_CHUNKS: &str = "aligned_chunks";
+
 #[derive(Clone)]
 pub(super) struct Domain {
     pub axis: Id<Axis>,
@@ -35,10 +37,11 @@ pub(super) enum Items {
     /// The coordinate, as a number.
     Numbers,
     Progression(Progression),
-    /// The parts of `whole`, of this length.
+    /// The parts of `whole`, of this length: from its start, or else between the multiples of that.
     Chunks {
         whole: Bounds,
         length: Node,
+        is_aligned: bool,
     },
 }
 
@@ -209,10 +212,11 @@ impl Evaluator<'_> {
         self.graph.kernel.axes.push(Axis { name, fixed: None, computed })
     }
 
-    /// `chunks(range, length)`.
+    /// `chunks(range, length)` or `aligned_chunks(range, length)`.
     fn chunks(&mut self, call: &ExprCall, written: &Expr) -> Outcome<Domain> {
         let [whole, length] = call.args.iter().collect::<Vec<_>>()[..] else {
-            return self.fail(call, "write `chunks(range, length)`, as in `chunks(0..n, 64)`");
+            let name = call.func.to_token_stream();
+            return self.fail(call, format!("write `{name}(range, length)`, as in `{name}(0..n, 64)`"));
         };
         let (value, size) = (self.expr(whole), self.typed(length, Ty::U32));
         let (value, size) = (value?, size?);
@@ -235,11 +239,21 @@ impl Evaluator<'_> {
         if std::mem::take(&mut bounds.inclusive) {
             bounds.end = self.with(bounds.end, Binary::Add, 1);
         }
+        let is_aligned = syntax::as_path(&call.func).is_some_and(|name| name.is_ident(ALIGNED_CHUNKS));
+        let chunks = Items::Chunks { whole: bounds, length: size, is_aligned };
+        if is_aligned {
+            let last = self.with(bounds.end, Binary::Sub, 1);
+            let [start, last] = [bounds.start, last].map(|own| self.graph.binary(Binary::Div, own, size));
+            let (is_filled, end) = (self.is_filled(bounds), self.with(last, Binary::Add, 1));
+            let none = self.graph.literal(0);
+            let range = Range::Data { start, end: self.graph.select(is_filled, end, none), typical: None };
+            return Ok(Domain::new(self.open_axis(written), range, chunks, Site::of(written)));
+        }
         let items = self.progression(bounds);
         let step = syn::parse_quote!(whole.step_by(#length));
         let starts = self.adapted(items, &step)?;
         let count = self.count(starts);
-        self.counted(count, Items::Chunks { whole: bounds, length: size }, written)
+        self.counted(count, chunks, written)
     }
 
     /// The loop's variable, at this `coordinate`.
@@ -248,12 +262,14 @@ impl Evaluator<'_> {
             Items::Positions => coordinate,
             Items::Numbers => self.graph.node(Op::Cast(coordinate), Ty::U32),
             Items::Progression(items) => self.item(items, coordinate),
-            Items::Chunks { whole, length } => {
+            Items::Chunks { whole, length, is_aligned } => {
                 let before = self.graph.binary(Binary::Mul, coordinate, length);
-                let start = self.graph.binary(Binary::Add, whole.start, before);
-                let left = self.graph.binary(Binary::Sub, whole.end, start);
+                let base =
+                    if is_aligned { before } else { self.graph.binary(Binary::Add, whole.start, before) };
+                let start = if is_aligned { self.graph.binary(Binary::Max, base, whole.start) } else { base };
+                let left = self.graph.binary(Binary::Sub, whole.end, base);
                 let own = self.graph.binary(Binary::Min, length, left);
-                return Bounds { start, end: self.graph.binary(Binary::Add, start, own), ..whole }.value();
+                return Bounds { start, end: self.graph.binary(Binary::Add, base, own), ..whole }.value();
             }
         })
     }
@@ -286,7 +302,8 @@ impl Evaluator<'_> {
 
 pub(super) fn as_chunks(expr: &Expr) -> Option<&ExprCall> {
     let Expr::Call(call) = bare(expr) else { return None };
-    syntax::as_path(&call.func)?.is_ident("chunks").then_some(call)
+    let name = syntax::as_path(&call.func)?;
+    (name.is_ident("chunks") || name.is_ident(ALIGNED_CHUNKS)).then_some(call)
 }
 
 /// Whether an extent that is nothing in scope is worth evaluating. One letter is more likely a wrong axis.

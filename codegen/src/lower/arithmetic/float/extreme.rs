@@ -1,11 +1,12 @@
 //! `minimum` and `maximum`, in which a NaN wins and -0 is below +0.
 //!
 //! An f32 becomes a *rank*, a u32 of which the greater wins. In a chain or a tree of them, each value is ranked once.
+//! The device's own `min` and `max` are cheaper, but may flush a denormal, so they serve only the results of arithmetic.
 
 use super::format::{is_nan, is_sign_negative};
 use crate::dtype::Dtype;
 use crate::lane::Reg;
-use crate::scalar::Binary;
+use crate::scalar::{Binary, Unary};
 
 /// The rank of the infinity that wins. Those above it are NaNs.
 const INFINITE: u32 = 0xff00_0001;
@@ -13,6 +14,14 @@ const INFINITE: u32 = 0xff00_0001;
 const SHIFT: u32 = 0x7f80_0001;
 
 pub fn extreme<'b>(op: Binary, a: Reg<'b>, b: Reg<'b>) -> Reg<'b> {
+    let builder = a.builder();
+    if a.dtype() == Dtype::F32 && builder.has_exact_floats() && (a.is_computed() || b.is_computed()) {
+        // They drop a NaN, which a sum of magnitudes keeps, and cannot make.
+        let [a, b] = [a, b].map(|own| builder.parts_of(own).unwrap_or_else(|| [own, own.unary(Unary::Abs)]));
+        let best = a[0].accumulate(if op == Binary::Minimum { Binary::Min } else { Binary::Max }, b[0]);
+        let size = a[1].accumulate(Binary::Add, b[1]);
+        return builder.made_of(best.unless(is_nan(size), f64::NAN), [best, size]);
+    }
     if a.dtype() == Dtype::F32 {
         return from_rank(op, rank(op, a).max(rank(op, b)));
     }
