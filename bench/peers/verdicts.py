@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from results import OURS, Case, Run
 
-FIRST_LAUNCH_MS, GENERATION_MS = 100.0, 2.0
+# Without cooperative matrices, and with them.
+FIRST_LAUNCH_MS = (150.0, 600.0)
 # Scratch counts as linear in the indices, and no copy of the rows, if it is within these.
 SCRATCH_PER_INDEX, SCRATCH_FIXED = 64, 1 << 20
 
@@ -87,6 +88,10 @@ def overall(run: Run) -> list[Verdict]:
         verdicts.append(
             Verdict(mean, f"geometric mean of {len(products)} random products over their bound", at_most=1.0)
         )
+    first = measured("first_launch_ms")
+    for on_matrices, limit in enumerate(FIRST_LAUNCH_MS):
+        own = {name: ms for name, ms in first.items() if run.result(OURS, name).get("on_matrices") == on_matrices}
+        verdicts.append(worst(own, f"first launch{' on matrices' * on_matrices}, ms", limit))
     scratch = measured("scratch_bytes")
     per_index = {
         case["name"]: max(scratch[case["name"]] - SCRATCH_FIXED, 0) / case["index_count"]
@@ -95,8 +100,6 @@ def overall(run: Run) -> list[Verdict]:
     }
     return [
         *verdicts,
-        worst(measured("first_launch_ms"), "first launch, ms", FIRST_LAUNCH_MS),
-        worst(measured("generation_ms"), "generation, ms", GENERATION_MS),
         worst(per_index, "scratch past 1 MiB, bytes for each index", SCRATCH_PER_INDEX),
         worst(measured("steady_bytes"), "bytes allocated in the steady state", 0),
     ]

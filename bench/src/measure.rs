@@ -20,6 +20,8 @@ pub struct Measurement {
     /// Generation and driver compile of all the case's kernels, with cosize's caches empty. A program has none.
     pub first_launch_ms: Option<f64>,
     pub generation_ms: Option<f64>,
+    /// Whether it uses cooperative matrices, which take longer to compile.
+    pub on_matrices: bool,
     /// What the first launch allocates. None where the backend does not say.
     pub scratch_bytes: Option<u64>,
     /// What launches allocate once the timed ones have run.
@@ -43,9 +45,11 @@ impl Trial<'_> {
         let launch = &mut launch::set_up(&mut stage, case)?;
         gpu.wait()?;
         let (first_launch, generation) = probe::first_launch(|| gpu.prepare(&mut *launch))?;
+        let account = gpu.explain(&mut *launch)?;
         if arguments.explain {
-            eprintln!("\n{}:\n{}", case.name, gpu.explain(&mut *launch)?);
+            eprintln!("\n{}:\n{account}", case.name);
         }
+        let on_matrices = account.contains("steps on cooperative matrices");
         let scratch_bytes = probe::allocated(gpu, || launch(gpu))?;
         (1..reference::LAUNCHES).try_for_each(|_| launch(gpu))?;
         stage.check(checker)?;
@@ -61,7 +65,7 @@ impl Trial<'_> {
         let [ms, first_launch_ms, generation_ms] =
             [time, first_launch, generation].map(|time| time.as_secs_f64() * 1e3);
         let (first_launch_ms, generation_ms) = (Some(first_launch_ms), Some(generation_ms));
-        Ok(Measurement { ms, first_launch_ms, generation_ms, scratch_bytes, steady_bytes })
+        Ok(Measurement { ms, first_launch_ms, generation_ms, on_matrices, scratch_bytes, steady_bytes })
     }
 
     fn measure_program(&self, program: &Program) -> Result<Measurement> {
@@ -75,6 +79,7 @@ impl Trial<'_> {
             ms,
             first_launch_ms: None,
             generation_ms: None,
+            on_matrices: false,
             scratch_bytes: None,
             steady_bytes: None,
         })

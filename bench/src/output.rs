@@ -72,7 +72,8 @@ impl Printer {
     }
 
     fn row(&mut self, case: &Case, measurement: &Measurement) -> String {
-        let Measurement { ms, first_launch_ms, generation_ms, scratch_bytes, steady_bytes } = *measurement;
+        let Measurement { ms, first_launch_ms, generation_ms, scratch_bytes, steady_bytes, .. } =
+            *measurement;
         let bandwidth = case.bytes() as f64 / ms / 1e6;
         if case.name == "1" {
             self.copy_bandwidth = Some(bandwidth);
