@@ -105,17 +105,19 @@ impl Call {
         }
     }
 
-    /// The subscripts that a quotient or a remainder keeps in range, each with its axis.
+    /// The subscripts that change within a thread's loops, and that a quotient or a remainder keeps in range, each with
+    /// its axis.
     pub(crate) fn divided_subscripts(&self) -> Vec<(Id<Value>, Id<Axis>)> {
         let (kernel, mut found) = (&self.kernel, Vec::new());
+        let (grid, dependencies) = (LoopSet::from_iter(nest(&kernel.body).0), Dependencies::new(kernel));
         let divides =
             |own: &Id<Value>| matches!(kernel.values[*own].op, Op::Binary(Binary::Div | Binary::Rem, ..));
         for Use { access, .. } in kernel.uses() {
             for own in
                 access.subscripts.iter().map(|own| own.value).zip(kernel.params[access.param].shape.clone())
             {
-                let is_kept =
-                    self.greatest(own.0, 12).is_some_and(|most| u64::from(most) < self.length(own.1));
+                let is_kept = !dependencies.of(own.0).without(grid).is_empty()
+                    && self.greatest(own.0, 12).is_some_and(|most| u64::from(most) < self.length(own.1));
                 found.extend(
                     (is_kept && !found.contains(&own) && kernel.closure([own.0]).iter().any(divides))
                         .then_some(own),

@@ -18,6 +18,8 @@ const ALIGNMENT: u32 = 8;
 /// The bytes of totals that pass through shared memory at once, if patches are that small: fewer barriers, against
 /// workgroups that fit on a core.
 const ROUND_BYTES: u32 = 4 << 10;
+/// The most matrices of an operand that stay in registers through a loop.
+const KEPT_MATRICES: u32 = 16;
 
 pub struct MatrixProduct<'k> {
     pub side: u32,
@@ -148,12 +150,22 @@ impl<'k> MatrixProduct<'k> {
         (Element { dtype: Dtype::F32, lanes, atomic: false }, floats / lanes)
     }
 
-    /// All the shared memory that it takes.
-    pub fn demands(&self, part: &Sequence, lifetime: std::ops::Range<u32>) -> Vec<Demand> {
-        let operands =
-            part.copies().filter_map(|copy| Some((Element::HALVES, self.operand(copy)?.1.cells())));
-        let demand = |(element, length)| Demand { element, length, lifetime: lifetime.clone() };
-        operands.chain([self.totals()]).map(demand).collect()
+    /// All the shared memory that it takes at `time`, or just before for an operand that `stays` in registers.
+    pub fn demands(&self, part: &Sequence, time: u32, stays: impl Fn(&SharedCopy) -> bool) -> Vec<Demand> {
+        let demand = |(element, length), time| Demand { element, length, lifetime: time..time + 1 };
+        let operands = part.copies().filter_map(|copy| {
+            let (axis, operand) = self.operand(copy)?;
+            let is_early = stays(copy) && self.may_keep(axis, operand);
+            Some(demand((Element::HALVES, operand.cells()), time - u32::from(is_early)))
+        });
+        operands.chain([demand(self.totals(), time)]).collect()
+    }
+
+    /// Whether a subgroup has registers for all its matrices of `operand`, which has this `axis`.
+    pub fn may_keep(&self, axis: usize, operand: MatrixOperand<'_>) -> bool {
+        let [along, across] = operand.dims.map(|dim| operand.copy.schedule.extent(dim) / self.side);
+        along * across
+            <= KEPT_MATRICES * self.parts[axis].subgroups.iter().map(|own| own.extent).product::<u32>()
     }
 }
 

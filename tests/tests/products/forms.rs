@@ -1,5 +1,6 @@
 //! Products that are not written as one `reduce` over one axis.
 
+use cosize::__private::{placeholder, plans};
 use cosize::{Segments, kernel};
 use cosize_tests::{refused, vector};
 
@@ -144,6 +145,40 @@ fn channels_that_come_last_keep_their_vectors_across_the_taps() {
         });
         Ok(())
     });
+}
+
+#[test]
+fn many_gathered_rows_pass_a_matrix_that_stays_in_registers() -> Result<()> {
+    #[kernel]
+    fn project(table: In<f16, (V, K)>, ids: In<Index<V>, M>, w: In<f16, (N, K)>, y: Out<f32, (M, N)>) {
+        for (m, n) in grid(M, N) {
+            y[(m, n)] = reduce(sum, K, |k| table[(ids[m], k)] as f32 * w[(n, k)] as f32);
+        }
+    }
+    let (gpu, [m, n, k]) = (&adapter(), [(1 << 18) + 77, 9, 24]);
+    let (table, w) = (sixteenths(0, 11 * k), sixteenths(1, n * k));
+    let (operands, mut y) =
+        ((upload(gpu, &table, &[11, k]), upload(gpu, &w, &[n, k])), marked::<f32>(gpu, &[m, n]));
+    let mut ids = Vec::from_iter((0..m as u32).map(|m| m / 3 % 11));
+    project::launch(gpu, &operands.0, &vector(gpu, &ids), &operands.1, &mut y)?;
+    let products = Vec::from_iter((0..11 * n).map(|at| dot(row(&table, k, at / n), row(&w, k, at % n))));
+    assert_near(&y, 0.0, |at| products[ids[at / n] as usize * n + at % n]);
+    ids[m / 2] = 11;
+    project::launch(gpu, &operands.0, &vector(gpu, &ids), &operands.1, &mut y)?;
+    refused(y.to_vec(), &["ids", "11"]);
+
+    let plans = plans(&Gpu::simulate(32)?, |gpu| {
+        let ids = placeholder::<u32>(gpu, &[m])?;
+        project::launch(
+            gpu,
+            &placeholder(gpu, &[11, k])?,
+            &ids,
+            &placeholder(gpu, &[n, k])?,
+            &mut placeholder(gpu, &[m, n])?,
+        )
+    })?;
+    assert_eq!(plans[0].dispatches[0].workgroups[0] as usize, m.div_ceil(5 * 128), "each walks five tiles");
+    Ok(())
 }
 
 #[test]

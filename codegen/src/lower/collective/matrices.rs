@@ -9,9 +9,6 @@ use crate::lower::{Lowering, Point, Tuple};
 use crate::schedule::{MatrixOperand, MatrixProduct};
 use crate::tile::{Loop, Sequence};
 
-/// The most matrices of an operand that stay in registers through a loop.
-const KEPT_MATRICES: usize = 8;
-
 /// A thread's cells of an operand, each with its words.
 type Cells<'a> = Vec<(Reg<'a>, Vec<Reg<'a>>)>;
 
@@ -55,7 +52,7 @@ impl<'a> Lowering<'a> {
                 // One that no turn of a loop changes is staged before it, and its matrices stay in registers.
                 let home =
                     builder.depth_of(&Vec::from_iter(cells.iter().flat_map(|own| own.1.iter().copied())));
-                let stays = home < builder.depth() && corners[axis].len() * steps.len() <= KEPT_MATRICES;
+                let stays = home < builder.depth() && product.may_keep(axis, operand);
                 builder.at_depth(if stays { home } else { builder.depth() }, || {
                     let array = *arrays.entry(staged).or_insert(lowering.write_lines(operand, &cells));
                     for &corner in corners[axis].iter().filter(|_| stays) {

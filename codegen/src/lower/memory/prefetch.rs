@@ -1,13 +1,12 @@
 //! A copy in a loop asks for the next turn's words while this turn's are in use.
 //!
-//! Only the loads are made early. Their checks, and all that is computed from them, wait for their own turn.
-
-use rustc_hash::FxHashMap;
+//! Only the loads are made early. Their checks, and all that is computed from them, wait for their own turn. An index that
+//! a load waits for is asked for a turn earlier still.
 
 use super::global::Loads;
 use crate::arena::Id;
-use crate::lane::{Reg, Variable};
-use crate::lower::walk::stream::Request;
+use crate::lane::Reg;
+use crate::lower::walk::stream::{Kept, Words};
 use crate::lower::walk::{Turn, Walk};
 use crate::lower::{Lowering, Point};
 use crate::tile::{Loop, LoopSet, Op, SharedCopy, Statement};
@@ -18,9 +17,11 @@ pub struct Prefetch<'a> {
     schedule: usize,
     /// Those around the copy, which may have ended by then.
     walks: Vec<Option<Walk<'a>>>,
-    loads: Loads<'a>,
-    /// For each word that they give.
-    variables: Vec<Id<Variable>>,
+    /// Those that wait for no other, and the rest.
+    loads: [Loads<'a>; 2],
+    current: Kept<'a>,
+    /// The first kind for the next turn, if there is a second.
+    next: Kept<'a>,
 }
 
 impl<'a> Lowering<'a> {
@@ -28,34 +29,21 @@ impl<'a> Lowering<'a> {
     pub(super) fn receive(&mut self, copy: &'a SharedCopy) -> Option<Prefetch<'a>> {
         let (kernel, builder) = (self.kernel, self.builder);
         let turn = self.turn.filter(|turn| turn.depth + 1 == builder.depth())?;
-        let (loads, first, variables) = builder.at_depth(turn.depth, || {
-            let mut loads = self.loads_by_wait(copy.values.iter().copied(), LoopSet::of(turn.over)).concat();
-            loads.retain(|&(load, access)| {
-                let is_ready =
-                    |own| kernel.values[own].op != Op::Result || self.known(own, Point(0)).is_some();
-                self.class(access.param).binding.is_some_and(|own| !self.spec.bindings[own].writable)
-                    && kernel.closure([load]).into_iter().all(is_ready)
-            });
-            let first = self.requests_at(turn, turn.first, &loads);
-            // Accesses that share a vector share its variables.
-            let (mut variables, mut known) = (Vec::new(), FxHashMap::default());
-            for Request { access, words, .. } in &first {
-                let name = &kernel.params[access.param].name;
-                variables.extend(
-                    words
-                        .iter()
-                        .map(|word| *known.entry(word.id()).or_insert_with(|| builder.variable(name, *word))),
-                );
+        let (loads, [current, next]) = builder.at_depth(turn.depth, || {
+            let mut loads = self.loads_by_wait(copy.values.iter().copied(), LoopSet::of(turn.over));
+            for kind in &mut loads {
+                kind.retain(|&(load, access)| {
+                    let is_ready =
+                        |own| kernel.values[own].op != Op::Result || self.known(own, Point(0)).is_some();
+                    self.class(access.param).binding.is_some_and(|own| !self.spec.bindings[own].writable)
+                        && kernel.closure([load]).into_iter().all(is_ready)
+                });
             }
-            (loads, first, variables)
+            let requests = self.requests_from(turn, builder.constant(0_u32).opaque(), &loads, Vec::new());
+            (loads, requests.map(|own| self.keep(&own)))
         });
-        let (mut read, mut rest) = (FxHashMap::default(), variables.iter());
-        for request in first {
-            let words = rest.by_ref().take(request.words.len());
-            let words = words.map(|&own| *read.entry(own).or_insert_with(|| builder.get(own))).collect();
-            self.arrived.push(Request { words, ..request });
-        }
-        Some(Prefetch { turn, schedule: self.schedule, walks: self.walks.clone(), loads, variables })
+        self.arrived.extend(self.kept(&current));
+        Some(Prefetch { turn, schedule: self.schedule, walks: self.walks.clone(), loads, current, next })
     }
 
     /// Sends the `prefetches` of the product over `depth`. Those for a turn of an outer loop wait for its last product,
@@ -89,19 +77,31 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn prefetch(&mut self, prefetches: impl IntoIterator<Item = Prefetch<'a>>) {
-        for Prefetch { turn, schedule, walks, loads, variables } in prefetches {
-            let running = std::mem::replace(&mut self.walks, walks);
-            // The last turn asks for its own words again, which are sure to exist.
-            let next = turn.first + (turn.number + 1).min(turn.count - 1) * self.spread(turn.over).extent();
-            let requests = self.under(schedule, |lowering| lowering.requests_at(turn, next, &loads));
+        for Prefetch { turn, schedule, walks, loads, current, next } in prefetches {
+            let (running, indices) = (std::mem::replace(&mut self.walks, walks), self.kept(&next));
+            let requests = self
+                .under(schedule, |lowering| lowering.requests_from(turn, turn.number + 1, &loads, indices));
             self.walks = running;
-            let words = requests.iter().flat_map(|request| &request.words);
-            for (at, (&variable, &word)) in variables.iter().zip(words).enumerate() {
-                if !variables[..at].contains(&variable) {
-                    self.builder.set(variable, word);
-                }
-            }
+            [current, next].iter().zip(&requests).for_each(|(kept, new)| self.renew(kept, new));
         }
+    }
+
+    /// All the accesses of turn `number`, some of which have `arrived`, and those of the next that others wait for.
+    fn requests_from(
+        &mut self,
+        turn: Turn<'a>,
+        number: Reg<'a>,
+        loads: &[Loads<'a>; 2],
+        arrived: Words<'a>,
+    ) -> [Words<'a>; 2] {
+        let (last, tile) = (turn.count.max(1) - 1, self.spread(turn.over).extent());
+        // A turn past the last asks for the words of that again, which are sure to exist.
+        let origin = |number: Reg<'a>| turn.first + number.min(last) * tile;
+        let awaited = if loads[1].is_empty() { &loads[1] } else { &loads[0] };
+        [
+            self.requests_at(turn, origin(number), &loads.concat(), arrived),
+            self.requests_at(turn, origin(number + 1), awaited, Vec::new()),
+        ]
     }
 
     /// The accesses of `loads` in the tile of the loop that begins at `origin`.
@@ -110,7 +110,13 @@ impl<'a> Lowering<'a> {
         Turn { over, range, .. }: Turn<'a>,
         origin: Reg<'a>,
         loads: &Loads<'a>,
-    ) -> Vec<Request<'a, Reg<'a>>> {
+        arrived: Words<'a>,
+    ) -> Words<'a> {
+        if loads.is_empty() {
+            return Vec::new();
+        }
+        let given = arrived.len();
+        self.arrived = arrived;
         let (walk, dependencies) = (self.walks[over.index()], &self.dependencies);
         // What is computed here has reported nothing, so none of it may be found later, even if no turn changes it.
         let current = self.computed.clone();
@@ -119,7 +125,7 @@ impl<'a> Lowering<'a> {
         let requests = self.walking(over, Walk::Tile { range, origin }, |lowering| {
             let points = |lowering: &Self, load| lowering.points(lowering.dependencies.of(load));
             lowering.send_loads(loads, points);
-            std::mem::take(&mut lowering.arrived)
+            std::mem::take(&mut lowering.arrived).split_off(given)
         });
         (self.report.is_muted, self.walks[over.index()], self.computed) = (false, walk, current);
         requests

@@ -1,9 +1,11 @@
 //! Loads that a sequential loop makes a step ahead, where there are too few threads to hide the wait for them.
 
-use super::stream::Request;
+use rustc_hash::FxHashSet;
+
+use super::stream::{Kept, Words};
 use super::{Turning, Walk};
 use crate::arena::Id;
-use crate::lane::{Reg, Variable};
+use crate::lane::Reg;
 use crate::lower::Lowering;
 use crate::lower::memory::global::Loads;
 use crate::tile::{Iteration, LoopSet, Op, Span, Statement, Value};
@@ -17,8 +19,7 @@ const MOST_WORDS: usize = 48;
 #[derive(Default)]
 pub struct Ahead<'a> {
     loads: Loads<'a>,
-    /// Accesses that share a vector share its variables.
-    kept: Vec<Request<'a, Id<Variable>>>,
+    kept: Kept<'a>,
 }
 
 impl<'a> Lowering<'a> {
@@ -36,19 +37,10 @@ impl<'a> Lowering<'a> {
             return Ahead::default();
         }
 
-        // As a constant, the step could make two addresses one that differ later.
         let first = self.send_at(span, &loads, [builder.constant(0).copied("step"), steps]);
-        let mut words = Vec::new();
-        first
-            .iter()
-            .flat_map(|request| &request.words)
-            .for_each(|word| words.extend((!words.contains(word)).then_some(*word)));
-        if words.len() > MOST_WORDS {
-            return Ahead::default();
-        }
-        let variables = Vec::from_iter(words.iter().map(|&word| builder.variable("ahead", word)));
-        let variable = |word| variables[words.iter().position(|&own| own == word).expect("it was listed")];
-        Ahead { loads, kept: first.iter().map(|request| request.map(variable)).collect() }
+        let words =
+            FxHashSet::from_iter(first.iter().flat_map(|request| &request.words).map(|word| word.id()));
+        if words.len() > MOST_WORDS { Ahead::default() } else { Ahead { loads, kept: self.keep(&first) } }
     }
 
     /// Runs `body`, which is `step` of `steps`, on the loads that have arrived, while those of the next are on their way.
@@ -59,26 +51,15 @@ impl<'a> Lowering<'a> {
         [step, steps]: [Reg<'a>; 2],
         body: impl FnOnce(&mut Self),
     ) {
-        let (builder, outer) = (self.builder, self.arrived.len());
-        let next = self.send_at(span, &ahead.loads, [step + 1, steps]);
-        self.arrived.extend(ahead.kept.iter().map(|request| request.map(|variable| builder.get(variable))));
+        let (outer, next) = (self.arrived.len(), self.send_at(span, &ahead.loads, [step + 1, steps]));
+        self.arrived.extend(self.kept(&ahead.kept));
         body(self);
         self.arrived.truncate(outer);
-        let mut pairs = Vec::from_iter(
-            ahead.kept.iter().zip(&next).flat_map(|(kept, new)| kept.words.iter().zip(&new.words)),
-        );
-        pairs.sort_by_key(|(variable, _)| **variable);
-        pairs.dedup_by_key(|(variable, _)| **variable);
-        pairs.into_iter().for_each(|(&variable, &word)| builder.set(variable, word));
+        self.renew(&ahead.kept, &next);
     }
 
     /// Makes `loads` at `step`, if that is one of `steps`.
-    fn send_at(
-        &mut self,
-        span: &Span,
-        loads: &Loads<'a>,
-        [step, steps]: [Reg<'a>; 2],
-    ) -> Vec<Request<'a, Reg<'a>>> {
+    fn send_at(&mut self, span: &Span, loads: &Loads<'a>, [step, steps]: [Reg<'a>; 2]) -> Words<'a> {
         let earlier = self.arrived.len();
         self.turning.insert(span.over, Turning::Alone(step.lt(steps)));
         self.walking(span.over, Walk::Tile { range: span.range, origin: step }, |lowering| {

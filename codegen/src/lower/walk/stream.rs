@@ -3,6 +3,8 @@
 //! A thread waits for a load at the first use of its words. So they are kept as they come, and are unpacked and checked
 //! only when their step is visited.
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
 use super::Walk;
 use crate::arena::Id;
 use crate::lane::{Reg, Variable};
@@ -18,8 +20,9 @@ pub struct Request<'a, Word> {
     pub words: Vec<Word>,
 }
 
-type Words<'a> = Vec<Request<'a, Reg<'a>>>;
-type Kept<'a> = Vec<Request<'a, Id<Variable>>>;
+pub type Words<'a> = Vec<Request<'a, Reg<'a>>>;
+/// Words in variables, which last from one turn to the next.
+pub type Kept<'a> = Vec<Request<'a, Id<Variable>>>;
 
 /// The steps of one slot.
 pub struct Stream<'a> {
@@ -40,20 +43,16 @@ impl<'a> Lowering<'a> {
     pub fn open_streams(&mut self, span: &'a Span, roots: &[Id<Value>]) -> Vec<Stream<'a>> {
         let (kernel, builder) = (self.kernel, self.builder);
         let loads = self.loads_by_wait(roots.iter().copied(), LoopSet::of(span.over));
-
-        let keep = |words: Words<'a>| -> Kept<'a> {
-            let name = |request: &Request<'a, _>| &kernel.params[request.access.param].name;
-            words.iter().map(|request| request.map(|word| builder.variable(name(request), word))).collect()
-        };
         let points = self.points(LoopSet::of(span.over));
         let open = |point| {
             let dim = kernel.loops[span.over].dim;
             let start = self.thread_coordinate(dim) + self.spread(span.over).offset(self.slot(point, dim));
+            let start = if start.known().is_some() { start.opaque() } else { start };
             let step = builder.variable("step", start);
             let mut stream =
                 Stream { span, point, step, loads: loads.clone(), current: Vec::new(), next: Vec::new() };
             let first = self.send(&stream, 0, start, Vec::new());
-            [stream.current, stream.next] = self.send_ahead(&stream, start, first).map(keep);
+            [stream.current, stream.next] = self.send_ahead(&stream, start, first).map(|own| self.keep(&own));
             stream
         };
         points.into_iter().map(open).collect()
@@ -69,14 +68,36 @@ impl<'a> Lowering<'a> {
         let (builder, step) =
             (self.builder, self.builder.get(stream.step) + self.spread(stream.span.over).extent());
         let requests = self.send_ahead(stream, step, self.kept(&stream.next));
-        for (kept, new) in stream.current.iter().chain(&stream.next).zip(requests.iter().flatten()) {
-            kept.words.iter().zip(&new.words).for_each(|(&variable, &word)| builder.set(variable, word));
-        }
+        [&stream.current, &stream.next]
+            .into_iter()
+            .zip(&requests)
+            .for_each(|(kept, new)| self.renew(kept, new));
         builder.set(stream.step, step);
     }
 
-    fn kept(&self, kept: &Kept<'a>) -> Words<'a> {
-        kept.iter().map(|request| request.map(|variable| self.builder.get(variable))).collect()
+    /// Accesses that share a vector share its variables. So the step of `words` must be no constant, which could make two
+    /// addresses one that differ later.
+    pub fn keep(&self, words: &Words<'a>) -> Kept<'a> {
+        let mut known = FxHashMap::default();
+        let keep = |request: &Request<'a, Reg<'a>>| {
+            let name = &self.kernel.params[request.access.param].name;
+            request.map(|word| *known.entry(word.id()).or_insert_with(|| self.builder.variable(name, word)))
+        };
+        words.iter().map(keep).collect()
+    }
+
+    pub fn kept(&self, kept: &Kept<'a>) -> Words<'a> {
+        let mut read = FxHashMap::default();
+        let mut get = |variable| *read.entry(variable).or_insert_with(|| self.builder.get(variable));
+        kept.iter().map(|request| request.map(&mut get)).collect()
+    }
+
+    pub fn renew(&self, kept: &Kept<'a>, words: &Words<'a>) {
+        let mut done = FxHashSet::default();
+        let pairs = kept.iter().zip(words).flat_map(|(kept, new)| kept.words.iter().zip(&new.words));
+        pairs
+            .filter(|(variable, _)| done.insert(**variable))
+            .for_each(|(&variable, &word)| self.builder.set(variable, word));
     }
 
     fn at_step<T>(
@@ -126,7 +147,7 @@ impl<'a> Lowering<'a> {
 }
 
 impl<'a, Word: Copy> Request<'a, Word> {
-    pub(super) fn map<Other>(&self, convert: impl Fn(Word) -> Other) -> Request<'a, Other> {
+    pub(super) fn map<Other>(&self, convert: impl FnMut(Word) -> Other) -> Request<'a, Other> {
         Request {
             access: self.access,
             point: self.point,

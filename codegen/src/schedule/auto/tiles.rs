@@ -21,6 +21,10 @@ const LONG_DEPTH: u64 = 2048;
 /// The most of the columns of one product that are the depth of another.
 const NESTED_SIDE: u64 = 64;
 
+/// Where the columns stay: the subgroups that have registers for them, and the fewest waves of tiles that repay loading them.
+const KEEPING_SUBGROUPS: u32 = 8;
+const KEEPING_WAVES: u64 = 8;
+
 /// What is to be tiled.
 #[derive(Clone)]
 pub struct Problem {
@@ -45,6 +49,8 @@ pub struct Problem {
     pub has_long_epilogue: bool,
     /// Whether it has products of f16s.
     pub has_halves: bool,
+    /// Whether it is one product, over whole axes, with work before and after it but no other loop.
+    pub is_alone: bool,
 }
 
 /// The extent of each dim, and how threads are laid over it.
@@ -60,6 +66,8 @@ pub struct Tiles {
     most_holders: u32,
     /// The workgroups that a large device runs at once.
     pub resident: u64,
+    /// Whether the operand of the columns stays in registers, while a workgroup walks down many tiles of rows.
+    pub keeps_columns: bool,
 }
 
 impl Tiles {
@@ -90,7 +98,8 @@ impl Tiles {
             }
         };
         let area = area / problem.totals;
-        let mut tiles = Self { problem, rows, columns, depth: 1, matrices, most_holders, resident };
+        let mut tiles =
+            Self { problem, rows, columns, depth: 1, matrices, most_holders, resident, keeps_columns: false };
         if tiles.is_nested() {
             // Each tile of the first columns computes the inner products again, so the rows give way.
             tiles.rows = tiles.rows.min(matrices.map_or(2 * LEAST_SIDE, |(side, _)| threads / LANES * side));
@@ -120,7 +129,22 @@ impl Tiles {
         {
             (self.columns[0], self.most_holders) = (2 * most, 2 * self.most_holders);
         }
+        // A few steps leave a workgroup no time to wait for its loads, so it asks for its next rows instead.
+        self.keeps_columns =
+            self.matrices.is_some_and(|(_, subgroup)| KEEPING_SUBGROUPS * subgroup <= target.threads)
+                && self.problem.is_alone
+                && self.problem.columns[0].1 <= self.columns[0].into()
+                && deepest <= most.into()
+                && self.problem.rows.1 >= KEEPING_WAVES * self.resident * u64::from(self.rows);
+        if self.keeps_columns {
+            self.most_holders = KEEPING_SUBGROUPS;
+            // The largest operand leaves registers for half as many totals.
+            if self.columns[0] == most && 2 * deepest > most.into() {
+                self.rows /= 2;
+            }
+        }
         let usual = match self.matrices {
+            Some(_) if self.keeps_columns => most,
             Some(_) if self.is_nested() => 128,
             Some((side, _)) if self.rows + self.columns[0] > most => 2 * side,
             Some((side, _)) => 4 * side,
@@ -167,7 +191,7 @@ impl Tiles {
 
     /// The next to try, if these take too much of a thread or of shared memory.
     pub fn smaller(&self) -> Option<Self> {
-        let mut smaller = self.clone();
+        let mut smaller = Self { keeps_columns: false, ..self.clone() };
         if self.depth <= self.least_depth().max(8) && smaller.halve() {
             return Some(smaller);
         }

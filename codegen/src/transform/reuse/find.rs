@@ -370,6 +370,8 @@ impl Reuse {
             operands,
             weight: self.products.iter().map(weight).max().unwrap_or(1),
             has_halves: self.products.iter().any(|own| self.is_of_halves(own)),
+            is_alone: call.all_spans().iter().all(|span| span.range == Range::Whole)
+                && call.all_spans().len() == grid.len() + 1,
         }
     }
 

@@ -158,6 +158,6 @@ impl Rewriter<'_> {
         });
         (kernel.body, kernel.schedule) =
             (body, Some(layout(across, width).with_whole(inner, extent(depth))?));
-        fits(&call, self.target)?.then_some(call)
+        fits(&call, self.target, None)?.then_some(call)
     }
 }

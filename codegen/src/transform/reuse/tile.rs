@@ -13,7 +13,7 @@ use crate::schedule::{MatrixProduct, Shared, Staging, Tuning, excess};
 use crate::target::Target;
 use crate::tile::*;
 use crate::transform::ranges::in_parts;
-use crate::transform::{Rewriter, Strategy};
+use crate::transform::{MAX_TURNS, Rewriter, Strategy};
 
 pub const TILE: Strategy = Strategy {
     name: "stage the operands of products",
@@ -42,7 +42,7 @@ pub fn tiled(mut reuse: Reuse, target: &Target, tuning: &Tuning) -> Option<Call>
         let mut own = reuse.clone();
         own.arrange(&tiles, tuning.range_workgroups)?;
         own.schedule(&tiles)?;
-        if fits(&own.call, target)? {
+        if fits(&own.call, target, tiles.keeps_columns.then_some(own.rows))? {
             return Some(own.call);
         }
         tiles = tiles.smaller()?;
@@ -86,6 +86,11 @@ impl Reuse {
             // Ranges mostly grow along the rows.
             call.kernel.loops[chunk].reversed = true;
             grid.insert(if tiles.workgroups() < FEW_WAVES { 0 } else { grid.len() }, chunk);
+            span = Some(Span { over: rows, range });
+        } else if tiles.keeps_columns {
+            grid.remove(grid.iter().position(|&over| over == rows)?);
+            let (chunk, range) = call.chunks(rows, tiles.rows.into(), 2 * tiles.resident, 1..=MAX_TURNS);
+            grid.push(chunk);
             span = Some(Span { over: rows, range });
         }
         let mut ranges =
@@ -165,14 +170,18 @@ impl Reuse {
     }
 }
 
-/// Whether a thread and the device have room for `call`. `None` if its schedules do not go together.
-pub fn fits(call: &Call, target: &Target) -> Option<bool> {
+/// Whether a thread and the device have room for `call`. `None` if its schedules do not go together. Matrices that do not
+/// vary with the loop `walked` are loaded before it, and then leave their shared memory to the others.
+pub fn fits(call: &Call, target: &Target, walked: Option<Id<Loop>>) -> Option<bool> {
     let (kernel, distributions) = (&call.kernel, schedules_fit(&call.kernel)?);
     let mut demands =
         Vec::from_iter(Shared::least_exchange(distributions[0].threads(), &[Dtype::F64]).arrays());
-    for (time, (statement, part)) in (0..).zip(super::find::reductions(&kernel.body)) {
+    for (time, (statement, part)) in (1..).zip(super::find::reductions(&kernel.body)) {
         let product = MatrixProduct::of(kernel, statement, &distributions, target).and_then(Result::ok);
-        demands.extend(product.iter().flat_map(|own| own.demands(part, time..time + 1)));
+        let stays = |copy: &SharedCopy| {
+            walked.is_some_and(|over| !Dependencies::new(kernel).of(copy.results[0]).contains(over))
+        };
+        demands.extend(product.iter().flat_map(|own| own.demands(part, time, stays)));
         for copy in part.copies().filter(|_| product.is_none()) {
             let fields = Vec::from_iter(copy.values.iter().map(|&own| kernel.dtype(own)));
             let tensor = Shared {

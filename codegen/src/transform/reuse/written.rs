@@ -53,7 +53,7 @@ impl Rewriter<'_> {
             reuse.call.kernel.replace_loop(product.depth, vec![statement]);
             call = reuse.call;
         }
-        (fits(&call, self.target)? && call.kernel.stages_operands()).then_some(call)
+        (fits(&call, self.target, None)? && call.kernel.stages_operands()).then_some(call)
     }
 }
 
