@@ -55,7 +55,10 @@ fn tensor(pass: &Pass, param: Id<Param>, class: &TensorClass) -> String {
     let Param { name, shape, .. } = &kernel.params[param];
     let mut terms = vec![view.offset.to_string()];
     for ((leaves, _), &axis) in pass.call.leaves(param).iter().zip(shape) {
-        let mut position = kernel.axes[axis].name.to_lowercase();
+        let axis = &kernel.axes[axis].name;
+        // A fixed axis is named by its extent, which would read as a constant.
+        let mut position =
+            format!("{}{}", if axis.starts_with(char::is_numeric) { "i" } else { "" }, axis.to_lowercase());
         for (index, &Leaf { extent, stride }) in leaves.iter().enumerate() {
             let digit =
                 if index + 1 < leaves.len() { format!("{position} % {extent}") } else { position.clone() };

@@ -116,8 +116,7 @@ impl Call {
             for own in
                 access.subscripts.iter().map(|own| own.value).zip(kernel.params[access.param].shape.clone())
             {
-                let is_kept = !dependencies.of(own.0).without(grid).is_empty()
-                    && self.greatest(own.0, 12).is_some_and(|most| u64::from(most) < self.length(own.1));
+                let is_kept = !dependencies.of(own.0).without(grid).is_empty() && self.stays_on(own.0, own.1);
                 found.extend(
                     (is_kept && !found.contains(&own) && kernel.closure([own.0]).iter().any(divides))
                         .then_some(own),
@@ -125,6 +124,12 @@ impl Call {
             }
         }
         found
+    }
+
+    /// Whether the extents keep `value` a position on `axis` at every step.
+    pub(crate) fn stays_on(&self, value: Id<Value>, axis: Id<Axis>) -> bool {
+        const DEPTH: u32 = 12;
+        self.greatest(value, DEPTH).is_some_and(|most| u64::from(most) < self.length(axis))
     }
 
     /// The most that a u32 can be at any step, if the extents say so and nothing wraps.

@@ -73,6 +73,13 @@ fn by_condition(a: In<f16, (M, K)>, b: In<f16, (K, N)>, c: Out<f32, (M, N)>) {
     }
 }
 
+#[kernel]
+fn by_clipped_range(a: In<f16, (M, K)>, b: In<f16, (K, N)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        c[(m, n)] = reduce(sum, 0..(m + 1).min(K), |k| a[(m, k)] as f32 * b[(k, n)] as f32);
+    }
+}
+
 #[test]
 fn a_triangular_product_ignores_the_other_triangle_and_later_rows() {
     on_devices(|gpu| {
@@ -80,11 +87,49 @@ fn a_triangular_product_ignores_the_other_triangle_and_later_rows() {
         let (mut a, mut b) = (sixteenths(0, m * m), sixteenths(1, m * n));
         (a[2 * m + 9], b[20 * n + 3]) = (f64::NAN, f64::NAN);
         let (left, right) = (upload(gpu, &a, &[m, m]), upload(gpu, &b, &[m, n]));
-        for launch in [by_range::launch, by_condition::launch] {
+        for launch in [by_range::launch, by_clipped_range::launch, by_condition::launch] {
             let mut c = marked(gpu, &[m, n]);
             assert_tiled(gpu, |gpu| launch(gpu, &left, &right, &mut c));
             launch(gpu, &left, &right, &mut c)?;
             assert_near(&c, 0.0, |at| (0..=at / n).map(|k| a[at / n * m + k] * b[k * n + at % n]).sum());
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn rows_may_end_at_a_count_on_the_device() {
+    #[kernel]
+    fn guarded(x: In<f16, (M, K)>, w: In<f16, (N, B)>, count: In<u32, ()>, y: InOut<f32, (M, N)>) {
+        for (m, n) in grid(M, N) {
+            if m < count[()] {
+                y[(m, n)] = reduce(sum, K, |k| x[(m, k)] as f32 * w[(n, k / 8)] as f32);
+            }
+        }
+    }
+    #[kernel]
+    fn ranged(x: In<f16, (M, K)>, w: In<f16, (N, B)>, count: In<u32, ()>, y: InOut<f32, (M, N)>) {
+        for m in 0..count[()] {
+            for n in grid(N) {
+                y[(m, n)] = reduce(sum, K, |k| x[(m, k)] as f32 * w[(n, k / 8)] as f32);
+            }
+        }
+    }
+    on_devices(|gpu| {
+        let [m, n, k] = [21, 133, 24];
+        let (x, w, count) =
+            (sixteenths(0, m * k), sixteenths(1, n * 3), Tensor::from_slice(gpu, &[13], &[])?);
+        let (left, right) = (upload(gpu, &x, &[m, k]), upload(gpu, &w, &[n, 3]));
+        for launch in [guarded::launch, ranged::launch] {
+            let mut y = marked(gpu, &[m, n]);
+            let account = assert_tiled(gpu, |gpu| launch(gpu, &left, &right, &count, &mut y));
+            assert!(
+                !account.contains("for (var n_tile"),
+                "the columns are shared among workgroups: {account}"
+            );
+            launch(gpu, &left, &right, &count, &mut y)?;
+            let total = |at: usize| (0..k).map(|own| x[at / n * k + own] * w[at % n * 3 + own / 8]).sum();
+            assert_near(&y, 0.0, |at| if at / n < 13 { total(at) } else { 99.0 });
         }
         Ok(())
     });

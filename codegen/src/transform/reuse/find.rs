@@ -209,6 +209,19 @@ impl Call {
     }
 }
 
+impl Kernel {
+    /// Takes into the grid the loops over whole axes that are all that a loop over a range holds.
+    fn widen_grid(&mut self) {
+        if let (grid, [Statement::For { span, body }]) = nest(&self.body) {
+            let (inner, body) = nest(body);
+            self.body = nested(
+                &[grid, inner].concat(),
+                vec![Statement::For { span: span.clone(), body: body.to_vec() }],
+            );
+        }
+    }
+}
+
 impl Reuse {
     /// `None` unless the heaviest product of `call` is large enough to gain from tiles.
     pub fn find(call: &Call) -> Option<Self> {
@@ -222,9 +235,11 @@ impl Reuse {
         };
         (call.is_plain() && (!all_sides(call).is_empty() || reductions(&kernel.body).iter().any(may_hide)))
             .then_some(())?;
-        let (mut call, mut body) = (call.clone(), call.kernel.body.clone());
+        let mut call = call.clone();
+        call.kernel.widen_grid();
+        let mut body = call.kernel.body.clone();
         // A needless guard would give a position, or an inner result, loops that it does not vary with.
-        call.kernel.loosen_guards();
+        call.loosen_guards();
         call.join_depths(&mut body, all_sides(&call).iter().map(|own| own.depth).collect())?;
         call.kernel.body = body;
 

@@ -92,7 +92,7 @@ impl Rewriter<'_> {
             |position: usize| pairs.iter().map(|own| call.usual_length(own[position])).max().unwrap_or(1);
         let (depth, rows, width) = (longest(0), longest(1), call.loop_extent(columns));
         let (mut call, mut body) = (call.clone(), call.kernel.body.clone());
-        call.kernel.loosen_guards();
+        call.loosen_guards();
         let mut ranges = Ranges::new(&mut call, None, LoopSet::default());
         ranges.rewrite(&mut body)?;
         let replaced = ranges.replaced;

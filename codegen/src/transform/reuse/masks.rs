@@ -4,11 +4,34 @@
 //! NaN, and the thread that holds it sums it again as it was written.
 
 use crate::arena::Id;
+use crate::call::Call;
 use crate::scalar::{Binary, Unary};
 use crate::tile::*;
 
 /// How far a sum is looked into.
 const MOST_TERMS: u32 = 256;
+
+impl Call {
+    /// Frees loads of the conditions that vary with other loops than their elements do: those that hold at every step of
+    /// a loop which the load moves with, and those without which a load that cannot fail goes unused.
+    pub(super) fn loosen_guards(&mut self) {
+        let (kernel, mut in_range) = (&self.kernel, self.kernel.used_by(&self.kernel.body));
+        in_range.retain(|&value| {
+            let Op::Load(access @ Access { guard: Some(_), .. }) = &kernel.values[value].op else {
+                return false;
+            };
+            let Param { role, shape, .. } = &kernel.params[access.param];
+            !matches!(role, Role::Index { .. })
+                && access
+                    .subscripts
+                    .iter()
+                    .zip(shape)
+                    .all(|(own, &axis)| !own.reports || self.stays_on(own.value, axis))
+        });
+        // A load through an index varies with whatever the guard of that does.
+        while self.kernel.loosen_once(&in_range) {}
+    }
+}
 
 impl Kernel {
     pub(super) fn is_zero(&self, value: Id<Value>) -> bool {
@@ -19,14 +42,8 @@ impl Kernel {
         }
     }
 
-    /// Frees loads of the conditions that vary with other loops than their elements do: those that hold at every step of
-    /// a loop which the load moves with, and those without which a load that cannot fail goes unused.
-    pub(super) fn loosen_guards(&mut self) {
-        // A load through an index varies with whatever the guard of that does.
-        while self.loosen_once() {}
-    }
-
-    fn loosen_once(&mut self) -> bool {
+    /// Whether it freed a load. Those that are `in_range` cannot fail.
+    fn loosen_once(&mut self, in_range: &[Id<Value>]) -> bool {
         let (relevance, mut loosened) = (Relevance::new(self), Vec::new());
         let (direct, dependencies) = (Dependencies::direct(self), Dependencies::new(self));
         let mut ranges = Vec::new();
@@ -54,7 +71,8 @@ impl Kernel {
             let is_needless = |&mut own: &mut _| {
                 !direct.of(own).without(direct.of_all(subscripts())).is_empty()
                     && (holds_in(dependencies.of_all(subscripts()), own)
-                        || (relevance.needs(value, own) && !self.may_report(value)))
+                        || (relevance.needs(value, own)
+                            && (!self.may_report(value) || in_range.contains(&value))))
             };
             if kept.extract_if(.., is_needless).count() > 0 {
                 loosened.push((value, access.clone(), kept));

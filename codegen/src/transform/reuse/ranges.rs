@@ -115,7 +115,9 @@ impl<'c> Ranges<'c> {
                 let longest =
                     self.call.most_past(start, end).filter(|&longest| longest <= SHORT && is_innermost);
                 match (&*statement, longest) {
-                    (Statement::Reduce { .. }, Some(longest)) if !self.varies(self.base(start, end)) => {
+                    (Statement::Reduce { .. }, Some(longest))
+                        if !varies || (!around.is_empty() && !self.varies(self.base(start, end))) =>
+                    {
                         self.fix(statement, longest as u32, around)?
                     }
                     (Statement::Reduce { .. }, Some(longest)) if !around.is_empty() => {
