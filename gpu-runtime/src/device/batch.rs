@@ -43,6 +43,8 @@ pub(crate) struct Job<'a, E> {
     pub program: &'a Arc<Program>,
     /// The program's buffers, without its scratch.
     pub buffers: SmallVec<[&'a Allocation; 8]>,
+    /// Those of them whose every byte it writes, and none reads.
+    pub replaced: SmallVec<[usize; 2]>,
     /// The bits of the scalars that its uniforms name.
     pub scalars: &'a [u64],
     pub promises: Promises,
@@ -107,8 +109,14 @@ pub(super) struct Batch<E> {
     pub steps: Vec<Step>,
     pub uniforms: Vec<u32>,
     pub status_words: usize,
-    /// What follows the pass.
+    /// What is cleared after the pass.
+    pub clears: Vec<wgpu::Buffer>,
+    /// What is not, because a launch of the pass replaces it.
+    pub spared: Vec<wgpu::Buffer>,
+    /// What follows those.
     pub transfer: Option<Transfer>,
+    /// Whether its outcome must wait until it has run.
+    pub is_awaited: bool,
     /// Whether it takes no more launches, because someone waits for the outcome of what it has.
     pub is_closed: bool,
     /// Of the buffers that it uses.
@@ -130,7 +138,10 @@ impl<E> Batch<E> {
             steps: Vec::new(),
             uniforms: Vec::new(),
             status_words: HEADER_WORDS,
+            clears: Vec::new(),
+            spared: Vec::new(),
             transfer: None,
+            is_awaited: false,
             is_closed: false,
             owners: Vec::new(),
             receipt,
@@ -166,7 +177,7 @@ impl<E> Batch<E> {
         self.receipt.late.extend(bound.late);
         self.owners.extend(bound.owners);
         let dispatches = &job.program.plan.dispatches;
-        let status = dispatches.iter().any(|dispatch| dispatch.shader.reports).then_some(self.status_words);
+        let status = job.program.reports().then_some(self.status_words);
         self.status_words += status.map_or(0, |_| BadIndex::WORDS);
         for (dispatch, bind_group) in dispatches.iter().zip(bound.groups) {
             let words =
@@ -176,6 +187,15 @@ impl<E> Batch<E> {
         }
         let Job { program, promises, effect, .. } = job;
         self.receipt.entries.push(Entry { program: Some(program.clone()), status, promises, effect });
+    }
+
+    /// Whether only the device can tell what became of it, or when.
+    pub fn needs_report(&self) -> bool {
+        self.is_awaited || self.status_words > HEADER_WORDS || self.has_gates()
+    }
+
+    pub fn has_gates(&self) -> bool {
+        self.receipt.entries.iter().any(|entry| entry.promises.gates().next().is_some())
     }
 
     /// Adds an effect that has no dispatch.

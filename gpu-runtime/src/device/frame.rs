@@ -52,10 +52,22 @@ pub(super) struct Frames {
     latest: OnceLock<wgpu::Buffer>,
 }
 
+/// What a batch tells the host.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Manner {
+    /// Nothing: see [`History`](super::history::History).
+    Silent,
+    /// Its status words.
+    Reporting,
+    /// Those, and the time of each dispatch.
+    Timed,
+}
+
 /// A batch with all of its buffers, so that encoding it takes no more memory.
 pub(super) struct Staged {
     pub frame: Frame,
     pub serial: u64,
+    pub manner: Manner,
     /// The first contents of the status buffer, the word 1, the uniforms, and those of `counts`.
     staging: wgpu::Buffer,
     /// The words of uniforms there. It has none where the frame holds the same already, as in a loop.
@@ -69,6 +81,12 @@ pub(super) struct Staged {
     pub owner: Owner,
 }
 
+/// What `create` gives, unless wgpu finds an error in that.
+fn make<T>(device: &Device, late: &LateError, create: impl FnOnce() -> T) -> Result<T> {
+    let (made, result) = device.scoped(late, "allocating the uniforms of launches", create);
+    result.map(|()| made)
+}
+
 impl Frames {
     pub fn new(device: &Device) -> Self {
         let limit = device.raw.limits().max_storage_buffer_binding_size / 4;
@@ -77,43 +95,40 @@ impl Frames {
     }
 
     fn frame(&self, device: &Device, uniform_bytes: u64) -> Frame {
-        let idle = (uniform_bytes <= UNIFORM_BYTES).then(|| lock(&self.idle.0).pop());
-        idle.flatten().unwrap_or_else(|| {
-            let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
-            let size = self.status_words as u64 * 4;
-            let uniforms = buffer("cosize uniforms", uniform_bytes.max(UNIFORM_BYTES), Usage::UNIFORM);
-            let status = buffer("cosize status", size, Usage::STORAGE | Usage::COPY_SRC);
-            let ranges = [(&uniforms, 0, WINDOW_BYTES), (&status, 0, size)];
-            let bind_groups = [false, true].map(|reports| {
-                let ranges = ranges.into_iter().take(1 + usize::from(reports));
-                device.bind(&frame_layout(&device.raw, reports), ranges)
-            });
-            Frame {
-                uniforms,
-                status,
-                report: buffer("cosize report", size, Usage::MAP_READ),
-                bind_groups,
-                left: None,
-            }
-        })
+        let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
+        let size = self.status_words as u64 * 4;
+        let uniforms = buffer("cosize uniforms", uniform_bytes.max(UNIFORM_BYTES), Usage::UNIFORM);
+        let status = buffer("cosize status", size, Usage::STORAGE | Usage::COPY_SRC);
+        let ranges = [(&uniforms, 0, WINDOW_BYTES), (&status, 0, size)];
+        let bind_groups = [false, true].map(|reports| {
+            let ranges = ranges.into_iter().take(1 + usize::from(reports));
+            device.bind(&frame_layout(&device.raw, reports), ranges)
+        });
+        Frame {
+            uniforms,
+            status,
+            report: buffer("cosize report", size, Usage::MAP_READ),
+            bind_groups,
+            left: None,
+        }
     }
 
     /// Allocates all that a batch needs. It runs no callback.
-    pub fn stage<E>(&self, device: &Device, batch: &Batch<E>, serial: u64, is_timed: bool) -> Result<Staged> {
-        const DOING: &str = "allocating the uniforms of launches";
+    pub fn stage<E>(&self, device: &Device, batch: &Batch<E>, serial: u64, manner: Manner) -> Result<Staged> {
         let entries = &batch.receipt.entries;
-        let has_gates = entries.iter().any(|entry| entry.promises.gates().next().is_some());
+        let has_gates = batch.has_gates();
         let late = LateError::default();
-        let (mut frame, result) = device
-            .scoped(&late, DOING, || self.frame(device, batch.uniforms.len() as u64 * 4 + WINDOW_BYTES));
-        result?;
+        let uniform_bytes = batch.uniforms.len() as u64 * 4 + WINDOW_BYTES;
+        let idle = (uniform_bytes <= UNIFORM_BYTES).then(|| lock(&self.idle.0).pop()).flatten();
+        let mut frame = idle.map_or_else(|| make(device, &late, || self.frame(device, uniform_bytes)), Ok)?;
         let (spare, loaded) = frame.left.take().unzip();
         let uniforms = if loaded.as_ref() == Some(&batch.uniforms) { &[] } else { &batch.uniforms[..] };
 
         let mut words = vec![0; batch.status_words];
         words[..2].copy_from_slice(&[serial as u32, (serial >> 32) as u32]);
         // Timed dispatches are passes of their own, and a seal would add to their time.
-        let seal = device.pipelines.seal.clone().filter(|_| !batch.steps.is_empty() && !is_timed);
+        let seal =
+            device.pipelines.seal.clone().filter(|_| !batch.steps.is_empty() && manner != Manner::Timed);
         words[UNFINISHED_WORD] = seal.is_some().into();
         words.push(1);
         words.extend_from_slice(uniforms);
@@ -124,34 +139,34 @@ impl Frames {
             );
         }
         let bytes = words.len() as u64 * 4;
-        let (mut staged, result) = device.scoped(&late, DOING, || {
-            let buffer = |label, size, usage| buffer(&device.raw, label, size, usage | Usage::COPY_DST);
-            let latest = self.latest.get().cloned();
-            Staged {
-                frame,
-                serial,
-                // `write_buffer` would do, but where it finds no memory, wgpu gives up the device.
-                staging: spare.filter(|spare| spare.size() >= bytes).unwrap_or_else(|| {
-                    device.raw.create_buffer(&wgpu::BufferDescriptor {
-                        label: Some("cosize staging"),
-                        size: bytes.next_power_of_two(),
-                        usage: Usage::MAP_WRITE | Usage::COPY_SRC,
-                        mapped_at_creation: true,
-                    })
-                }),
-                uniform_words: uniforms.len(),
-                counts: has_gates
-                    .then(|| buffer("cosize counts", batch.steps.len() as u64 * 12, Usage::INDIRECT)),
-                latest: latest.unwrap_or_else(|| buffer("cosize serial number", 8, Usage::COPY_SRC)),
-                seal,
-                late: late.clone(),
-                owner: Owner::default(),
-            }
-        });
-        result?;
-        let mapped = staged.staging.get_mapped_range_mut(..bytes);
-        mapped.map_err(|_| Error::DeviceLost)?.copy_from_slice(bytemuck::cast_slice(&words));
-        staged.staging.unmap();
+        let create = |label, size, usage: Usage| {
+            let mapped_at_creation = usage.contains(Usage::MAP_WRITE);
+            let wanted = wgpu::BufferDescriptor { label: Some(label), size, usage, mapped_at_creation };
+            make(device, &late, || device.raw.create_buffer(&wanted))
+        };
+        // `write_buffer` would do, but where it finds no memory, wgpu gives up the device.
+        let staging =
+            || create("cosize staging", bytes.next_power_of_two(), Usage::MAP_WRITE | Usage::COPY_SRC);
+        let counts =
+            || create("cosize counts", batch.steps.len() as u64 * 12, Usage::INDIRECT | Usage::COPY_DST);
+        let latest = || create("cosize serial number", 8, Usage::COPY_SRC | Usage::COPY_DST);
+        let mut staged = Staged {
+            frame,
+            serial,
+            manner,
+            staging: spare.filter(|spare| spare.size() >= bytes).map_or_else(staging, Ok)?,
+            uniform_words: uniforms.len(),
+            counts: has_gates.then(counts).transpose()?,
+            latest: self.latest.get().cloned().map_or_else(latest, Ok)?,
+            seal,
+            late: late.clone(),
+            owner: Owner::default(),
+        };
+        if staged.uses_staging() {
+            let mapped = staged.staging.get_mapped_range_mut(..bytes);
+            mapped.map_err(|_| Error::DeviceLost)?.copy_from_slice(bytemuck::cast_slice(&words));
+            staged.staging.unmap();
+        }
         staged.owner = Owner::of([&staged.staging].into_iter().chain(&staged.counts));
         staged.latest = self.latest.get_or_init(|| staged.latest).clone();
         Ok(staged)
@@ -159,7 +174,27 @@ impl Frames {
 }
 
 impl Staged {
-    /// The frame of a batch that the queue has taken, with these `uniforms`. Its report is to be mapped after this, so
+    fn uses_staging(&self) -> bool {
+        self.manner != Manner::Silent || self.uniform_words > 0
+    }
+
+    /// Gives back the frame of a silent batch that the queue has taken, with these `uniforms`, once its staging buffer is
+    /// mapped.
+    pub fn retire(self, uniforms: Vec<u32>, idle: &Arc<Idle>) {
+        let (is_mapped, staging) = (!self.uses_staging(), self.staging.clone());
+        let frame = Frame { left: Some((self.staging, uniforms)), ..self.frame };
+        if is_mapped {
+            return idle.give_back(frame);
+        }
+        let idle = Arc::downgrade(idle);
+        staging.map_async(wgpu::MapMode::Write, .., move |mapped| {
+            if let Some(idle) = idle.upgrade().filter(|_| mapped.is_ok()) {
+                idle.give_back(frame);
+            }
+        });
+    }
+
+    /// The frame of any other batch that the queue has taken, with these `uniforms`. Its report is to be mapped after this, so
     /// that the staging buffer is mapped when the frame is idle again.
     pub fn into_frame(self, uniforms: Vec<u32>) -> Frame {
         // A browser answers in any order.
@@ -179,9 +214,12 @@ impl Staged {
     ) {
         let Self { frame, staging, latest, .. } = self;
         let (status_bytes, uniform_bytes) = (batch.status_words as u64 * 4, self.uniform_words as u64 * 4);
-        encoder.copy_buffer_to_buffer(staging, 0, &frame.status, 0, status_bytes);
-        encoder.copy_buffer_to_buffer(latest, 0, &frame.status, 8, 8);
-        encoder.copy_buffer_to_buffer(staging, 0, latest, 0, 8);
+        let reports = self.manner != Manner::Silent;
+        if reports {
+            encoder.copy_buffer_to_buffer(staging, 0, &frame.status, 0, status_bytes);
+            encoder.copy_buffer_to_buffer(latest, 0, &frame.status, 8, 8);
+            encoder.copy_buffer_to_buffer(staging, 0, latest, 0, 8);
+        }
         if uniform_bytes > 0 {
             encoder.copy_buffer_to_buffer(staging, status_bytes + 4, &frame.uniforms, 0, uniform_bytes);
         }
@@ -211,9 +249,12 @@ impl Staged {
         let kept =
             batch.receipt.entries.iter().filter_map(|entry| entry.promises.keeps.as_ref()?.gate.as_ref());
         kept.take(1).for_each(|gate| encoder.copy_buffer_to_buffer(staging, status_bytes, gate, 0, 4));
+        batch.clears.iter().for_each(|buffer| encoder.clear_buffer(buffer, 0, None));
         batch.transfer.iter().for_each(|transfer| transfer.encode(encoder));
         // Only this puts the batch's serial number in the report, so a report that has it proves that the batch ran.
-        encoder.copy_buffer_to_buffer(&frame.status, 0, &frame.report, 0, status_bytes);
+        if reports {
+            encoder.copy_buffer_to_buffer(&frame.status, 0, &frame.report, 0, status_bytes);
+        }
     }
 
     /// The dispatches that may run. It encodes the copy of each gate into their counts.

@@ -3,13 +3,16 @@
 //! A user submits a recording at any time or never, and wgpu's callbacks come on any thread. So the device keeps the
 //! order: each batch reports the serial number of the one that ran before it, and the host follows that chain.
 //!
-//! A batch that the queue refused is in no chain. It goes before the first batch that was seen to be submitted later.
+//! A *silent* batch has nothing to report, and comes when all before it have been applied. It is in no chain, and
+//! is applied as soon as the queue has taken it. That spares a short launch and its read-back four copies and two mappings.
+//!
+//! A batch that the queue refused is in none. It goes before the first batch that was seen to be submitted later.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use super::IN_BROWSER;
-use super::batch::{Effect, Receipt};
+use super::batch::{Effect, HEADER_WORDS, Receipt};
 use super::frame::{Frame, Idle};
 use crate::error::{Error, Result};
 use crate::lock;
@@ -24,8 +27,10 @@ struct State<E> {
     waiting: HashMap<u64, Waiting<E>>,
     /// From a serial number to that of the batch that ran next, once that has reported.
     next: HashMap<u64, u64>,
-    /// The last batch that was applied.
+    /// The last batch of the chain that was applied.
     applied: u64,
+    /// The silent batch that is being submitted.
+    silent: Option<Receipt<E>>,
     /// Each with its turn, in that order.
     refused: Vec<(u64, Error, Receipt<E>)>,
     turns: u64,
@@ -53,6 +58,7 @@ impl<E: Effect> History<E> {
             waiting,
             next,
             applied: 0,
+            silent: None,
             refused: Vec::new(),
             turns: 0,
             failure: None,
@@ -77,6 +83,35 @@ impl<E: Effect> History<E> {
     pub fn expect(&self, serial: u64, receipt: Receipt<E>, frame: &Frame) {
         let waiting = Waiting { receipt, status: frame.status.clone(), turn: None, report: None };
         lock(&self.0).waiting.insert(serial, waiting);
+    }
+
+    /// Whether every batch so far has been applied.
+    pub fn is_settled(&self) -> bool {
+        let state = lock(&self.0);
+        state.waiting.is_empty() && state.refused.is_empty()
+    }
+
+    /// Adds a silent batch that is about to be submitted.
+    pub fn expect_silent(&self, receipt: Receipt<E>) {
+        lock(&self.0).silent = Some(receipt);
+    }
+
+    /// Applies that batch, if there is one. wgpu runs callbacks only inside a submission that it has taken, so this may
+    /// be called from one.
+    pub fn apply_silent(&self) {
+        let mut state = lock(&self.0);
+        let Some(mut receipt) = state.silent.take() else { return };
+        if let Err(error) = receipt.apply(&[0; HEADER_WORDS]) {
+            state.failure.get_or_insert(error);
+        }
+        // A receipt wakes tasks as it is dropped.
+        drop(state);
+    }
+
+    /// Like [`Self::withdraw`], for that batch.
+    pub fn withdraw_silent(&self, error: Error) {
+        let receipt = lock(&self.0).silent.take();
+        receipt.into_iter().for_each(|receipt| self.refuse(receipt, None, error.clone()));
     }
 
     /// Notes that a batch has been handed to the queue.

@@ -20,6 +20,7 @@ mod scope;
 mod seal;
 mod transfer;
 mod wait;
+mod zeros;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};

@@ -25,6 +25,13 @@ pub(crate) struct Program {
     pub(super) pipelines: Vec<Pipeline>,
 }
 
+impl Program {
+    /// Whether it can meet a bad index.
+    pub(super) fn reports(&self) -> bool {
+        self.plan.dispatches.iter().any(|dispatch| dispatch.shader.reports)
+    }
+}
+
 impl From<Plan> for Program {
     fn from(plan: Plan) -> Self {
         Self { plan, pipelines: Vec::new() }

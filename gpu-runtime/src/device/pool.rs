@@ -102,7 +102,7 @@ pub(crate) struct Lease {
     pool: Arc<Mutex<Pool>>,
     is_on_trial: bool,
     /// Whether it has been used before, and so may hold anything.
-    pub(super) is_used: bool,
+    pub is_used: bool,
     /// Whether it is in the state that its next user expects. If not, it is freed.
     pub(super) is_ready: bool,
 }

@@ -9,11 +9,12 @@ use parking_lot::ReentrantMutex;
 use smallvec::SmallVec;
 
 use super::batch::{Batch, DISPATCHES, Effect, Job};
-use super::frame::{Frame, Frames, Staged};
+use super::frame::{Frame, Frames, Manner, Staged};
 use super::history::{History, refusal};
 use super::pool::Purpose;
 use super::transfer::{Tail, Uploads};
 use super::wait::Outcome;
+use super::zeros::Owed;
 use super::{Allocation, Device, IN_BROWSER, LateError, Lease, encoder};
 use crate::error::{Error, Result};
 use crate::lock;
@@ -27,9 +28,9 @@ type Mapped = Result<(), wgpu::BufferAsyncError>;
 
 /// A device, and the work that is given to it.
 pub(crate) struct Queue<E: Effect> {
-    pending: Mutex<Pending<E>>,
+    pub(super) pending: Mutex<Pending<E>>,
     /// Held from taking a batch until it is submitted. A callback inside that submission can take it again.
-    submitting: ReentrantMutex<()>,
+    pub(super) submitting: ReentrantMutex<()>,
     serials: AtomicU64,
     pub(super) history: Arc<History<E>>,
     pub(super) frames: Frames,
@@ -41,6 +42,7 @@ pub(crate) struct Queue<E: Effect> {
 pub(super) struct Pending<E> {
     /// Not yet submitted, in order. Only the last can take more.
     batches: Vec<Batch<E>>,
+    pub owed: Owed,
     /// The dispatches that the last may have.
     room: usize,
     /// How many batches have left that list.
@@ -54,6 +56,15 @@ impl<E> Pending<E> {
     /// A batch with room for these dispatches.
     pub fn open(&mut self, dispatches: &[Dispatch], status_words: usize) -> &mut Batch<E> {
         Batch::open(&mut self.batches, dispatches, status_words, &mut self.room)
+    }
+
+    /// Ends the open batch with the zeros that are owed, if any are.
+    pub fn clear_owed(&mut self, status_words: usize) {
+        let clears = self.owed.take();
+        if !clears.is_empty() {
+            let batch = self.open(&[], status_words);
+            (batch.clears, batch.is_closed) = (clears, true);
+        }
     }
 }
 
@@ -69,6 +80,7 @@ impl<E: Effect> Queue<E> {
     pub fn new(device: Device) -> Self {
         let pending = Pending {
             batches: Vec::new(),
+            owed: Owed::default(),
             room: FIRST_DISPATCHES,
             taken: 0,
             in_flight: VecDeque::new(),
@@ -93,7 +105,13 @@ impl<E: Effect> Queue<E> {
         job.promises.check(job.program)?;
         let bound = job.bind(&self.device, &scratch)?;
         self.enqueue(|pending| {
-            pending.open(&job.program.plan.dispatches, self.frames.status_words).push(job, bound);
+            let spared = pending.owed.spare(&job);
+            if pending.owed.is_due(&job) {
+                pending.clear_owed(self.frames.status_words);
+            }
+            let batch = pending.open(&job.program.plan.dispatches, self.frames.status_words);
+            batch.spared.extend(spared);
+            batch.push(job, bound);
             drop(scratch);
         })
     }
@@ -130,6 +148,11 @@ impl<E: Effect> Queue<E> {
         lock(&self.pending).open(&[], self.frames.status_words).note(effect);
     }
 
+    /// Whether no batch has been encoded after this one.
+    pub(super) fn is_latest(&self, serial: u64) -> bool {
+        self.serials.load(Ordering::Relaxed) == serial + 1
+    }
+
     /// Notes that the device has caught up.
     pub(super) fn note_idle(&self) {
         lock(&self.pending).room = FIRST_DISPATCHES;
@@ -139,6 +162,7 @@ impl<E: Effect> Queue<E> {
     pub(super) fn submit_tail(&self, tail: &Tail<E>) -> Result<Arc<Outcome>> {
         let submit = |may_join: bool| {
             let mut pending = lock(&self.pending);
+            pending.clear_owed(self.frames.status_words);
             let joins = may_join && pending.batches.last().is_some_and(|last| !last.is_closed);
             if !joins {
                 pending.batches.push(Batch::new());
@@ -157,7 +181,8 @@ impl<E: Effect> Queue<E> {
     /// Submits every launch so far, and never waits. Its caller has no part in other launches' errors.
     pub fn flush(&self) -> Result<()> {
         let _submitting = self.submitting.lock();
-        let pending = lock(&self.pending);
+        let mut pending = lock(&self.pending);
+        pending.clear_owed(self.frames.status_words);
         let end = pending.taken + pending.batches.len() as u64;
         drop(pending);
         self.submit_until(end);
@@ -170,8 +195,8 @@ impl<E: Effect> Queue<E> {
         self.history.take_failure()
     }
 
-    pub(super) fn stage(&self, batch: &Batch<E>, is_timed: bool) -> Result<Staged> {
-        self.frames.stage(&self.device, batch, self.serials.fetch_add(1, Ordering::Relaxed), is_timed)
+    pub(super) fn stage(&self, batch: &Batch<E>, manner: Manner) -> Result<Staged> {
+        self.frames.stage(&self.device, batch, self.serials.fetch_add(1, Ordering::Relaxed), manner)
     }
 
     /// Submits batches until `end` of them have been taken. The caller holds `submitting`.
@@ -179,6 +204,7 @@ impl<E: Effect> Queue<E> {
     /// No callback can run between taking a batch and submitting it, or a later batch could overtake it.
     fn submit_until(&self, end: u64) {
         let mut has_freed = false;
+        self.history.apply_silent();
         loop {
             let mut pending = lock(&self.pending);
             if pending.taken >= end {
@@ -187,7 +213,12 @@ impl<E: Effect> Queue<E> {
             let batch = pending.batches.remove(0);
             pending.taken += 1;
             drop(pending);
-            let staged = self.stage(&batch, false);
+            // A browser tells late of a refusal, and only a report tells of a seal.
+            let is_silent = !IN_BROWSER
+                && !batch.needs_report()
+                && self.device.pipelines.seal.is_none()
+                && self.history.is_settled();
+            let staged = self.stage(&batch, if is_silent { Manner::Silent } else { Manner::Reporting });
             if matches!(staged, Err(Error::OutOfMemory { .. })) && !std::mem::replace(&mut has_freed, true) {
                 let mut pending = lock(&self.pending);
                 pending.batches.insert(0, batch);
@@ -208,7 +239,11 @@ impl<E: Effect> Queue<E> {
         let _span = tracing::debug_span!("submit", dispatches = batch.steps.len()).entered();
         let device = &self.device;
         self.history.place_refusals();
+        let zeros = [&batch.clears[..], &batch.spared].concat();
         let refused = |error| {
+            if !zeros.is_empty() {
+                self.clear_alone(&zeros)?;
+            }
             // This makes wgpu call back, which shows the recordings that were submitted before the refusal.
             let error = device.diagnose(error);
             self.history.place_refusals();
@@ -222,30 +257,41 @@ impl<E: Effect> Queue<E> {
             }
         };
         let (serial, has_dispatches) = (staged.serial, !batch.steps.is_empty());
-        let outcome = batch.receipt.outcome.clone();
+        let (outcome, is_silent) = (batch.receipt.outcome.clone(), staged.manner == Manner::Silent);
         outcome.serial.get_or_init(|| serial);
         let late = staged.late.clone();
         batch.receipt.late.push(late.clone());
         let (submitted, result) = device.scoped(&late, "submitting launches", || {
             let mut encoder = encoder(&device.raw);
             staged.encode(&batch, &mut encoder, None);
-            self.history.expect(serial, batch.receipt, &staged.frame);
+            match is_silent {
+                true => self.history.expect_silent(batch.receipt),
+                false => self.history.expect(serial, batch.receipt, &staged.frame),
+            }
             let submission = device.queue.submit([encoder.finish()]);
             // A browser gives no index. The report will show whether it took the batch.
             (submission.is_some() || IN_BROWSER).then(|| {
+                if is_silent {
+                    self.history.apply_silent();
+                    staged.retire(batch.uniforms, &self.frames.idle);
+                    return (submission, None);
+                }
                 self.history.submitted(serial);
                 let report = staged.frame.report.clone();
                 let (callback, listen) = self.on_report(serial, staged.into_frame(batch.uniforms));
                 report.map_async(wgpu::MapMode::Read, .., callback);
-                (submission, listen)
+                (submission, Some(listen))
             })
         });
         let Some((submission, listen)) = submitted else {
             let error = result.err().unwrap_or_else(refusal);
-            self.history.withdraw(serial, error.clone());
+            match is_silent {
+                true => self.history.withdraw_silent(error.clone()),
+                false => self.history.withdraw(serial, error.clone()),
+            }
             return refused(error);
         };
-        listen();
+        listen.into_iter().for_each(|listen| listen());
         submission.clone().into_iter().for_each(|index| _ = outcome.submission.set(index));
         let mut pending = lock(&self.pending);
         pending.in_flight.extend(submission.filter(|_| has_dispatches));

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use wgpu::BufferUsages as Usage;
 
 use super::batch::{Batch, DISPATCHES, Effect, Job};
+use super::frame::Manner;
 use super::wait::Outcome;
 use super::{Drive, HeldScratch, IN_BROWSER, LateError, Lease, Promise, Queue, buffer, encoder};
 use crate::error::{Error, Result, invalid};
@@ -97,9 +98,10 @@ impl<E: Effect> Queue<E> {
         timestamps: &[wgpu::QuerySet],
     ) -> Result<Ticket> {
         self.flush()?;
+        let manner = if timestamps.is_empty() { Manner::Reporting } else { Manner::Timed };
         let stage = |batch| {
             let staged = self
-                .with_memory(|| self.stage(batch, !timestamps.is_empty()))
+                .with_memory(|| self.stage(batch, manner))
                 .map_err(|error| self.device.diagnose(error))?;
             let beacon = self.with_memory(|| self.beacon(&staged.late))?;
             Ok((staged, beacon))
@@ -107,6 +109,8 @@ impl<E: Effect> Queue<E> {
         let staged = batches.iter().map(stage).collect::<Result<Vec<_>>>()?;
         let ticket = Ticket(batches.iter().map(|batch| batch.receipt.outcome.clone()).collect());
         let late = LateError::default();
+        // No silent batch may be on its way, since the user could submit these before it.
+        let _submitting = self.submitting.lock();
         self.device.guarded(&late, "recording launches", || {
             for (position, (mut batch, (staged, beacon))) in batches.into_iter().zip(staged).enumerate() {
                 let (serial, report) = (staged.serial, staged.frame.report.clone());

@@ -71,10 +71,12 @@ impl<E: Effect> Queue<E> {
         self.enqueue(|pending| {
             // A launch that sees this is enqueued after them.
             own.begin();
+            pending.clear_owed(self.frames.status_words);
             for (BoundJob { program, bound, promises, effect }, scalars) in jobs {
                 let job = Job {
                     program,
                     buffers: Default::default(),
+                    replaced: Default::default(),
                     scalars,
                     promises: promises.clone(),
                     effect: effect.clone(),

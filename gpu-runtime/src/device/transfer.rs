@@ -22,26 +22,17 @@ const PIECES_IN_FLIGHT: (usize, usize) = (3, 32);
 /// The submissions of the last pieces that were written, oldest first.
 pub(super) type Uploads = VecDeque<wgpu::SubmissionIndex>;
 
-/// A command that is no dispatch.
+/// A copy between two buffers, each with its first byte.
 #[derive(Clone)]
-pub(super) enum Transfer {
-    /// Between two buffers, each with its first byte.
-    Copy {
-        from: (wgpu::Buffer, u64),
-        to: (wgpu::Buffer, u64),
-        bytes: u64,
-    },
-    Clear(wgpu::Buffer),
+pub(super) struct Transfer {
+    from: (wgpu::Buffer, u64),
+    to: (wgpu::Buffer, u64),
+    bytes: u64,
 }
 
 impl Transfer {
     pub fn encode(&self, encoder: &mut wgpu::CommandEncoder) {
-        match self {
-            Self::Copy { from, to, bytes } => {
-                encoder.copy_buffer_to_buffer(&from.0, from.1, &to.0, to.1, *bytes)
-            }
-            Self::Clear(buffer) => encoder.clear_buffer(buffer, 0, None),
-        }
+        encoder.copy_buffer_to_buffer(&self.from.0, self.from.1, &self.to.0, self.to.1, self.bytes);
     }
 }
 
@@ -64,6 +55,8 @@ impl<E: Effect> Tail<E> {
 
     pub fn close(&self, batch: &mut Batch<E>) -> Arc<Outcome> {
         (batch.transfer, batch.is_closed) = (self.transfer.clone(), true);
+        // Whoever waits for a copy waits for the mapping of its buffer.
+        batch.is_awaited = self.transfer.is_none();
         batch.receipt.asked = batch.receipt.entries.len();
         self.effect.iter().for_each(|effect| batch.note(effect.clone()));
         for (late, owner) in &self.uses {
@@ -125,9 +118,7 @@ impl<E: Effect> Queue<E> {
         if !contents.is_empty() {
             self.write(&lease, 0..size, contents, |_| Ok(None))?;
         } else if lease.is_used {
-            for buffer in &lease.buffers {
-                self.send(&Tail::new(Some(Transfer::Clear(buffer.clone())), None, &[&lease]))?;
-            }
+            self.owe_zeros(&lease);
         }
         Ok(lease)
     }
@@ -148,8 +139,7 @@ impl<E: Effect> Queue<E> {
             let piece = contents.split_off(..contents.len().min(length as usize)).unwrap_or_default();
             let mut staging = self.staged(piece, length)?;
             let source = staging.buffers[0].clone();
-            let copy =
-                Transfer::Copy { from: (source.clone(), 0), to: (buffer.clone(), place), bytes: length };
+            let copy = Transfer { from: (source.clone(), 0), to: (buffer.clone(), place), bytes: length };
             let outcome =
                 self.send(&Tail::new(Some(copy), effect(start..start + length)?, &[allocation, &staging]))?;
             lock(&self.uploads).extend(outcome.submission.get().cloned());
@@ -206,10 +196,11 @@ impl<E: Effect> Queue<E> {
         let (start, length) = (bytes.start / 4 * 4, bytes.end.next_multiple_of(4) - bytes.start / 4 * 4);
         let mut staging = self.with_memory(|| self.device.lease(length, Purpose::Download))?;
         let target = staging.buffers[0].clone();
-        let copy = Transfer::Copy { from: (buffer.clone(), start), to: (target.clone(), 0), bytes: length };
+        let copy = Transfer { from: (buffer.clone(), start), to: (target.clone(), 0), bytes: length };
         let outcome =
             self.submit_tail(&Tail { is_safe: !is_shared, ..Tail::new(Some(copy), effect, &[&staging]) })?;
         let mapping = Arc::new(Outcome::default());
+        outcome.submission.get().inspect(|&index| _ = mapping.submission.set(index.clone()));
         let done = mapping.signal();
         self.device.guarded(&staging.late, "reading a tensor back", || {
             target.map_async(wgpu::MapMode::Read, ..length, move |_| drop(done));

@@ -140,7 +140,9 @@ impl<E: Effect> Queue<E> {
             let (lost, history, outcome) =
                 (self.device.lost.clone(), Arc::downgrade(&self.history), outcome.clone());
             let turn = move |outcome: &Outcome| {
-                poll(&device, &queue, &lost, None).then_some(()).ok_or(Error::DeviceLost)?;
+                // Later work is not waited for.
+                let submission = outcome.submission.get().cloned();
+                poll(&device, &queue, &lost, submission).then_some(()).ok_or(Error::DeviceLost)?;
                 // The batch has run. Its callback or an earlier one may be stuck behind a user's, perhaps the very
                 // one that is waiting here.
                 let history = history.upgrade().zip(outcome.serial.get());
@@ -168,7 +170,9 @@ impl<E: Effect> Queue<E> {
             }
         }
         let result = outcome.wait().await;
-        self.note_idle();
+        if outcome.serial.get().is_some_and(|&serial| self.is_latest(serial)) {
+            self.note_idle();
+        }
         self.device.check_alive()?;
         result.inspect_err(|error| self.history.reported(error))
     }

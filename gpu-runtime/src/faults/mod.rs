@@ -89,6 +89,8 @@ pub(crate) struct Flow {
     reads: Vec<(usize, Region)>,
     /// Each with its buffer, and whether every element is replaced.
     writes: Vec<(usize, Region, bool)>,
+    /// The buffers whose every byte is replaced, and none read.
+    pub replaced: SmallVec<[usize; 2]>,
 }
 
 impl Flow {
@@ -106,7 +108,14 @@ impl Flow {
                 }
             }
         }
-        Self { call, reads, writes }
+        // An output is one-to-one, and overlaps no other argument.
+        let whole = writes.iter().filter(|(buffer, region, is_replaced)| {
+            *is_replaced
+                && region.layout.size() as u64 == region.dtype.count_in(call.buffers()[*buffer].0)
+                && reads.iter().all(|(own, _)| own != buffer)
+        });
+        let replaced = whole.map(|&(buffer, ..)| buffer).collect();
+        Self { call, reads, writes, replaced }
     }
 
     /// Gives the outputs the first error of the inputs, or else the launch's own, which it returns.

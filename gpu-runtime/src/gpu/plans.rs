@@ -68,10 +68,12 @@ impl Launch<'_> {
     /// What a device is given. It takes the promises.
     pub fn job<'a>(&'a mut self, program: &'a Arc<Program>, flow: Arc<Flow>) -> Result<Job<'a, Event>> {
         let buffers = self.storages.iter().map(|storage| storage.allocation().ok_or(Error::NotComputed));
+        let replaced = flow.replaced.clone();
         let (buffers, effect) = (buffers.collect::<Result<_>>()?, Event::Launch(flow, self.trackers()));
         Ok(Job {
             program,
             buffers,
+            replaced,
             scalars: &self.scalars,
             promises: std::mem::take(&mut self.promises),
             effect,

@@ -86,10 +86,15 @@ impl<T: Item> Tensor<T> {
         if storage.is_frozen() {
             return Err(Error::ReadOnly { what: "the buffer".into() });
         }
-        self.any.gpu().adapter("buffer")?;
+        let gpu = self.any.gpu();
+        let queue = gpu.adapter("buffer")?;
         let allocation = storage.allocation().ok_or(Error::NotComputed)?;
         match &allocation.buffers[..] {
             [only] => {
+                // A recycled buffer may still be waiting for its zeros.
+                if storage.lease().is_some_and(|lease| lease.is_used) && !allocation.is_shared() {
+                    queue.flush()?;
+                }
                 allocation.share();
                 self.any.owner.buffers.hand_out(only, &storage.tracker);
                 Ok(only)

@@ -1,5 +1,7 @@
 //! Writes from the host, views as another type, and memory that is used again.
 
+use std::task::{Context, Poll, Waker};
+
 use cosize::ops::{self, new};
 use cosize::{Distinct, Element, Gpu, Layout, Options, Result, Tensor, f16, wgpu};
 use cosize_tests::{allocated, doom_batch, encoder, everywhere, open, refused, submit, tabulate, vector};
@@ -126,6 +128,60 @@ fn a_large_tensor_is_used_again_with_none_of_its_old_contents() -> Result<()> {
     let theirs = Tensor::from_slice(&gpu, &vec![7_u32; WORDS], &[WORDS])?.buffer()?.clone();
     assert_ne!(Tensor::<u32>::zeros(&gpu, &[WORDS])?.buffer()?, &theirs);
     assert_eq!(Tensor::<u32>::wrap(&gpu, &theirs, WORDS - 1, Layout::new(1, 1)?)?.item()?, 7);
+    Ok(())
+}
+
+#[test]
+fn a_recycled_tensor_is_zeros_wherever_its_first_use_does_not_write() -> Result<()> {
+    const WORDS: usize = 1 << 18;
+    type Use = fn(&Gpu, &mut Tensor<u32>) -> Result<()>;
+    let uses: [(Use, [u32; 2]); 8] = [
+        (|_, _| Ok(()), [0, 0]),
+        (|gpu, x| ops::fill(gpu, 1, x), [1, 1]),
+        (|gpu, x| ops::fill(gpu, 1, &mut x.slice(0, 1..)?), [0, 1]),
+        (
+            |gpu, x| ops::scatter(gpu, &vector(gpu, &[2]), &vector(gpu, &[0]), 0, ops::Reduction::Sum, x),
+            [2, 0],
+        ),
+        (|_, x| x.select(0, 0)?.write(&[3]), [3, 0]),
+        (|gpu, x| gpu.capture(|gpu| ops::fill(gpu, 4, x))?.run(gpu), [4, 4]),
+        // The launch that would have replaced it is refused.
+        (
+            |gpu, x| {
+                doom_batch(gpu).and_then(|()| ops::fill(gpu, 5, x))?;
+                refused(gpu.submit(), &["submitting launches"]);
+                x.clear_error()
+            },
+            [0, 0],
+        ),
+        (
+            |gpu, x| {
+                gpu.queue().unwrap().write_buffer(x.buffer()?, 0, &6_u32.to_le_bytes());
+                Ok(())
+            },
+            [6, 0],
+        ),
+    ];
+    let gpu = open(Options::default());
+    for (number, (first_use, ends)) in uses.into_iter().enumerate() {
+        ops::fill(&gpu, 9_u32, &mut Tensor::zeros(&gpu, &[WORDS])?)?;
+        let mut x = Tensor::zeros(&gpu, &[WORDS])?;
+        first_use(&gpu, &mut x)?;
+        assert_eq!(x.step(0, WORDS - 1)?.to_vec()?, ends, "use {number}");
+    }
+    Ok(())
+}
+
+#[test]
+fn an_async_read_sees_no_launch_after_its_first_poll() -> Result<()> {
+    let gpu = open(Options::default());
+    let x = vector(&gpu, &[0]);
+    for value in 0..20 {
+        let mut read = std::pin::pin!(x.item_async());
+        let early = read.as_mut().poll(&mut Context::from_waker(Waker::noop()));
+        ops::fill(&gpu, value + 1, &mut x.clone()).and_then(|()| gpu.submit())?;
+        assert_eq!(if let Poll::Ready(early) = early { early } else { pollster::block_on(read) }?, value);
+    }
     Ok(())
 }
 
