@@ -11,7 +11,7 @@ use crate::Arguments;
 use crate::data::{index, value};
 use crate::work::elements;
 
-/// The layers of the model that is checked. All layers have the same launches, and the reference is slow.
+/// The layers of the model that is checked. All layers but the last have the same launches, and the reference is slow.
 const CHECKED_LAYERS: usize = 2;
 /// The logits are about 1, and each kernel rounds its results to f16.
 const TOLERANCE: f64 = 0.02;
@@ -96,10 +96,10 @@ fn weights(name: &str, shape: &[usize]) -> Vec<f16> {
         .collect()
 }
 
-/// Explains or times the launches of a model with one layer, for `tokens` from this position, if that is asked for.
+/// Explains or times the launches of a model with two layers, for `tokens` from this position, if that is asked for.
 fn show(gpu: &Gpu, arguments: &Arguments, sizes: Sizes, position: usize, tokens: &[u32]) -> Result<()> {
     if arguments.explain || arguments.dispatches {
-        let mut model = sizes.generator(gpu, 1, 2 * position + tokens.len())?.model;
+        let mut model = sizes.generator(gpu, CHECKED_LAYERS, 2 * position + tokens.len())?.model;
         let tokens = Tensor::from_slice(gpu, tokens, &[tokens.len()])?;
         model.pos.write(&[position as u32])?;
         let mut pass = |gpu: &Gpu| model.forward(gpu, &tokens);
@@ -110,19 +110,17 @@ fn show(gpu: &Gpu, arguments: &Arguments, sizes: Sizes, position: usize, tokens:
     Ok(())
 }
 
-/// A token at each position of a text, each read back before the next.
+/// A token at each position of a text, each read back while the device works on the next.
 pub fn decode(sizes: Sizes, tokens: usize) -> Program {
     let title = format!("Llama {}, f16: each of {tokens} tokens, read back", sizes.name);
     let write = move |generator: &mut Generator| {
         generator.clear()?;
-        (0..tokens).try_for_each(|_| generator.step().map(drop))
+        generator.steps(tokens).try_for_each(|token| token.map(drop))
     };
     let program = Program::new(title, sizes.bytes(), sizes.work("decode", tokens), move |gpu, arguments| {
         let mut generator = sizes.checked(gpu, tokens, |generator| {
             let mut text = vec![1, generator.start(&[1])?];
-            for _ in 1..tokens {
-                text.push(generator.step()?);
-            }
+            text.extend(generator.steps(tokens - 1).collect::<Result<Vec<_>>>()?);
             text.pop();
             Ok(text)
         })?;

@@ -1,14 +1,12 @@
 //! One token after another.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use cosize::ops::{Order, new};
 use cosize::{Capture, Gpu, Tensor};
+use futures_util::future::join;
 
 use crate::Llama;
 use crate::kernels::{NO_TOKEN, accumulate_odds, choose_best, draw};
-
-/// The tokens of a prompt that go through the model at once. More take more memory, and are hardly faster.
-const CHUNK: usize = 512;
 
 /// How a word is drawn at random.
 #[derive(Clone, Copy, Debug)]
@@ -85,24 +83,55 @@ impl Generator {
         );
         self.clear()?;
         let gpu = &self.gpu;
-        for chunk in prompt.chunks(CHUNK) {
-            self.model.forward(gpu, &Tensor::from_slice(gpu, chunk, &[chunk.len()])?)?;
-        }
+        self.model.forward(gpu, &Tensor::from_slice(gpu, prompt, &[prompt.len()])?)?;
         choose(gpu, &self.model, self.sampling, &mut self.token)?;
         self.length = prompt.len();
-        self.read()
+        chosen(self.token.item()?)
     }
 
     /// Appends the last token that was given, and gives the next.
     pub fn step(&mut self) -> Result<u32> {
-        ensure!(self.length < self.model.context, "the cache is full, with {} tokens", self.length);
-        self.step.run(&self.gpu)?;
-        self.length += 1;
-        self.read()
+        self.advance(1)?;
+        chosen(self.token.item()?)
     }
 
-    fn read(&self) -> Result<u32> {
-        let token = Some(self.token.item()?).filter(|&token| token != NO_TOKEN);
-        token.context("the logits are not finite: the weights are damaged, or this model overflows f16")
+    /// The same `count` times. The device works on each token while the one before it is read back, so the model is a
+    /// token ahead until the last has been taken.
+    pub fn steps(&mut self, count: usize) -> impl Iterator<Item = Result<u32>> {
+        (0..count).map(move |made| {
+            if made == 0 {
+                self.advance(count)?;
+            }
+            let token = self.token.clone();
+            let ahead = async {
+                if made + 1 < count {
+                    self.advance(1)?;
+                }
+                anyhow::Ok(self.gpu.submit()?)
+            };
+            // A read takes its place among the launches when it is first polled.
+            let (read, started) = pollster::block_on(join(token.item_async(), ahead));
+            started.and(chosen(read?))
+        })
     }
+
+    /// Queues a step, if the cache has `room` for that many.
+    fn advance(&mut self, room: usize) -> Result<()> {
+        let (length, context) = (self.length, self.model.context);
+        ensure!(
+            room <= context - length,
+            "the cache holds {length} of {context} tokens, and not {room} more"
+        );
+        self.step.run(&self.gpu)?;
+        self.length += 1;
+        Ok(())
+    }
+}
+
+fn chosen(token: u32) -> Result<u32> {
+    ensure!(
+        token != NO_TOKEN,
+        "the logits are not finite: the weights are damaged, or this model overflows f16"
+    );
+    Ok(token)
 }

@@ -106,8 +106,9 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (mut text, mut out) =
         (tokenizer.decode_stream(prompt.clone(), DecodeOptions::default()), stdout().lock());
     let (start, mut times) = (Instant::now(), Vec::new());
-    for made in 0..wanted {
-        let token = if made == 0 { generator.start(&prompt)? } else { generator.step()? };
+    let first = generator.start(&prompt);
+    for token in [first].into_iter().chain(generator.steps(wanted.saturating_sub(1))).take(wanted) {
+        let token = token?;
         times.push(start.elapsed());
         if ends.contains(&token) {
             break;

@@ -1,10 +1,13 @@
 //! The weights, the cache, and the launches of one pass.
 
-use cosize::ops::{self, new};
+use cosize::ops;
 use cosize::{Error, Gpu, Tensor, f16};
 
 use crate::Config;
 use crate::kernels::*;
+
+/// The tokens that go through the layers at once. More take more memory, and are hardly faster.
+const CHUNK: usize = 512;
 
 /// A model on a device, with the keys and values of the text so far.
 pub struct Llama {
@@ -22,6 +25,10 @@ pub struct Llama {
     head: Tensor<f16>,
     /// The cosine and the sine for each position and pair.
     turns: Tensor<f32>,
+    /// For each token of a chunk: its residual, its queries, what those attend to, and its hidden layer.
+    activations: [Tensor<f16>; 4],
+    /// The last token's residual, normalised.
+    last: Tensor<f16>,
 }
 
 struct Layer {
@@ -96,7 +103,11 @@ impl Llama {
         let layers = layers.collect::<Result<_, E>>()?;
         let angles = (0..context * pairs).map(|at| (at / pairs) as f64 * config.frequency(at % pairs));
         let turns: Vec<_> = angles.flat_map(|angle| [angle.cos() as f32, angle.sin() as f32]).collect();
+        let rows = |width| Tensor::zeros(gpu, &[CHUNK.min(context), width]);
+        let queries = config.heads * config.head_width;
         Ok(Self {
+            activations: [rows(config.width)?, rows(queries)?, rows(queries)?, rows(config.hidden)?],
+            last: Tensor::zeros(gpu, &[config.width])?,
             context,
             pos: Tensor::zeros(gpu, &[])?,
             logits: Tensor::zeros(gpu, &[config.words])?,
@@ -111,25 +122,39 @@ impl Llama {
 
     /// Appends a vector of tokens to the text, and scores the words that may follow.
     pub fn forward(&mut self, gpu: &Gpu, tokens: &Tensor<u32>) -> cosize::Result<()> {
-        let Self { config, pos, turns, .. } = self;
-        let &mut Config { hidden, heads, groups, head_width, width, epsilon, .. } = config;
-        let (count, turned) = (tokens.len(), ((heads + groups) * head_width / 2) as u32);
-        let by_head = [count, groups, heads / groups, head_width];
-        let (q, mut mixed) = (Tensor::zeros(gpu, &by_head)?, Tensor::zeros(gpu, &by_head)?);
-        let mut q_pairs = q.reshape(&[count, heads * head_width / 2, 2])?;
-        let mixed_rows = mixed.reshape(&[count, heads * head_width])?;
-        let (mut h, mut last) = (Tensor::zeros(gpu, &[count, hidden])?, Tensor::zeros(gpu, &[width])?);
+        for start in (0..tokens.len()).step_by(CHUNK) {
+            self.append(gpu, &tokens.slice(0, start..tokens.len().min(start + CHUNK))?)?;
+        }
+        score_words::launch(gpu, &self.last, &self.head, &mut self.logits)
+    }
 
-        let mut x = new::gather(gpu, &self.embedding, tokens, 0)?;
-        for Layer { qkv, out, gate, up, down, cache, keys, values } in &mut self.layers {
+    fn append(&mut self, gpu: &Gpu, tokens: &Tensor<u32>) -> cosize::Result<()> {
+        let Self { config, pos, turns, layers, activations, .. } = self;
+        let &mut Config { heads, groups, head_width, epsilon, .. } = config;
+        let (count, turned) = (tokens.len(), ((heads + groups) * head_width / 2) as u32);
+        let [mut x, q] = [activations[0].slice(0, ..count)?, activations[1].slice(0, ..count)?];
+        let mut q_pairs = q.reshape(&[count, heads * head_width / 2, 2])?;
+        let last_layer = layers.len().saturating_sub(1);
+
+        ops::gather(gpu, &self.embedding, tokens, 0, &mut x)?;
+        let mut first = 0;
+        for (number, Layer { qkv, out, gate, up, down, cache, keys, values }) in layers.iter_mut().enumerate()
+        {
             project_and_rotate::launch(gpu, &x, qkv, turns, pos, turned, epsilon, &mut q_pairs, cache)?;
-            attend::launch(gpu, &q, keys, values, pos, &mut mixed)?;
-            project_and_add::launch(gpu, &mixed_rows, out, &mut x)?;
+            // Past the last keys and values, only the last token matters.
+            if number == last_layer && count > 1 {
+                first = count - 1;
+                advance::launch(gpu, first as u32, pos)?;
+            }
+            let [x, q, mixed, h] = activations.each_ref().map(|room| room.slice(0, first..count));
+            let (mut x, mixed, mut h) = (x?, mixed?, h?);
+            let by_head = [count - first, groups, heads / groups, head_width];
+            attend::launch(gpu, &q?.reshape(&by_head)?, keys, values, pos, &mut mixed.reshape(&by_head)?)?;
+            project_and_add::launch(gpu, &mixed, out, &mut x)?;
             project_and_gate::launch(gpu, &x, gate, up, epsilon, &mut h)?;
             project_and_add::launch(gpu, &h, down, &mut x)?;
         }
-        normalise::launch(gpu, &x.select(0, count.saturating_sub(1))?, &self.gain, epsilon, &mut last)?;
-        advance::launch(gpu, count as u32, pos)?;
-        score_words::launch(gpu, &last, &self.head, &mut self.logits)
+        normalise::launch(gpu, &x.select(0, count - 1)?, &self.gain, epsilon, &mut self.last)?;
+        advance::launch(gpu, (count - first) as u32, pos)
     }
 }

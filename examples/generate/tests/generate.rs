@@ -60,16 +60,15 @@ fn check(generator: &Generator, text: &[u32], token: u32) -> Result<()> {
 fn prompts_and_steps_give_the_logits_of_the_reference() -> Result<()> {
     // The long prompt takes two chunks.
     for (gpu, length) in [(Gpu::cpu(), 3), (adapter()?, 515)] {
-        let mut generator = generator(&gpu, length + 2, None)?;
+        let mut generator = generator(&gpu, length + 4, None)?;
         let mut text: Vec<_> = (0..length as u32).map(|at| at * at % 11).collect();
         let mut token = generator.start(&text)?;
         check(&generator, &text, token)?;
-        for _ in 0..2 {
-            text.push(token);
-            token = generator.step()?;
-        }
+        text.extend([token, generator.step()?]);
+        text.extend(generator.steps(3).collect::<Result<Vec<_>>>()?);
+        token = text.pop().unwrap();
         check(&generator, &text, token)?;
-        assert!(generator.step().unwrap_err().to_string().contains("the cache is full"));
+        assert!(generator.step().unwrap_err().to_string().contains("and not 1 more"));
         let token = generator.start(&[4])?;
         check(&generator, &[4], token)?;
     }
