@@ -56,7 +56,7 @@ cfg_if::cfg_if! {
         /// What the macros expand to, and what tests of plans need. It is not part of the API.
         #[doc(hidden)]
         pub mod __private {
-            pub use crate::capture::{placeholder, plans};
+            pub use crate::capture::{placeholder, plans, simulate_by_class};
             pub use crate::element::{Plain, Struct};
             pub use crate::launch::{Arg, Definition, Parameter, scalars};
         }

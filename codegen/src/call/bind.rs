@@ -20,7 +20,14 @@ impl Call {
         check_outputs(&arguments().collect::<Vec<_>>())?;
         let pending = super::races::prove(&kernel, &extents)?;
         super::subscripts::spell_out(&mut kernel, &extents);
-        Ok(Self { kernel, extents, operands, buffers: signature.buffers.to_vec(), pending })
+        Ok(Self {
+            kernel,
+            extents,
+            operands,
+            buffers: signature.buffers.to_vec(),
+            pending,
+            has_class_schedule: false,
+        })
     }
 }
 

@@ -12,13 +12,20 @@ impl Call {
     /// A call with nothing in it yet, for passes that are the same for every kernel.
     pub(crate) fn named(name: &str) -> Self {
         let kernel = Kernel { name: name.into(), ..Kernel::default() };
-        Self { kernel, extents: Vec::new(), operands: Vec::new(), buffers: Vec::new(), pending: None }
+        Self {
+            kernel,
+            extents: Vec::new(),
+            operands: Vec::new(),
+            buffers: Vec::new(),
+            pending: None,
+            has_class_schedule: false,
+        }
     }
 
     /// The same arguments, with another body and no schedule.
     pub(crate) fn with_body(&self, body: Vec<Statement>) -> Self {
         let mut call = self.clone();
-        (call.kernel.body, call.kernel.schedule) = (body, None);
+        (call.kernel.body, call.kernel.schedule, call.has_class_schedule) = (body, None, false);
         call
     }
 

@@ -102,6 +102,8 @@ pub struct Call {
     /// The size of each buffer, a multiple of 4.
     pub(crate) buffers: Vec<Bytes>,
     pub(crate) pending: Option<Arc<races::Pending>>,
+    /// Whether its schedule was chosen for the lengths of its class.
+    pub(crate) has_class_schedule: bool,
 }
 
 impl Call {

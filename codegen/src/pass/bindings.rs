@@ -5,7 +5,7 @@ use cosize_layout::Leaf;
 use super::Placement;
 use super::Scratch;
 use super::vectors::Accesses;
-use super::{Binding, LeafClass, TensorClass};
+use super::{Binding, Latitude, LeafClass, TensorClass};
 use crate::arena::Id;
 use crate::call::{Bytes, COORDINATES, Call, View, reach};
 use crate::dtype::Dtype;
@@ -65,6 +65,7 @@ fn span(view: &View, dtype: Dtype, width: u32) -> (u64, u64) {
 }
 
 struct Binder<'a> {
+    latitude: Latitude,
     target: &'a Target,
     scratch: &'a mut Scratch,
 }
@@ -73,11 +74,12 @@ struct Binder<'a> {
 pub fn bind(
     versions: &[&Call],
     distributions: &[Distribution],
+    latitude: Latitude,
     target: &Target,
     scratch: &mut Scratch,
 ) -> Result<Bound, PlanError> {
     let accesses: Vec<_> = versions.iter().map(|call| Accesses::new(call, distributions)).collect();
-    Binder { target, scratch }.bind(versions[0], &accesses)
+    Binder { latitude, target, scratch }.bind(versions[0], &accesses)
 }
 
 impl Binder<'_> {
@@ -213,6 +215,10 @@ impl Binder<'_> {
     fn choose_width(&self, call: &Call, versions: &[Accesses<'_>], need: &mut Need, writers: usize) {
         let (view, dtype) = (&call.operand(need.param).view, call.kernel.stored(need.param));
         let mode = unit_mode(&call.leaves(need.param)).filter(|_| need.buffer != COORDINATES);
+        // A sort needs its pairs whole.
+        let is_sort = matches!(call.kernel.primitive(), Some(Statement::Radix(_)));
+        let mode =
+            mode.filter(|_| self.latitude < Latitude::Small || is_sort || call.lies_on_vectors(need.param));
         let placed = |width: u32| {
             let overhangs =
                 !call.length(call.kernel.params[need.param].shape[mode?]).is_multiple_of(width.into());

@@ -1,19 +1,19 @@
 //! A pass: a call that one dispatch carries out, with its bindings and its [`Spec`].
 
 mod bindings;
+mod latitude;
 mod scratch;
 mod spec;
 mod vectors;
-
-use num_integer::Integer;
 
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::{PlanError, within};
 use crate::schedule::{Distribution, Excess, Interior, excess};
 use crate::target::Target;
-use crate::tile::{Loop, Range, nest};
+use crate::tile::{Loop, nest};
 pub use bindings::{BufferRange, atomic_element};
+pub use latitude::Latitude;
 pub use scratch::{Scratch, ScratchTuple, SharedBuffer};
 pub use spec::*;
 
@@ -27,26 +27,13 @@ pub fn grid_side(target: &Target) -> u64 {
 impl Pass {
     /// Binds a call that has a schedule. One with no steps needs no pass.
     pub fn new(
-        call: Call,
-        job: &'static str,
-        target: &Target,
-        scratch: &mut Scratch,
-    ) -> Result<Option<Self>, PlanError> {
-        Self::bind(call, job, true, target, scratch)
-    }
-
-    /// Like [`Self::new`], with the check of every computed subscript, even where these extents make it needless.
-    pub fn checked(call: Call, target: &Target, scratch: &mut Scratch) -> Result<Option<Self>, PlanError> {
-        Self::bind(call, "", false, target, scratch)
-    }
-
-    fn bind(
         mut call: Call,
         job: &'static str,
-        spares_checks: bool,
+        latitude: Latitude,
         target: &Target,
         scratch: &mut Scratch,
     ) -> Result<Option<Self>, PlanError> {
+        let spares_checks = latitude < Latitude::Small;
         let distributions = call.distributions();
         let (distribution, (loops, body)) = (&distributions[0], nest(&call.kernel.body));
         let workgroups = call.workgroups(&loops, distribution);
@@ -62,7 +49,11 @@ impl Pass {
 
         // An extent of one is a class of its own: it folds away divisions and tests.
         for axis in call.kernel.axes.ids().filter(|axis| call.extents[axis.index()] == 1) {
-            call.kernel.axes[axis].fixed = Some(1);
+            if latitude == Latitude::Exact
+                || call.kernel.params.iter().any(|(_, own)| own.shape.contains(&axis))
+            {
+                call.kernel.axes[axis].fixed = Some(1);
+            }
         }
         let mut interior =
             (spares_checks && call.kernel.primitive().is_none()).then(|| Interior::of(&call)).flatten();
@@ -79,12 +70,15 @@ impl Pass {
         });
         let versions: Vec<_> =
             [&call].into_iter().chain(interior.iter().map(|(interior, _)| &interior.call)).collect();
-        let bound = bindings::bind(&versions, &distributions, target, scratch)?;
+        let bound = bindings::bind(&versions, &distributions, latitude, target, scratch)?;
         let spec_of = |version: usize, mut in_range: Vec<_>| {
-            let (call, kernel) = (versions[version], versions[version].kernel.clone());
+            let (call, mut kernel) = (versions[version], versions[version].kernel.clone());
             in_range.extend(spares_checks.then(|| call.divided_subscripts()).into_iter().flatten());
+            if latitude > Latitude::Exact {
+                latitude::forget_guesses(&mut kernel.body);
+            }
             let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
-            let edges = edges(call, &distributions);
+            let edges = latitude.edges(call, &distributions);
             Spec { kernel, job, edges, tensors, bindings, in_range, interior: None }
         };
         let mut spec = spec_of(0, in_range);
@@ -95,7 +89,7 @@ impl Pass {
             }
             Box::new(InteriorTiles { spec, bounds: bounds.clone() })
         });
-        Ok(Some(Self { call, spec, distributions, ranges: bound.ranges, workgroups }))
+        Ok(Some(Self { call, spec, latitude, distributions, ranges: bound.ranges, workgroups }))
     }
 }
 
@@ -103,6 +97,7 @@ impl Pass {
 pub struct Pass {
     pub call: Call,
     pub spec: Spec,
+    pub latitude: Latitude,
     /// Of each of its [`Schedules`](crate::tile::Schedules).
     pub distributions: Vec<Distribution>,
     pub ranges: Vec<BufferRange>,
@@ -135,25 +130,4 @@ fn interior_tiles(
         (over, numbers.map(|(what, number)| call.add_axis(&format!("{dim}_interior_{what}"), number as u32)))
     };
     (share >= 0.5).then(|| bounds.into_iter().map(add).collect())
-}
-
-fn edges(call: &Call, distributions: &[Distribution]) -> Vec<Edge> {
-    let mut edges = vec![Edge::default(); call.kernel.loops.len()];
-    for span in call.all_spans().into_iter().filter(|span| span.range.bounds().is_none()) {
-        let (extent, tile) =
-            (call.loop_extent(span.over) as u32, call.tile(span.over, &distributions[0]) as u32);
-        let runs = distributions
-            .iter()
-            .fold(1, |runs, layout| layout.spread(call.kernel.loops[span.over].dim).run().lcm(&runs));
-        edges[span.over.index()] = Edge {
-            multiple: match extent {
-                // Nothing is inside an empty axis, and only a mask keeps its loads inside the loop that never turns.
-                0 => 0,
-                _ if extent.is_multiple_of(tile) => tile,
-                _ => extent.gcd(&runs),
-            },
-            single_tile: span.range == Range::Whole && (1..=tile).contains(&extent),
-        };
-    }
-    edges
 }

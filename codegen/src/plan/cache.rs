@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use super::{Planner, Shader, explain};
 use crate::error::{PlanError, within};
 use crate::lane::Space;
-use crate::pass::{Pass, Spec};
+use crate::pass::{Latitude, Pass, Spec};
 use crate::threads::side_by_side;
 use crate::{lower, wgsl};
 
@@ -16,6 +16,17 @@ use crate::{lower, wgsl};
 const KEPT_SHADERS: usize = 1024;
 
 impl Planner {
+    /// Spares `pass` a shader of its own, if one for other sizes will do.
+    pub(super) fn share_shader(&self, pass: &mut Pass) {
+        let shaders = self.shaders();
+        if pass.latitude > Latitude::Exact
+            && !shaders.contains_key(&pass.spec)
+            && let Some(shared) = pass.shared_spec(shaders.keys())
+        {
+            pass.spec = shared;
+        }
+    }
+
     /// The shader of each pass. Those that are new are made side by side.
     pub(super) fn shaders_for(&self, passes: &[Pass]) -> Result<Vec<Arc<Shader>>, PlanError> {
         let mut seen = FxHashSet::default();

@@ -22,7 +22,7 @@ pub struct Numbers<'a> {
 
 impl Pass {
     pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
-        let Self { call, spec, distributions, ranges, workgroups } = self;
+        let Self { call, spec, distributions, ranges, workgroups, .. } = self;
         Numbers { call, spec, distribution: &distributions[0], ranges, workgroups: *workgroups }
             .dispatch(shader, target)
     }

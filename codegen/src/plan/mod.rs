@@ -49,7 +49,9 @@ impl Planner {
 
     /// A planner that gives small calls the plan of their class, so that a new size costs little and seldom compiles.
     pub fn by_class(target: Target) -> Self {
-        Self { classes: Some(Mutex::default()), ..Self::new(target) }
+        let mut planner = Self { classes: Some(Mutex::default()), ..Self::new(target) };
+        planner.settings.tuning = Tuning::by_class();
+        planner
     }
 
     /// A planner that chooses a schedule for each kernel by `tuning`, and plans as if the kernel were written with it.
@@ -60,7 +62,12 @@ impl Planner {
     /// One that plans as this does, with nothing generated yet.
     pub fn like(&self) -> Self {
         let classes = self.classes.as_ref().map(|_| Mutex::default());
-        Self { classes, trial: self.trial.clone(), ..Self::new(self.target().clone()) }
+        Self {
+            settings: self.settings.clone(),
+            trial: self.trial.clone(),
+            classes,
+            shaders: Mutex::default(),
+        }
     }
 
     /// What it plans for.
@@ -123,10 +130,11 @@ impl Planner {
     }
 
     fn run(&self, call: &Call) -> Result<(Plan, Passes), PlanError> {
-        let planned = match self.member(call) {
+        let mut planned = match self.member(call) {
             Some(member) => member.passes(),
             None => driver::passes(self.on_trial(call).as_ref().unwrap_or(call), &self.settings)?,
         };
+        planned.passes.iter_mut().for_each(|pass| self.share_shader(pass));
         let shaders = self.shaders_for(&planned.passes)?;
         let dispatches =
             planned.passes.iter().zip(shaders).map(|(pass, shader)| pass.dispatch(shader, self.target()));

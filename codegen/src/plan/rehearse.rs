@@ -37,8 +37,7 @@ pub fn rehearse(kernel: &Kernel, portable: bool) -> Result<(), PlanError> {
     open.iter().for_each(|(axis, _)| extents[axis.index()] = Range::ENDLESS.into());
     shorten(kernel, &open, &mut extents);
 
-    let mut call =
-        Call { kernel: kernel.clone(), extents, operands: Vec::new(), buffers: Vec::new(), pending: None };
+    let mut call = Call { kernel: kernel.clone(), extents, ..Call::named("") };
     kernel.axes.ids().for_each(|axis| call.kernel.axes[axis].computed = None);
     for (_, param) in kernel.params.iter() {
         // Fixed extents too large for any buffer are the launch's to refuse.

@@ -91,6 +91,18 @@ impl Call {
         std::iter::successors(with_stride(1), next).collect()
     }
 
+    /// Whether a tensor's offset, and the strides that its shader is told, are whole vectors.
+    pub(crate) fn lies_on_vectors(&self, param: Id<Param>) -> bool {
+        let modes = self.leaves(param);
+        let dense = self.dense_modes(param, &modes);
+        let told = modes.iter().enumerate().filter(|(mode, _)| !dense.contains(mode));
+        let leaves = told
+            .flat_map(|(_, (leaves, fixed))| &leaves[*fixed..])
+            .filter(|leaf| leaf.extent > 1 && leaf.stride != 1);
+        let multiples = leaves.fold(self.operand(param).view.offset, |bits, leaf| bits | leaf.stride);
+        multiples % i64::from(self.kernel.stored(param).per_vector()) == 0
+    }
+
     /// The value of an integer that is made of extents and constants.
     fn evaluate(&self, value: Id<Value>, depth: u32) -> Option<Scalar> {
         let (dtype, of) = (self.kernel.dtype(value), |operand| self.evaluate(operand, depth.checked_sub(1)?));

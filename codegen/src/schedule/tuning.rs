@@ -48,6 +48,13 @@ pub struct Tuning {
     pub product_values: u32,
     /// The values of a body times a thread's points, above which unrolling costs more compile time than it saves.
     pub unrolled_values: u32,
+    /// The steps up to which long rows are reduced with half the bytes in flight: a short wait for each of the few waves
+    /// of workgroups, against more trees.
+    pub short_steps: u64,
+    /// The steps of a pass that gets the schedule of its class, or 0: few shaders for an axis that grows, against masks.
+    pub class_steps: u64,
+    /// Its lanes, if many of them are idle.
+    pub class_lanes: u64,
     /// The threads that keep a large device busy.
     pub busy_threads: u64,
     /// The workgroups that a long loop is split among: an even finish, against partial results to combine.
@@ -130,6 +137,11 @@ pub struct Tuning {
 }
 
 impl Tuning {
+    /// For launches on a device. A large one takes a small pass in a few launches' time; past that, masks begin to show.
+    pub fn by_class() -> Self {
+        Self { short_steps: 1 << 24, class_steps: 1 << 23, ..Self::default() }
+    }
+
     /// The variations on the default that are most likely to matter on another device.
     pub fn candidates() -> impl Iterator<Item = Self> {
         let vary = |threads, quarters: u32| {
@@ -179,6 +191,9 @@ impl Default for Tuning {
             product_threads: 128,
             product_values: 64,
             unrolled_values: 2048,
+            short_steps: 0,
+            class_steps: 0,
+            class_lanes: 1 << 22,
             busy_threads: 1 << 18,
             split_workgroups: 4096,
             least_split_workgroups: 512,

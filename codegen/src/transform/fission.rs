@@ -110,7 +110,7 @@ impl Call {
     }
 
     /// The elements of the argument that has the most.
-    pub(super) fn largest_argument(&self) -> u64 {
+    pub(crate) fn largest_argument(&self) -> u64 {
         self.shapes().map(|shape| self.elements(shape)).max().unwrap_or(1)
     }
 

@@ -2,7 +2,8 @@
 
 use std::sync::{Arc, Mutex};
 
-use cosize_codegen::plan::Plan;
+use cosize_codegen::plan::{Plan, Planner};
+use cosize_codegen::target::Target;
 
 use crate::element::Element;
 use crate::error::Result;
@@ -39,4 +40,9 @@ pub fn plans<T>(gpu: &Gpu, launches: impl FnOnce(&Gpu) -> Result<T>) -> Result<V
 /// A row-major tensor with no defined contents. On the handle that [`plans`] gives, it has no memory either.
 pub fn placeholder<T: Element>(gpu: &Gpu, shape: &[usize]) -> Result<Tensor<T>> {
     AnyTensor::temporary(gpu, T::DTYPE, shape).map(Tensor::typed)
+}
+
+/// The simulator of a discrete device, whose launches share plans as they do on an adapter.
+pub fn simulate_by_class() -> Gpu {
+    Gpu::with_planner(Planner::by_class(Target::discrete(32)), None, Some(32))
 }

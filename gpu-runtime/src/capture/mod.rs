@@ -8,6 +8,6 @@ mod replay;
 mod tune;
 
 pub use export::{Export, Profile};
-pub use inspect::{placeholder, plans};
+pub use inspect::{placeholder, plans, simulate_by_class};
 pub use record::{Recorded, Timing};
 pub use replay::Capture;

@@ -119,7 +119,7 @@ impl Gpu {
         Self::with_planner(Planner::by_class(target), Some(device), None)
     }
 
-    fn with_planner(planner: Planner, device: Option<Device>, simulated: Option<u32>) -> Self {
+    pub(crate) fn with_planner(planner: Planner, device: Option<Device>, simulated: Option<u32>) -> Self {
         let (plans, queue) = (Plans::new(planner), device.map(Queue::new));
         Self::of(Arc::new(Shared { plans, buffers: Arc::default(), queue, simulated }))
     }

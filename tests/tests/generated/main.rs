@@ -145,6 +145,12 @@ fn random_kernels_under_the_plans_of_their_classes() {
     assert!(shared.get() >= 20, "only {} kernels have a class", shared.get());
 }
 
+#[test]
+fn random_kernels_whose_passes_leave_their_sizes_open() {
+    let kinds = [Kind::Plain, Kind::Revisiting, Kind::Stencil, Kind::Looping, Kind::Staged];
+    search(600..640, &kinds, |_, case| agrees_under(&Planner::by_class(Target::discrete(32)), case));
+}
+
 /// Limits under which a divisible kernel is halved, as one with billions of steps is on a real device.
 const SHORT_AXES: Target = Target { longest_axis: random::SHORT, ..Target::discrete(32) };
 

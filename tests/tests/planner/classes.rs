@@ -1,82 +1,9 @@
 //! Small launches share the plan of their class.
 
-use std::collections::HashSet;
-
-use cosize::__private::{placeholder, plans};
+use cosize::__private::placeholder;
 use cosize::ops::{self, Reduction, new};
-use cosize::{Element, Gpu, Options, Result, Tensor, f16, kernel};
+use cosize::{Gpu, Options, Result, Tensor};
 use cosize_tests::{adapter, open, tabulate};
-
-#[kernel]
-fn scores(q: In<f16, (H, D)>, k: In<f16, (H, T, D)>, out: Out<f32, (H, T)>) {
-    for (h, t) in grid(H, T) {
-        out[(h, t)] = reduce(sum, D, |d| q[(h, d)] as f32 * k[(h, t, d)] as f32);
-    }
-}
-
-#[kernel]
-fn mix(p: In<f32, (H, T)>, v: In<f16, (H, T, D)>, out: Out<f16, (H, D)>) {
-    for (h, d) in grid(H, D) {
-        out[(h, d)] = reduce(sum, T, |t| p[(h, t)] * v[(h, t, d)] as f32) as f16;
-    }
-}
-
-#[kernel]
-fn norm(x: In<f16, (T, K)>, gain: In<f16, K>, y: Out<f16, (T, K)>) {
-    for t in grid(T) {
-        let squares = reduce(sum, K, |k| (x[(t, k)] as f32).powi(2));
-        for k in grid(K) {
-            y[(t, k)] = (x[(t, k)] as f32 * gain[k] as f32 / squares.sqrt()) as f16;
-        }
-    }
-}
-
-const LONGEST: usize = 4096;
-
-/// A tensor of this shape: a new one, or the start of one whose `axis` is the longest.
-fn sized<T: Element>(gpu: &Gpu, shape: &[usize], axis: usize, is_slice: bool) -> Result<Tensor<T>> {
-    let mut whole = shape.to_vec();
-    whole[axis] = if is_slice { LONGEST } else { shape[axis] };
-    placeholder(gpu, &whole)?.slice(axis, ..shape[axis])
-}
-
-#[test]
-fn an_axis_that_grows_takes_at_most_four_shaders() -> Result<()> {
-    type Launch = fn(&Gpu, usize, bool) -> Result<()>;
-    let kernels: [(&str, Launch); 7] = [
-        ("sum", |gpu, n, of| {
-            new::reduce(gpu, &sized::<f32>(gpu, &[n], 0, of)?, &[0], Reduction::Sum).map(drop)
-        }),
-        ("scan", |gpu, n, of| new::scan(gpu, &sized::<f32>(gpu, &[n], 0, of)?, 0, Reduction::Sum).map(drop)),
-        ("softmax", |gpu, t, of| new::softmax(gpu, &sized::<f32>(gpu, &[9, t], 1, of)?, 1).map(drop)),
-        ("gather", |gpu, t, of| {
-            new::gather(gpu, &placeholder::<f16>(gpu, &[999, 576])?, &sized::<u32>(gpu, &[t], 0, of)?, 0)
-                .map(drop)
-        }),
-        ("scores", |gpu, t, of| {
-            let (q, k) = (placeholder(gpu, &[9, 64])?, sized(gpu, &[9, t, 64], 1, of)?);
-            scores::launch(gpu, &q, &k, &mut sized(gpu, &[9, t], 1, of)?)
-        }),
-        ("mix", |gpu, t, of| {
-            let (p, v) = (sized(gpu, &[9, t], 1, of)?, sized(gpu, &[9, t, 64], 1, of)?);
-            mix::launch(gpu, &p, &v, &mut placeholder(gpu, &[9, 64])?)
-        }),
-        ("norm", |gpu, t, of| {
-            let x = sized(gpu, &[t, 576], 0, of)?;
-            norm::launch(gpu, &x, &placeholder(gpu, &[576])?, &mut sized(gpu, &[t, 576], 0, of)?)
-        }),
-    ];
-    let mut counts = Vec::new();
-    for ((name, launch), is_slice) in kernels.into_iter().flat_map(|own| [(own, false), (own, true)]) {
-        let (gpu, mut sizes) = (open(Options::default()), (1..140).chain((140..=LONGEST).step_by(43)));
-        let plans = plans(&gpu, |gpu| sizes.try_for_each(|size| launch(gpu, size, is_slice)))?;
-        let shaders: HashSet<_> =
-            plans.iter().flat_map(|plan| &plan.dispatches).map(|own| own.shader.id).collect();
-        counts.push((name, is_slice, shaders.len()));
-    }
-    assert!(counts.iter().all(|(.., count)| *count <= 4), "{counts:?}");
-    Ok(())
-}
 
 #[test]
 fn every_size_and_offset_of_a_class_is_right_and_writes_only_its_view() -> Result<()> {

@@ -1,6 +1,7 @@
 //! What the planner promises of a plan: its scratch, its account of itself, and a written schedule.
 
 mod classes;
+mod growth;
 mod scratch;
 mod written;
 

@@ -65,7 +65,13 @@ fn plan(scatters: bool) -> Plan {
         [ITEMS, SLOTS].map(|words| Bytes(4 * u64::from(words))).into(),
     );
     Planner::new(Target::PORTABLE)
-        .plan(&Call { kernel, extents: vec![ITEMS.into(), SLOTS.into()], operands, buffers, pending: None })
+        .plan(&Call {
+            kernel,
+            extents: vec![ITEMS.into(), SLOTS.into()],
+            operands,
+            buffers,
+            ..Call::named("")
+        })
         .unwrap()
 }
 

@@ -6,12 +6,9 @@ use smallvec::SmallVec;
 use crate::arena::Id;
 use crate::call::{Bytes, Call, View};
 use crate::schedule::VECTOR_BYTES;
+use crate::schedule::auto::rounded::round;
 use crate::target::Target;
 use crate::tile::{Axis, Kernel, Param, Role};
-
-/// What an extent is rounded up to: 1, a row that a few threads cover, or one that takes a workgroup. More steps
-/// leave fewer lanes idle, and take more shaders for an axis that grows.
-pub const LENGTHS: [u64; 3] = [1, 64, 4096];
 
 /// The bytes in each buffer of a stand-in, and in a binding that it is planned for. Those of a member are bound whole too.
 pub const ROOM: u64 = 1 << 62;
@@ -19,7 +16,7 @@ pub const ROOM: u64 = 1 << 62;
 /// A call's extents and views, without most of their numbers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Form {
-    /// By axis: one of [`LENGTHS`], or what the kernel fixes.
+    /// By axis: its rounded extent, or what the kernel fixes.
     pub lengths: SmallVec<[u64; 8]>,
     /// Of each tensor in turn.
     buffers: SmallVec<[usize; 8]>,
@@ -54,7 +51,7 @@ impl Form {
         let length = |((_, axis), &extent): ((_, &Axis), _)| match axis.fixed {
             _ if !(1..=target.longest_axis.into()).contains(&extent) => None,
             Some(_) => Some(extent),
-            None => LENGTHS.into_iter().find(|&length| extent <= length).or(LENGTHS.last().copied()),
+            None => Some(round(extent)),
         };
         let lengths = kernel.axes.iter().zip(&call.extents).map(length).collect::<Option<_>>()?;
         let (mut form, mut aligned) =

@@ -5,7 +5,7 @@
 //! that plan if it is small, and the idle lanes cost it little.
 //!
 //! The schedule, and whether a call takes it, follow from the call alone, so floats round the same way whatever was
-//! launched before. Only vector widths have a memory: a tensor that was once not aligned stays narrow in its class.
+//! launched before. A class has a memory only for vector widths: a tensor that was once not aligned stays narrow in it.
 
 mod form;
 
@@ -16,29 +16,21 @@ use num_integer::Integer;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 use smallvec::SmallVec;
 
-use self::form::{Aligned, Form, LENGTHS, ROOM};
+use self::form::{Aligned, Form, ROOM};
 use super::dispatch::Numbers;
 use super::driver::Passes;
 use super::{BufferRange, Derivation, Dispatch, Outcome, Planner, Shader};
 use crate::arena::Id;
 use crate::call::{Bytes, Call};
-use crate::pass::{Pass, Scratch, grid_side};
-use crate::schedule::{Distribution, auto};
+use crate::pass::{Latitude, Pass, Scratch, grid_side};
+use crate::schedule::Distribution;
+use crate::schedule::auto::rounded::{LENGTHS, MOST_TURNS, choose_rounded, is_cheap};
 use crate::target::Target;
 use crate::tile::{Kernel, Loop, Op, Schedule, nest};
 use crate::transform::{Aims, CHOOSE_SCHEDULE, Part, Rewriter, STRATEGIES, Stage};
 
 /// How many classes a planner keeps.
 const KEPT_CLASSES: usize = 1024;
-/// The steps of a small call, which a large device takes in a few launches' time. Past it, masks begin to show.
-const MOST_STEPS: u64 = 1 << 23;
-/// The turns of one thread, while no axis is longer than the longest that is rounded to. More spare a growing reduction
-/// the shaders of a split, and make it wait longer.
-const MOST_TURNS: u64 = 32;
-/// With up to this many workgroups for each core of a large device, idle lanes keep nothing else from running.
-const SPARE_WORKGROUPS: u64 = 2;
-/// Otherwise this share of the lanes must have work.
-const LEAST_BUSY: f64 = 0.75;
 
 /// By the hash of a kernel, and a form.
 pub(super) type Classes = Mutex<FxHashMap<(u64, Form), Arc<Class>>>;
@@ -52,6 +44,8 @@ pub(super) struct Class {
 struct Scheduled {
     schedule: Schedule,
     distribution: Distribution,
+    /// That of a step.
+    weight: u64,
     /// One for each dim.
     loops: SmallVec<[Id<Loop>; 4]>,
     /// Once a call has taken it: what the template takes to be aligned, and that, if there can be one.
@@ -130,35 +124,31 @@ impl Planner {
 
         let mut rounded = part.call;
         if call.kernel.schedule.is_none() {
-            auto::choose(&mut rounded, target, tuning);
+            choose_rounded(&mut rounded, target, tuning);
         }
         let mut loops: SmallVec<[_; 4]> = call.all_spans().iter().map(|span| span.over).collect();
         loops.sort_by_key(|&over| call.kernel.loops[over].dim);
         loops.dedup_by_key(|over| call.kernel.loops[*over].dim);
-        let (distribution, kernel) = (rounded.distribution(), &mut rounded.kernel);
+        let (distribution, weight, kernel) = (rounded.distribution(), rounded.weight(), &mut rounded.kernel);
         let schedule = std::mem::replace(&mut kernel.schedule, call.kernel.schedule.clone())?;
         let is_plain = *kernel == call.kernel && !kernel.has_own_schedules();
-        is_plain.then(|| Scheduled { schedule, distribution, loops, template: Mutex::default() })
+        is_plain.then(|| Scheduled { schedule, distribution, weight, loops, template: Mutex::default() })
     }
 
     /// The workgroups of `call` under the schedule of its class, if that is about as fast as its own.
     fn workgroups_if_cheap(
         &self,
         call: &Call,
-        Scheduled { distribution, loops, .. }: &Scheduled,
+        Scheduled { distribution, weight, loops, .. }: &Scheduled,
     ) -> Option<u64> {
-        (call.steps(loops) <= MOST_STEPS).then_some(())?;
+        let tuning = &self.settings.tuning;
+        let dims = loops.iter().map(|&over| (call.loop_extent(over), call.tile(over, distribution)));
+        is_cheap(dims, weight * call.store_weight(), tuning).then_some(())?;
         let (grid, body) = nest(&call.kernel.body);
         let workgroups = call.workgroups(&grid, distribution);
-        let busy = |&over: &Id<Loop>| {
-            let extent = call.loop_extent(over);
-            extent as f64 / extent.next_multiple_of(call.tile(over, distribution)) as f64
-        };
         let is_long = loops.iter().any(|&over| call.loop_extent(over) > LENGTHS[2]);
-        let most_turns = if is_long { self.settings.tuning.split_turns - 1 } else { MOST_TURNS };
-        let is_cheap = workgroups <= SPARE_WORKGROUPS * self.settings.tuning.cores
-            || loops.iter().map(busy).product::<f64>() >= LEAST_BUSY;
-        (is_cheap && workgroups <= grid_side(self.target()) && call.turns(body, distribution) <= most_turns)
+        let most_turns = if is_long { tuning.split_turns - 1 } else { MOST_TURNS };
+        (workgroups <= grid_side(self.target()) && call.turns(body, distribution) <= most_turns)
             .then_some(workgroups)
     }
 
@@ -180,7 +170,7 @@ impl Planner {
         let mut ragged = form.stand_in(call, extents.collect(), aligned)?;
         ragged.kernel.schedule = Some(scheduled.schedule.clone());
         let mut scratch = Scratch { buffers: ragged.buffers.clone(), binding_bytes: ROOM };
-        let pass = Pass::checked(ragged, &self.roomy_target(), &mut scratch).ok()??;
+        let pass = Pass::new(ragged, "", Latitude::Class, &self.roomy_target(), &mut scratch).ok()??;
         Some(Template { shader: self.shader(&pass).ok()?, pass })
     }
 }
@@ -206,7 +196,14 @@ impl Member<'_> {
         };
         let (spec, distributions, ranges) = (spec.clone(), distributions.clone(), self.ranges.to_vec());
         Passes {
-            passes: vec![Pass { call, spec, distributions, ranges, workgroups: self.workgroups }],
+            passes: vec![Pass {
+                call,
+                spec,
+                latitude: Latitude::Class,
+                distributions,
+                ranges,
+                workgroups: self.workgroups,
+            }],
             scratch: Vec::new(),
             named: Vec::new(),
             derivation: derived(self.call, outcome),

@@ -8,16 +8,17 @@ use super::{Derivation, Outcome};
 use crate::call::{Bytes, Call};
 use crate::check::verify;
 use crate::error::{PlanError, within};
-use crate::pass::{Pass, Scratch};
+use crate::pass::{Latitude, Pass, Scratch};
 use crate::schedule::Tuning;
 use crate::target::Target;
+use crate::tile::Statement;
 use crate::transform::{Aims, FITS, Part, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
 
 /// Past this many passes, halving further is taken to be getting nowhere.
 const MOST_PASSES: u64 = 1 << 14;
 
 /// What every call of a planner is planned with.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Settings {
     pub target: Target,
     pub tuning: Tuning,
@@ -43,8 +44,21 @@ struct Driver<'a> {
     passes: Vec<Pass>,
 }
 
+/// Whether `call` is a large merge or sort. Its many short passes are fitted to its long ones, and share no shaders.
+fn is_long_chain(call: &Call, tuning: &Tuning) -> bool {
+    let is_long = |work| tuning.class_steps > 0 && work > tuning.class_steps / 8;
+    match call.kernel.is_built_in() {
+        true => is_long(call.largest_argument()),
+        false => call.kernel.has(|own| matches!(own, Statement::Merge(_))) && is_long(call.work()),
+    }
+}
+
 /// Plans `call`. Its aims are given up one by one, rather than refuse it.
 pub fn passes(call: &Call, settings: &Settings) -> Result<Passes, PlanError> {
+    let exact = Settings { tuning: Tuning::default(), ..settings.clone() };
+    // A written schedule runs as `tune` timed it.
+    let is_exact = call.kernel.schedule.is_some() || is_long_chain(call, &settings.tuning);
+    let settings = if is_exact { &exact } else { settings };
     let (mut aims, mut setback) = (Aims::of(call), None);
     loop {
         let scratch = Scratch { buffers: call.buffers.clone(), binding_bytes: settings.target.binding_bytes };
@@ -85,7 +99,9 @@ impl Driver<'_> {
     }
 
     fn dispatch(&mut self, part: &Part) -> Result<Outcome, PlanError> {
-        let pass = Pass::new(part.call.clone(), part.job, &self.settings.target, &mut self.scratch)?;
+        let Settings { target, tuning, .. } = self.settings;
+        let latitude = Latitude::of(&part.call, tuning);
+        let pass = Pass::new(part.call.clone(), part.job, latitude, target, &mut self.scratch)?;
         let outcome = if pass.is_some() { Outcome::Dispatched(self.passes.len()) } else { Outcome::Empty };
         self.passes.extend(pass);
         Ok(outcome)

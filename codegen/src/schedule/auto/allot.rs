@@ -34,6 +34,7 @@ pub fn allot(
     let parallel = shares.iter().filter(|share| share.serial_loops == 0);
     let rows = parallel.fold(1, |threads: u64, share| threads.saturating_mul(share.uncovered()));
     let is_starved = rows < tuning.busy_threads;
+    let steps = shares.iter().fold(1, |steps: u64, share| steps.saturating_mul(share.length));
 
     let (lead, others) = shares.split_first_mut().expect("there is a lead dim");
     if lead.serial_loops == 0 && has_segments {
@@ -62,6 +63,9 @@ pub fn allot(
             lead.threads = steps as u32;
         }
     } else {
+        if steps <= tuning.short_steps && lead.uncovered() > u64::from(2 * SUBGROUP) && !has_segments {
+            accesses = (accesses / 2).max(1);
+        }
         // A row that several loops walk is read once, if one tile covers it.
         let is_walked_again = lead.serial_loops > 1 && !lead.is_ragged;
         let mut resident = tuning.resident_accesses.min(affordable);

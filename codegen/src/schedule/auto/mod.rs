@@ -8,8 +8,10 @@ mod allot;
 mod blocks;
 pub mod copies;
 pub mod digits;
+pub mod rounded;
 mod sequential;
 mod share;
+mod size;
 pub mod tiles;
 mod traffic;
 mod transpose;
@@ -33,6 +35,13 @@ const MINOR_SHARE: u64 = 8;
 
 /// Gives `call` a schedule. A transposing kernel also gets a copy through shared memory.
 pub fn choose(call: &mut Call, target: &Target, tuning: &Tuning) {
+    call.has_class_schedule = false;
+    if rounded::choose(call, target, tuning).is_none() {
+        choose_exactly(call, target, tuning);
+    }
+}
+
+fn choose_exactly(call: &mut Call, target: &Target, tuning: &Tuning) {
     let interior = Interior::of(call).map(|interior| interior.call);
     let mut shares = shares(call);
     let mut traffic = traffic(interior.as_ref().unwrap_or(call), &shares);

@@ -32,8 +32,7 @@ impl Rewriter<'_> {
             kernel: Kernel::group_by(),
             extents,
             operands: vec![None, Some(keys.view.clone().into())],
-            buffers: Vec::new(),
-            pending: None,
+            ..Call::named("")
         };
         let mut shared = SharedBuffer::default();
         let mut output = |axis| self.scratch.dense(&call, Dtype::U32, &[axis], &mut shared);
