@@ -50,6 +50,8 @@ struct State {
     blocks_made: u32,
     /// For each register, the depth and number of its block.
     homes: Vec<(usize, u32)>,
+    /// For each register, the bits that may be set.
+    possible: Vec<u32>,
     known: FxHashMap<(Expr, Dtype), Id<Register>>,
     /// For each array, how many blocks were open at its declaration.
     array_depths: Vec<usize>,
@@ -89,6 +91,10 @@ impl State {
 
     fn define(&mut self, depth: usize, expr: Expr, dtype: Dtype) -> Id<Register> {
         debug_assert!(expr.operands().all(|operand| self.is_visible(operand)), "{expr:?} left its block");
+        let of = |own: Id<Register>| {
+            (self.possible[own.index()], matches!(self.program.registers[own].expr, Expr::Constant(_)))
+        };
+        self.possible.push(if dtype == Dtype::U32 { bits::possible(expr, of) } else { u32::MAX });
         let register = self.program.registers.push(Register { expr, dtype, name: None, line: self.line });
         self.homes.push((depth, self.block_number(depth).expect("the block is open")));
         if !matches!(expr, Expr::Counter | Expr::Parameter) {
@@ -237,6 +243,10 @@ impl Builder {
     /// Attributes what follows to a line of the kernel's source.
     pub fn at_line(&self, line: u32) {
         self.0.borrow_mut().line = line;
+    }
+
+    pub(super) fn possible_bits(&self, register: Id<Register>) -> u32 {
+        self.0.borrow().possible[register.index()]
     }
 
     /// An expression whose value depends on its operands alone.

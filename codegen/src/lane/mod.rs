@@ -6,6 +6,7 @@
 //!
 //! A driver may fuse a float product into a sum. The builder keeps it from any other rewrite, in [`guard`].
 
+mod bits;
 mod branches;
 mod builder;
 mod guard;

@@ -137,13 +137,9 @@ fn with_constant(op: Binary, a: Reg<'_>, constant: Scalar) -> Option<Reg<'_>> {
         Or if all_ones => builder.constant(constant),
         Rem if value == 1 => a.like(0),
         Lt if unsigned && value == 0 => builder.constant(false),
-        Shr if unsigned && let Some((rounded, _)) = within_run(a, value) => rounded >> value,
-        Div if unsigned && let Some((rounded, _)) = within_run(a, value.trailing_zeros()) => rounded / value,
-        Rem if unsigned && let Some((rounded, rest)) = within_run(a, value.trailing_zeros()) => {
-            rounded % value + rest
-        }
         Div if unsigned && value.is_power_of_two() => a >> value.ilog2(),
         Rem if unsigned && value.is_power_of_two() => a & (value - 1),
+        _ if unsigned && let Some(simpler) = bits::with_constant(op, a, value) => simpler,
         Add | And => match a.expr() {
             Expr::Binary(same, inner, first) if same == op => {
                 let both = Reg::new(builder, first).known()?.binary(op, constant);
@@ -153,27 +149,4 @@ fn with_constant(op: Binary, a: Reg<'_>, constant: Scalar) -> Option<Reg<'_>> {
         },
         _ => return None,
     })
-}
-
-/// `sum` as a multiple of a power of two, of at most these `bits`, and a constant below that. So the elements of a
-/// thread's run share one quotient.
-fn within_run(sum: Reg<'_>, bits: u32) -> Option<(Reg<'_>, u32)> {
-    let Expr::Binary(Binary::Add, base, constant) = sum.expr() else { return None };
-    let [base, constant] = [base, constant].map(|id| Reg::new(sum.builder(), id));
-    let constant = constant.known()?.bits() as u32;
-    let rest = constant % (1 << low_zeros(base, 8).min(bits).min(31));
-    (rest > 0).then(|| (base + (constant - rest), rest))
-}
-
-/// How many of the lowest bits of a u32 are known to be 0.
-fn low_zeros(value: Reg<'_>, depth: u32) -> u32 {
-    let of = |id| low_zeros(Reg::new(value.builder(), id), depth - 1);
-    match value.expr() {
-        Expr::Constant(own) => (own.bits() as u32).trailing_zeros(),
-        _ if depth == 0 => 0,
-        Expr::Binary(Binary::Add | Binary::Sub, a, b) => of(a).min(of(b)),
-        Expr::Binary(Binary::Mul, a, b) => of(a) + of(b),
-        Expr::Binary(Binary::And, a, b) => of(a).max(of(b)),
-        _ => 0,
-    }
 }

@@ -299,6 +299,7 @@ fn classify(
 ) -> TensorClass {
     let modes = call.leaves(need.param);
     let dense = call.dense_modes(need.param, &modes);
+    let grain = grain(call, need, &modes, &dense);
     let modes = modes.into_iter().enumerate().map(|(mode, (leaves, fixed))| {
         let class = |(position, leaf): (usize, &Leaf)| {
             let stride = if leaf.extent > 1 { leaf.stride } else { 0 };
@@ -321,12 +322,25 @@ fn classify(
         binding,
         width: need.width,
         vector_mode: need.vector_mode,
+        grain,
         placements: Vec::new(),
         modes: modes.collect(),
         search_steps,
         address,
         window,
     }
+}
+
+/// The [`TensorClass::grain`] of a tensor of blocks that are read element by element, and 1 for any other.
+fn grain(call: &Call, need: &Need, modes: &[(Vec<Leaf>, usize)], dense: &[usize]) -> u32 {
+    let (kernel, offset) = (&call.kernel, call.operand(need.param).view.offset);
+    let block = dense.first().and_then(|&mode| kernel.axes[kernel.params[need.param].shape[mode]].fixed);
+    let Some(block) = block.filter(|_| need.width == 1 && !need.written && need.buffer != COORDINATES) else {
+        return 1;
+    };
+    let told = modes.iter().enumerate().filter(|(mode, _)| !dense.contains(mode)).flat_map(|(_, own)| &own.0);
+    let most = block | (32 / kernel.stored(need.param).bits()).max(1);
+    1 << told.fold(offset | i64::from(most), |bits, leaf| bits | leaf.stride).trailing_zeros()
 }
 
 /// The element that a merge's target is bound as, if atomics give the result that the merge asks for.

@@ -56,6 +56,8 @@ pub struct TensorClass {
     pub width: u32,
     /// The mode that they are neighbours on.
     pub vector_mode: usize,
+    /// What divides the offset and the strides that the shader is told, where that lets fields in one word share a load.
+    pub grain: u32,
     /// The accesses that do not go along that mode, a vector at a time, by a loop's own coordinate.
     pub placements: Vec<Placement>,
     pub modes: Vec<Vec<LeafClass>>,

@@ -276,6 +276,19 @@ fn quantised_weights_are_operands_of_tiled_products() -> Result<()> {
 }
 
 #[test]
+fn the_weights_of_a_block_share_their_loads() -> Result<()> {
+    let gpu = &Gpu::simulate(32)?;
+    let w = Tensor::<Q4_0>::zeros(gpu, &[14336, 128])?;
+    for rows in [1, 16, 512] {
+        let (x, y) = (Tensor::zeros(gpu, &[rows, 4096])?, Tensor::zeros(gpu, &[rows, 14336])?);
+        // A thread has 32 weights, which a tile asks for in two places. One by one, each would take five loads.
+        let loads = linear_by_weights::explain(gpu, &x, &w, &y)?.matches("= w_0[").count();
+        assert!((1..=36).contains(&loads), "{rows} rows: {loads} loads");
+    }
+    Ok(())
+}
+
+#[test]
 fn only_an_export_that_names_them_has_the_second_version() -> Result<()> {
     let gpu = Gpu::cpu();
     let (x, mut y) = (Tensor::<u4>::zeros(&gpu, &[41])?.slice(0, 1..)?, Tensor::<f32>::zeros(&gpu, &[40])?);

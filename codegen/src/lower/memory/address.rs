@@ -58,14 +58,19 @@ impl<'a> Lowering<'a> {
         let mut known = 0_u32;
         let (Param { name, shape, .. }, class) = (&self.kernel.params[param], self.class(param));
         let dtype = class.address;
-        let start = self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset"));
+        // It changes no value, but tells the builder which bits are clear.
+        let aligned = |own: Number<'a>| own.binary(Binary::And, own.like(-i128::from(class.grain)));
+        let start =
+            aligned(self.told(dtype, |half| Uniform::Offset(param, half), || format!("{name}_offset")));
         let mut address = start;
         for (mode, (leaves, position)) in class.modes.iter().zip(positions).enumerate() {
             let name = |what: &str| format!("{name}_{what}_{}", self.kernel.axes[shape[mode]].name);
             let index = match leaves[..] {
                 [LeafClass { stride: Some(stride), .. }] if dtype == Dtype::U32 => {
-                    known = known.wrapping_add(position.offset.wrapping_mul(stride as u32));
-                    position.base
+                    let (base, offset) = position.base.split();
+                    known =
+                        known.wrapping_add(position.offset.wrapping_add(offset).wrapping_mul(stride as u32));
+                    base
                 }
                 _ => position.whole(),
             };
@@ -83,7 +88,7 @@ impl<'a> Lowering<'a> {
                         || name("stride"),
                     )
                 };
-                (extent, class.stride.map_or_else(told, |stride| start.like(stride.into())))
+                (extent, class.stride.map_or_else(|| aligned(told()), |stride| start.like(stride.into())))
             });
             address = layout::offset(address, index, leaves);
         }

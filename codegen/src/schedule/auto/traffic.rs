@@ -7,7 +7,8 @@ use rustc_hash::FxHashSet;
 use super::share::Share;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Dependencies, Dim, Loop, Op, Param, Role, Use, UseKind, Value};
+use crate::scalar::Binary;
+use crate::tile::{Access, Dependencies, Dim, Loop, Op, Param, Role, Use, UseKind, Value};
 
 /// The longest run that a thread is given for its vectors. A whole vector of 4-bit integers takes too many registers.
 const MOST_NEIGHBOURS: u32 = 16;
@@ -78,6 +79,9 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
             }
             _ => 1,
         };
+        // A thread's neighbours in one block share its scale and its words.
+        let blocked =
+            block_loop(call, access).filter(|_| unit.is_none() && matches!(usage.kind, UseKind::Load(_)));
         Traffic {
             param: access.param,
             is_computed: access.subscripts.iter().any(|own| own.reports),
@@ -85,8 +89,8 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
                 usage.loops.iter().fold(1, |steps: u64, over| steps.saturating_mul(length(dim(over)))),
             ),
             element_bits: dtype.bits() * step,
-            unit: unit.map(|(over, _)| dim(over)),
-            widest: widest.min(MOST_NEIGHBOURS),
+            unit: unit.map(|(over, _)| over).or(blocked).map(dim),
+            widest: if blocked.is_some() { MOST_NEIGHBOURS } else { widest.min(MOST_NEIGHBOURS) },
             dims: usage.loops.iter().map(dim).collect(),
             awaited: access.subscripts.iter().fold(0, |most, own| {
                 match (usage.kind, &kernel.values[own.value].op) {
@@ -109,6 +113,20 @@ pub fn traffic(call: &Call, shares: &[Share]) -> Vec<Traffic> {
     let mut traffic: Vec<_> = uses.iter().map(describe).collect();
     traffic.sort_by_key(|own| std::cmp::Reverse(own.bytes));
     traffic
+}
+
+/// The loop that a subscript such as `k / 32` cuts into blocks, each of whole runs.
+fn block_loop(call: &Call, access: &Access) -> Option<Id<Loop>> {
+    let kernel = &call.kernel;
+    access.subscripts.iter().find_map(|subscript| {
+        let Op::Binary(Binary::Div, step, length) = kernel.values[kernel.uncast(subscript.value)].op else {
+            return None;
+        };
+        let Op::Literal(length) = kernel.values[length].op else { return None };
+        kernel
+            .cast_coordinate(step)
+            .filter(|&over| call.is_aligned(over) && length.bits() % u64::from(MOST_NEIGHBOURS) == 0)
+    })
 }
 
 /// The neighbours that a thread should hold on `dim`, and the bits of the largest element that runs along it.
