@@ -29,6 +29,8 @@ pub struct Case {
     definition: Definition,
     pub kernel: Kernel,
     pub arguments: Vec<Argument>,
+    /// Whether a range may run off an axis. It may end there, so only the error is sure.
+    pub overruns: bool,
 }
 
 /// An argument on a device.
@@ -96,7 +98,12 @@ impl Data {
 impl Case {
     pub fn new(kernel: &Kernel, arguments: Vec<Argument>) -> Self {
         cosize_codegen::check::check(kernel).expect("the test's kernel is valid");
-        Self { definition: Definition::new(kernel.to_bytes().leak()), kernel: kernel.clone(), arguments }
+        Self {
+            definition: Definition::new(kernel.to_bytes().leak()),
+            kernel: kernel.clone(),
+            arguments,
+            overruns: false,
+        }
     }
 
     fn launch(&self, gpu: &Gpu) -> Result<Vec<Box<dyn Uploaded>>> {

@@ -15,11 +15,12 @@ use crate::case::{Argument, Case, Data};
 pub struct Host {
     pub buffers: Vec<Vec<u8>>,
     pub bad_index: Option<BadIndex>,
+    overruns: bool,
 }
 
 impl Host {
     pub fn bind(case: &Case) -> (Call, Self) {
-        let mut host = Self::default();
+        let mut host = Self { overruns: case.overruns, ..Self::default() };
         let arguments = case.arguments.iter().map(|argument| host.argument(argument)).collect();
         let buffers = host.buffers.iter().map(|bytes| Bytes(bytes.len() as u64)).collect();
         let signature = Signature { arguments, buffers, ..Signature::default() };
@@ -90,6 +91,7 @@ impl Host {
         if self.bad_index != expected.bad_index {
             return Some(format!("the error is {:?}, not {:?}", self.bad_index, expected.bad_index));
         }
+        (!self.overruns || self.bad_index.is_none()).then_some(())?;
         let buffer = (0..count).find(|&buffer| self.buffers[buffer] != expected.buffers[buffer])?;
         let byte = self.buffers[buffer].iter().zip(&expected.buffers[buffer]).position(|(a, b)| a != b)?;
         Some(format!("buffer {buffer} differs from byte {byte}"))

@@ -3,6 +3,7 @@
 
 mod case;
 mod host;
+mod products;
 mod random;
 mod refusals;
 mod scalars;
@@ -25,15 +26,24 @@ enum Failure {
     Wrong(String),
 }
 
-/// Tries a kernel of each of `kinds` in turn, for each seed. `COSIZE_SEEDS=1000..5000` searches further than the default.
+/// Tries a kernel of each of `kinds` in turn.
 fn search(default: Range<u64>, kinds: &[Kind], attempt: impl Fn(u64, &Case) -> Result<(), Failure>) {
+    search_among(default, |seed| random::case(seed, kinds[seed as usize % kinds.len()]), attempt);
+}
+
+/// Tries the kernel of each seed. `COSIZE_SEEDS=1000..5000` searches further than the default.
+fn search_among(
+    default: Range<u64>,
+    make: impl Fn(u64) -> Case,
+    attempt: impl Fn(u64, &Case) -> Result<(), Failure>,
+) {
     let seeds = std::env::var("COSIZE_SEEDS").map_or(default, |text| {
         let (start, end) = text.split_once("..").expect("COSIZE_SEEDS is START..END");
         start.parse().unwrap()..end.parse().unwrap()
     });
     let (count, mut refused, mut failures) = (seeds.end - seeds.start, 0, Vec::new());
     for seed in seeds {
-        let case = random::case(seed, kinds[seed as usize % kinds.len()]);
+        let case = make(seed);
         match attempt(seed, &case) {
             Ok(()) => {}
             Err(Failure::Refused(error)) if refusals::is_expected(&case, &error) => {

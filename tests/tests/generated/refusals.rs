@@ -27,6 +27,8 @@ pub fn is_expected(case: &Case, error: &PlanError) -> bool {
             kernel.schedule.as_ref().is_some_and(|own| own.threads.mode(0).unwrap().size() as u64 == needed)
         }
         PlanError::Limit { resource: "bytes of workgroup memory", .. } => copies,
+        // Nested modes, gathers and ranges cannot be cut.
+        PlanError::AxisTooLong { .. } => kernel.name.starts_with("product"),
         PlanError::Arrangement(_) => merges_by_segment,
         _ => false,
     }

@@ -46,13 +46,14 @@ impl Rewriter<'_> {
     fn badly_laid(&self, call: &Call) -> Option<(Id<Param>, Layout)> {
         let reuse = Reuse::find(call)?;
         let (arranged, direct) = (&reuse.call, Dependencies::direct(&reuse.call.kernel));
-        let mut operands = Vec::new();
+        // Lowered limits lower this one too, so that small tests reach the strategy.
+        let (least_steps, mut operands) = (LEAST_STEPS.min(self.target.longest_axis.into()), Vec::new());
         for product in &reuse.products {
             let all = sources(&arranged.kernel, reuse.part(product).1, &direct);
             let steps =
                 arranged.steps_of(all.iter().fold(LoopSet::default(), |loops, own| loops.union(own.1)));
             let steps = steps.saturating_mul(reuse.operands(product).into());
-            for (value, loops) in all.into_iter().filter(|_| steps >= LEAST_STEPS) {
+            for (value, loops) in all.into_iter().filter(|_| steps >= least_steps) {
                 let Op::Load(access) = &arranged.kernel.values[value].op else { continue };
                 let side = if loops.contains(reuse.rows) { reuse.rows } else { product.columns };
                 let is_reused = steps / LEAST_USES >= call.operand(access.param).view.layout.size() as u64;
@@ -77,7 +78,7 @@ impl Rewriter<'_> {
         };
         let outputs = nest(&call.kernel.body).1.iter().flat_map(Statement::written).filter(is_covered);
         let outputs =
-            outputs.filter(|own| call.operand(own.param).view.layout.size() as u64 >= LEAST_STEPS >> 10);
+            outputs.filter(|own| call.operand(own.param).view.layout.size() as u64 >= least_steps >> 10);
         // Uses that disagree would repack a tensor for ever.
         let agreed =
             operands.iter().filter(|own| operands.iter().all(|other| other.0 != own.0 || other.1 == own.1));

@@ -2,6 +2,7 @@
 
 mod affine;
 mod loops;
+mod products;
 mod staging;
 mod tensors;
 
@@ -33,6 +34,10 @@ pub enum Kind {
     Staged,
     /// It has sequential loops, and ranges from data.
     Looping,
+    /// It reuses its operands, and has no schedule.
+    Product,
+    /// The same, and often with so many rows that an operand is worth repacking.
+    TallProduct,
 }
 
 /// No axis of a divisible kernel is longer than this, but the first.
@@ -53,6 +58,11 @@ struct Generator {
     merged: Vec<Id<Param>>,
     revisits: u32,
     has_fault: bool,
+    overruns: bool,
+    /// How often the operands of products are read.
+    reads: u64,
+    /// Whether the float operands of products hold one.
+    has_infinity: bool,
     iterations_left: u32,
     /// The loops around the statement that is being made, which may take no step.
     ragged: Vec<Id<Loop>>,
@@ -79,7 +89,7 @@ impl Scope {
 pub fn case(seed: u64, kind: Kind) -> Case {
     let mut rng = Rng::with_seed(seed);
     loop {
-        let Generator { kernel, arguments, revisits, .. } = generate(seed, rng.fork(), kind);
+        let Generator { kernel, arguments, revisits, overruns, reads, .. } = generate(seed, rng.fork(), kind);
         // Many revisits are races, and many results are used where they are not held. So those kernels are tried until
         // the checker accepts one.
         let is_fit = match kind {
@@ -93,10 +103,14 @@ pub fn case(seed: u64, kind: Kind) -> Case {
                     && has_open_loop(&kernel)
                     && check(&kernel).is_ok()
             }
+            // More would be slow to simulate.
+            Kind::Product | Kind::TallProduct => reads <= 300_000,
             _ => true,
         };
         if is_fit {
-            return Case::new(&kernel, arguments);
+            let mut case = Case::new(&kernel, arguments);
+            case.overruns = overruns;
+            return case;
         }
     }
 }
@@ -131,6 +145,7 @@ fn extents(rng: &mut Rng, kind: Kind) -> [u32; DIMS] {
 }
 
 fn generate(seed: u64, mut rng: Rng, kind: Kind) -> Generator {
+    let is_product = matches!(kind, Kind::Product | Kind::TallProduct);
     let mut generator = Generator {
         kind,
         extents: extents(&mut rng, kind).into(),
@@ -144,9 +159,18 @@ fn generate(seed: u64, mut rng: Rng, kind: Kind) -> Generator {
         merged: Vec::new(),
         revisits: 0,
         has_fault: false,
+        overruns: false,
+        reads: 0,
+        has_infinity: is_product && seed.is_multiple_of(5),
         iterations_left: 3,
         ragged: Vec::new(),
     };
+    if is_product {
+        generator.kernel.name = format!("product_{seed}");
+        generator.extents.clear();
+        generator.kernel.body = generator.products();
+        return generator;
+    }
     generator.signature();
     generator.kernel.body = if kind == Kind::Divisible {
         let over = generator.kernel.new_loop(Id::new(0), Id::new(0));

@@ -36,9 +36,12 @@ impl Generator {
     /// Every executor must then report the very same error. It varies with `loops`; the front end would guard it by
     /// any other loop that may take no step.
     pub(super) fn take_fault(&mut self, loops: &[Id<Loop>]) -> bool {
-        self.rng.u8(..8) == 0
-            && self.ragged.iter().all(|over| loops.contains(over))
-            && !std::mem::replace(&mut self.has_fault, true)
+        self.rng.u8(..8) == 0 && self.ragged.iter().all(|over| loops.contains(over)) && self.claim_fault()
+    }
+
+    /// Whether the kernel has no bad index yet. From now on it has.
+    pub(super) fn claim_fault(&mut self) -> bool {
+        !std::mem::replace(&mut self.has_fault, true)
     }
 
     pub(super) fn dtype(&mut self) -> Dtype {
@@ -56,7 +59,7 @@ impl Generator {
         self.kernel.param(&format!("t{}", self.arguments.len()), role, dtype, shape)
     }
 
-    fn data(
+    pub(super) fn data(
         &mut self,
         dtype: Dtype,
         shape: &[Id<Axis>],
@@ -87,29 +90,39 @@ impl Generator {
 
     /// A position on `into` from a new index argument, of any policy, that varies with `loops`.
     pub(super) fn index(&mut self, into: Id<Axis>, loops: &[Id<Loop>]) -> Placed {
+        let (shape, subscripts) = self.coordinates(loops).into_iter().unzip();
+        let param = self.index_argument(into, shape, |this| this.take_fault(loops));
+        (
+            into,
+            Subscript { value: self.kernel.load(Access { param, subscripts, guard: None }), reports: false },
+        )
+    }
+
+    /// A new index argument of any policy. If that makes a bad index an error, it has one if it `fails`.
+    pub(super) fn index_argument(
+        &mut self,
+        into: Id<Axis>,
+        shape: Vec<Id<Axis>>,
+        fails: impl FnOnce(&mut Self) -> bool,
+    ) -> Id<Param> {
         let (extent, non_negative) = (i128::from(self.extents[into.index()]), self.rng.u8(..3) == 0);
         let policies = [OutOfRange::Error, OutOfRange::Error, OutOfRange::Skip, OutOfRange::Clamp];
         let out_of_range = if extent == 0 { OutOfRange::Skip } else { self.rng.choice(policies).unwrap() };
         let least = if non_negative { 0 } else { -extent };
         let strays = match out_of_range {
-            OutOfRange::Error if self.take_fault(loops) => {
+            OutOfRange::Error if fails(self) => {
                 vec![self.rng.choice([least - 1, extent]).unwrap()]
             }
             OutOfRange::Error => Vec::new(),
             _ => vec![least - 1, extent, i32::MIN.into(), i32::MAX.into()],
         };
-        let (shape, subscripts): (Vec<_>, _) = self.coordinates(loops).into_iter().unzip();
         let data = self.data(Dtype::I32, &shape, true, |rng| match rng.choice(&strays) {
             Some(&stray) if extent == 0 || rng.u8(..8) == 0 => stray,
             _ => rng.i128(least..extent) / rng.i128(1..3),
         });
         let role = Role::Index { into, distinct: false, policy: IndexPolicy::default() };
         let argument = Argument::Index(data, IndexPolicy { non_negative, out_of_range });
-        let param = self.param(role, Dtype::U32, shape, argument);
-        (
-            into,
-            Subscript { value: self.kernel.load(Access { param, subscripts, guard: None }), reports: false },
-        )
+        self.param(role, Dtype::U32, shape, argument)
     }
 
     /// A different position on a new axis for each step of `over`.
