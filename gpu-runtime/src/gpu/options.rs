@@ -104,7 +104,8 @@ impl Options {
         // SAFETY: this only lets the device have cooperative matrices, whose uses wgpu does not check in full. Generated
         // code takes a shape and types that the adapter lists. Every thread of a workgroup reaches each use, and those of
         // a subgroup agree on its address. Each block lies inside an array in workgroup memory, with its lines at
-        // multiples of 16 bytes, and a barrier stands between a write and any other access. The simulator checks all that.
+        // multiples of 16 bytes. Every array there is such a multiple, so it is aligned wherever the driver puts it. A
+        // barrier stands between a write and any other access. The simulator checks all that.
         // naga marks no access as available or visible under Vulkan's memory model, so that a barrier orders them rests
         // on drivers treating workgroup memory as coherent, which the tests try on each adapter that they run on.
         let experimental = || unsafe { wgpu::ExperimentalFeatures::enabled() };

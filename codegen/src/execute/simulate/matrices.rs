@@ -6,7 +6,7 @@ use super::content::Content;
 use super::workgroup::{Spot, Workgroup};
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::lane::{Block, Element, Matrix, MatrixOp};
+use crate::lane::{Array, Block, Element, Matrix, MatrixOp, Space};
 use crate::scalar::{Binary, Scalar};
 
 impl Workgroup<'_> {
@@ -71,6 +71,11 @@ impl Workgroup<'_> {
         assert!(
             [first.index, block.pitch].iter().all(|cells| (cells * element.bytes()).is_multiple_of(16)),
             "the lines of a matrix begin at multiples of 16 bytes"
+        );
+        let is_whole = |own: &Array| !matches!(own.space, Space::Shared { length } if !(length * own.element.bytes()).is_multiple_of(16));
+        assert!(
+            self.program.arrays.iter().all(|(_, own)| is_whole(own)),
+            "no array puts the next off a multiple of 16 bytes"
         );
         let place = |at: u32| {
             let (line, along) =

@@ -69,7 +69,11 @@ fn overlay(program: &mut Program, depths: &[usize]) {
     }
     for slot in Demand::slots(&demands) {
         let name = program.arrays[shared[slot[0]]].name.clone();
-        let Demand { element, length, .. } = demands[slot[0]];
+        let demand @ &Demand { element, length, .. } = &demands[slot[0]];
+        // A matrix must begin at a multiple of 16 bytes, but NVIDIA's driver aligns an array only for its element, and
+        // lays arrays end to end in an order of its own.
+        let length =
+            if program.matrices.is_empty() { length } else { demand.bytes() as u32 / element.bytes() };
         let array = arrays.push(Array { name, space: Space::Shared { length }, element });
         slot.iter().for_each(|&user| moved[shared[user].index()] = array);
     }

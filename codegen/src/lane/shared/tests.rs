@@ -124,3 +124,20 @@ fn atomics_wait_for_plain_accesses_and_not_for_one_another() {
         sketch.read(array);
     });
 }
+
+#[test]
+fn beside_matrices_each_array_is_whole_vectors() {
+    let lengths = [false, true].map(|has_matrix| {
+        let builder = Builder::new(true);
+        let out = builder.array("out", Space::Storage { writable: true, pages: 1 }, WORD);
+        let sketch = Sketch { builder, out };
+        let array = sketch.array(5);
+        sketch.write(array);
+        sketch.read(array);
+        if has_matrix {
+            sketch.builder.matrix(Matrix { role: MatrixRole::Total, side: 16 }, MatrixOp::Clear);
+        }
+        sketch.builder.finish(32).arrays[array].space
+    });
+    assert_eq!(lengths, [5, 8].map(|length| Space::Shared { length }));
+}
