@@ -1,4 +1,4 @@
-//! Finding a kernel's products, and giving each one loop for its rows, one for its columns and one for its depth.
+//! Finding a kernel's products: the rows, the columns and the depth of each.
 
 use rustc_hash::FxHashMap;
 
@@ -6,18 +6,10 @@ use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
 use crate::scalar::Binary;
-use crate::schedule::auto::tiles::Problem;
 use crate::tile::*;
 
 /// The loops that the rewrites add must still fit a [`LoopSet`].
 const MOST_LOOPS: usize = 36;
-/// A loop of this length fills its tiles well enough by itself. Shorter ones on one side are walked as one.
-const LONG_SIDE: u64 = 512;
-/// Where the inner of two reduced loops is whole blocks of this length, they keep their vectors when walked as one.
-const BLOCK: u32 = 16;
-
-/// In values for each element.
-const LONG_EPILOGUE: usize = 10;
 
 /// A reduction, by its loops.
 #[derive(Clone, Copy)]
@@ -132,94 +124,6 @@ impl Call {
     pub(super) fn steps_of(&self, loops: LoopSet) -> u64 {
         loops.iter().fold(1, |steps, over| steps.saturating_mul(self.usual_length(over)))
     }
-
-    /// Makes one reduction of those that nest directly around one of the `depths`, as over channels and taps, unless the
-    /// innermost is long and ragged.
-    fn join_depths(&mut self, body: &mut [Statement], depths: LoopSet) -> Option<()> {
-        for statement in body {
-            let (mut loops, mut inner) = (Vec::new(), &*statement);
-            while let Some(next) = self.only_item(inner) {
-                loops.push(inner.blocks()[0].0.over);
-                inner = next;
-            }
-            if let (Statement::Reduce { parts, .. }, false) = (inner, loops.is_empty()) {
-                let (part, over) = (parts[0].clone(), parts[0].span.over);
-                let has_blocks = self.loop_extent(over).is_multiple_of(BLOCK.into());
-                loops.push(over);
-                if depths.contains(over)
-                    && (has_blocks || self.loop_extent(over) < 4 * u64::from(BLOCK))
-                    && (1..=u32::MAX.into()).contains(&self.steps(&loops))
-                {
-                    let flat =
-                        if has_blocks { self.flatten_blocks(&loops) } else { self.flatten(&loops).ok()? };
-                    let Statement::Reduce { parts, .. } = statement else { unreachable!("it has an item") };
-                    parts[0] = Sequence { span: Span::whole(flat), ..part };
-                }
-            }
-            statement.blocks_mut().into_iter().try_for_each(|block| self.join_depths(block, depths))?;
-        }
-        Some(())
-    }
-
-    /// The reduction whose totals are the items of `statement`, if they have one monoid and whole axes.
-    fn only_item<'s>(&self, statement: &'s Statement) -> Option<&'s Statement> {
-        let Statement::Reduce { monoid, parts, .. } = statement else { return None };
-        let (outer, kernel) = (&parts[0], &self.kernel);
-        let [only @ Statement::Reduce { monoid: same, parts: inner, results, .. }] = &outer.body[..] else {
-            return None;
-        };
-        let builtin = kernel.monoids[*monoid].builtin;
-        ((monoid == same || (builtin.is_some() && builtin == kernel.monoids[*same].builtin))
-            && outer.items.iter().map(|&item| kernel.uncast(item)).eq(results.iter().copied())
-            && [outer.span.range, inner[0].span.range] == [Range::Whole; 2]
-            && inner[0].guard == outer.guard)
-            .then_some(only)
-    }
-
-    /// One loop for `loops`, of which the last is whole blocks. Its coordinate is a block's start plus a place in that.
-    fn flatten_blocks(&mut self, loops: &[Id<Loop>]) -> Id<Loop> {
-        let (&inner, outer) = loops.split_last().expect("there are several");
-        let Loop { axis: length, coordinate, .. } = self.kernel.loops[inner];
-        let axis = self.add_axis("items", self.steps(loops) as u32);
-        let flat = self.add_loop("item", axis);
-        let [rest, position] = self.kernel.build(|build| {
-            let (step, blocks) = (build.coordinate(flat), build.extent(length) / BLOCK);
-            [step / BLOCK / blocks, step / BLOCK % blocks * BLOCK + step % BLOCK].map(|own| own.id)
-        });
-        self.kernel.values[coordinate].op = Op::Cast(position);
-        self.kernel.substitute_steps(outer, rest);
-        flat
-    }
-
-    /// The one loop that stands for `side`.
-    fn one_loop(&mut self, side: LoopSet) -> Option<Id<Loop>> {
-        let (grid, body) = nest(&self.kernel.body);
-        let inner =
-            self.all_spans().into_iter().rfind(|span| side.contains(span.over) && !grid.contains(&span.over));
-        let (joined, rest): (Vec<_>, Vec<_>) = grid.iter().partition(|&&over| side.contains(over));
-        let longest = joined.iter().copied().max_by_key(|&over| self.loop_extent(over));
-        let is_enough = |&over: &Id<Loop>| joined.len() == 1 || self.loop_extent(over) >= LONG_SIDE;
-        if let Some(over) = inner.map(|span| span.over).or(longest.filter(is_enough)) {
-            return Some(over);
-        }
-        let body = body.to_vec();
-        let flat = self.flatten(&joined).ok().filter(|_| !joined.is_empty())?;
-        self.kernel.body = nested(&[&rest[..], &[flat]].concat(), body);
-        Some(flat)
-    }
-}
-
-impl Kernel {
-    /// Takes into the grid the loops over whole axes that are all that a loop over a range holds.
-    fn widen_grid(&mut self) {
-        if let (grid, [Statement::For { span, body }]) = nest(&self.body) {
-            let (inner, body) = nest(body);
-            self.body = nested(
-                &[grid, inner].concat(),
-                vec![Statement::For { span: span.clone(), body: body.to_vec() }],
-            );
-        }
-    }
 }
 
 impl Reuse {
@@ -300,106 +204,6 @@ impl Reuse {
 
     pub fn most_operands(&self) -> u32 {
         self.products.iter().map(|own| self.operands(own)).max().unwrap_or(1)
-    }
-
-    /// Gives the columns and the depths dims of their own, one for all loops that are as deep and as long.
-    pub fn share_dims(&mut self) {
-        let tiled: LoopSet = self.products.iter().flat_map(|own| [own.columns, own.depth]).collect();
-        let mut keys = Vec::new();
-        walk(&self.call.kernel.body, &mut |statement, spans| {
-            keys.extend(
-                statement
-                    .blocks()
-                    .iter()
-                    .map(|(span, _)| (span.over, (self.call.usual_length(span.over), spans.len()))),
-            );
-        });
-        let (kernel, mut dims) = (&mut self.call.kernel, FxHashMap::default());
-        for (over, key) in keys {
-            let dim = kernel.dims[kernel.loops[over].dim].clone();
-            kernel.loops[over].dim = match tiled.contains(over) {
-                true => *dims.entry(key).or_insert_with(|| kernel.dims.push(dim)),
-                false => kernel.dims.push(dim),
-            };
-        }
-    }
-
-    /// What the tiles are chosen from.
-    pub fn problem(&self) -> Problem {
-        let (call, kernel, direct) = (&self.call, &self.call.kernel, Dependencies::direct(&self.call.kernel));
-        let sized = |over: Id<Loop>| (kernel.loops[over].dim, call.usual_length(over));
-        let distinct = |loops: Vec<Id<Loop>>| {
-            let all = Vec::from_iter(loops.into_iter().map(sized));
-            Vec::from_iter(
-                all.iter()
-                    .enumerate()
-                    .filter(|&(at, own)| all[..at].iter().all(|other| other.0 != own.0))
-                    .map(|own| *own.1),
-            )
-        };
-        let (grid, depths) =
-            (nest(&kernel.body).0, distinct(self.products.iter().map(|own| own.depth).collect()));
-        let mut columns: Vec<_> = self.products.iter().map(|own| own.columns).collect();
-        columns.sort_by_key(|over| {
-            (!grid.contains(over), depths.iter().any(|own| own.0 == kernel.loops[*over].dim))
-        });
-        let batch =
-            Vec::from_iter(grid.iter().copied().filter(|&over| over != self.rows && over != columns[0]));
-
-        let uses = kernel.uses();
-        let written = uses.iter().filter(|own| matches!(own.kind, UseKind::Store));
-        let written = written.max_by_key(|own| call.steps_of(own.loops)).map(|own| own.access);
-        let strides =
-            written.map(|own| [self.rows, columns[0]].map(|over| call.least_stride(own, over, &direct)));
-        let is_held =
-            |&&own: &&Id<Value>| [self.rows, columns[0]].iter().all(|&side| direct.of(own).contains(side));
-        let words = reductions(&kernel.body)
-            .into_iter()
-            .flat_map(|own| own.0.results())
-            .filter(is_held)
-            .map(|&own| kernel.dtype(own).size().div_ceil(4));
-        let weight = |product: &Product| {
-            let steps = LoopSet::from_iter([self.rows, product.columns, product.depth]);
-            let is_work = |&own: &Id<Value>| {
-                steps.without(direct.of(own)).is_empty()
-                    && !matches!(kernel.values[own].op, Op::Cast(_) | Op::Select { .. } | Op::Load(_))
-            };
-            let (Statement::Reduce { monoid, .. }, part) = self.part(product) else {
-                unreachable!("a product is a reduction")
-            };
-            let combining = kernel.by_field(*monoid).map_or(8, |fields| fields.len());
-            (kernel.closure(part.items.iter().copied()).into_iter().filter(is_work).count() + combining)
-                as u32
-        };
-        let operands = self.most_operands();
-        Problem {
-            rows: sized(self.rows),
-            is_parallel: [self.rows, columns[0]].map(|over| grid.contains(&over) || self.is_ragged(over)),
-            columns: distinct(columns.clone()),
-            depths,
-            batch: call.steps(&batch),
-            rows_lead: matches!(strides, Some([Some(rows), Some(columns)]) if rows < columns),
-            written_bytes: written.map_or(4, |own| kernel.stored(own.param).size()),
-            totals: words.sum::<u32>().next_power_of_two() * if operands > 2 { 2 } else { 1 },
-            has_long_epilogue: self.has_long_epilogue(columns[0]),
-            operands,
-            weight: self.products.iter().map(weight).max().unwrap_or(1),
-            has_halves: self.products.iter().any(|own| self.is_of_halves(own)),
-            is_alone: call.all_spans().iter().all(|span| span.range == Range::Whole)
-                && call.all_spans().len() == grid.len() + 1,
-        }
-    }
-
-    /// Whether the stores compute much for each element.
-    fn has_long_epilogue(&self, columns: Id<Loop>) -> bool {
-        let (kernel, direct, mut stored) =
-            (&self.call.kernel, Dependencies::direct(&self.call.kernel), Vec::new());
-        walk(&kernel.body, &mut |statement, _| {
-            stored.extend(statement.written().first().map(|_| statement.operands()))
-        });
-        let is_each =
-            |&own: &Id<Value>| [self.rows, columns].iter().all(|&side| direct.of(own).contains(side));
-        kernel.closure(stored.into_iter().flatten()).into_iter().filter(is_each).count() > LONG_EPILOGUE
     }
 
     /// Whether `over` walks a range from data, and is all that the grid holds.

@@ -6,9 +6,11 @@
 mod fields;
 mod find;
 mod in_order;
+mod join;
 mod lanes;
 mod masks;
 mod operands;
+mod problem;
 mod prologue;
 mod ranges;
 mod repack;
