@@ -176,11 +176,12 @@ pub fn fits(call: &Call, target: &Target, walked: Option<Id<Loop>>) -> Option<bo
     let (kernel, distributions) = (&call.kernel, schedules_fit(&call.kernel)?);
     let mut demands =
         Vec::from_iter(Shared::least_exchange(distributions[0].threads(), &[Dtype::F64]).arrays());
+    let walk = walked.map(|over| (over, Dependencies::new(kernel)));
+    let stays = |copy: &SharedCopy| {
+        walk.as_ref().is_some_and(|(over, dependencies)| !dependencies.of(copy.results[0]).contains(*over))
+    };
     for (time, (statement, part)) in (1..).zip(super::find::reductions(&kernel.body)) {
         let product = MatrixProduct::of(kernel, statement, &distributions, target).and_then(Result::ok);
-        let stays = |copy: &SharedCopy| {
-            walked.is_some_and(|over| !Dependencies::new(kernel).of(copy.results[0]).contains(over))
-        };
         demands.extend(product.iter().flat_map(|own| own.demands(part, time, stays)));
         for copy in part.copies().filter(|_| product.is_none()) {
             let fields = Vec::from_iter(copy.values.iter().map(|&own| kernel.dtype(own)));
