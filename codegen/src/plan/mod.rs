@@ -99,7 +99,7 @@ impl Planner {
         if planned.passes.is_empty() {
             return Ok(format!("{}: nothing to do\n", call.kernel.name));
         }
-        let mut accounts = vec![summary::summary(&planned)];
+        let mut accounts = vec![summary::summary(&planned, &self.settings)];
         for position in summary::listed(&planned.derivation) {
             let (pass, dispatch) = (&planned.passes[position], &plan.dispatches[position]);
             accounts.push(explain::pass(pass, &dispatch.shader, self.target(), planned.passes.len() > 1));

@@ -1,12 +1,12 @@
 //! The opening of an explanation: the dispatches of a launch, why each exists, and what is known of them.
 
-use super::driver::Passes;
+use super::driver::{Passes, Settings};
 use super::{Derivation, Outcome};
 use crate::pass::Pass;
 use crate::tile::Statement;
-use crate::transform::IN_SLABS;
+use crate::transform::{IN_SLABS, why_untiled};
 
-pub fn summary(planned: &Passes) -> String {
+pub fn summary(planned: &Passes, settings: &Settings) -> String {
     let Passes { passes, scratch, derivation, setback, .. } = planned;
     let kernel = &derivation.call.kernel;
     let scratch = match scratch.iter().map(|bytes| bytes.0).sum::<u64>() {
@@ -15,7 +15,7 @@ pub fn summary(planned: &Passes) -> String {
     };
     let mut lines =
         vec![format!("{}: {}, {scratch}", kernel.name, count(passes.len() as u64, "dispatch", "es"))];
-    steps(planned, derivation, 1, &mut lines);
+    steps(planned, settings, derivation, 1, &mut lines);
     lines.extend(
         setback.iter().map(|error| format!("  this is a second choice of plan, since in the first {error}")),
     );
@@ -53,13 +53,21 @@ fn count(number: u64, noun: &str, plural: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { plural })
 }
 
-fn steps(planned: &Passes, derivation: &Derivation, depth: usize, lines: &mut Vec<String>) {
+fn steps(
+    planned: &Passes,
+    settings: &Settings,
+    derivation: &Derivation,
+    depth: usize,
+    lines: &mut Vec<String>,
+) {
     let indent = "  ".repeat(depth);
     match &derivation.outcome {
         Outcome::Rewritten { strategy, because, parts } => {
             lines.extend(because.map(|because| format!("{indent}{strategy}, because {because}:")));
             let (shown, alike) = parts.split_at(shown(strategy, parts));
-            shown.iter().for_each(|part| steps(planned, part, depth + usize::from(because.is_some()), lines));
+            shown.iter().for_each(|part| {
+                steps(planned, settings, part, depth + usize::from(because.is_some()), lines)
+            });
             let more = || format!("{indent}  and so on, for {} more", count(alike.len() as u64, "slab", "s"));
             lines.extend((!alike.is_empty()).then(more));
         }
@@ -72,6 +80,10 @@ fn steps(planned: &Passes, derivation: &Derivation, depth: usize, lines: &mut Ve
                 count(pass.workgroups, "workgroup", "s")
             ));
             lines.extend(departure(planned, pass).map(|why| format!("{indent}   {why}")));
+            let is_chosen = planned.derivation.call.kernel.schedule.is_none();
+            let untiled =
+                is_chosen.then(|| why_untiled(&pass.call, &settings.target, &settings.tuning)).flatten();
+            lines.extend(untiled.map(|why| format!("{indent}   its product is not tiled, because {why}")));
         }
         Outcome::Empty => {}
     }

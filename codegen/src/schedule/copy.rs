@@ -106,10 +106,15 @@ impl Staging {
 
 /// The statements that use the results of `copy` themselves.
 pub(super) fn users<'k>(kernel: &'k Kernel, copy: &SharedCopy) -> Vec<&'k Statement> {
-    let mut found = Vec::new();
+    let (mut found, mut seen) = (Vec::new(), vec![false; kernel.values.len()]);
+    let mut reads = seen.clone();
+    copy.results.iter().for_each(|result| reads[result.index()] = true);
     walk(&kernel.body, &mut |statement, _| {
-        let reads = kernel.closure(statement.operands()).iter().any(|value| copy.results.contains(value));
-        found.extend(reads.then_some(statement));
+        let operands = statement.operands();
+        kernel.visit_unseen(operands.iter().copied(), &mut seen, |value| {
+            reads[value.index()] |= kernel.values[value].op.operands().iter().any(|own| reads[own.index()]);
+        });
+        found.extend(operands.iter().any(|own| reads[own.index()]).then_some(statement));
     });
     found
 }

@@ -6,6 +6,9 @@ use super::*;
 
 type Values = SmallVec<[Id<Value>; 4]>;
 
+/// Room for the closure of a usual statement.
+const SOME_VALUES: usize = 64;
+
 /// Is shown each place that names a value, and may change it.
 type Editor<'a> = dyn FnMut(&mut Id<Value>) + 'a;
 
@@ -26,12 +29,16 @@ impl Access {
 
 impl Op {
     /// The values that this one is computed from.
+    #[inline]
     pub fn operands(&self) -> Values {
         match *self {
-            Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => smallvec![a],
-            Op::Binary(_, a, b) => smallvec![a, b],
-            Op::MulAdd(operands) => SmallVec::from_slice(&operands),
-            Op::Select { condition, then, otherwise } => smallvec![condition, then, otherwise],
+            Op::Unary(_, a) | Op::Cast(a) | Op::Bitcast(a) | Op::SegmentOf { item: a, .. } => {
+                Values::from_buf_and_len([a; 4], 1)
+            }
+            Op::Binary(_, a, b) => Values::from_buf_and_len([a, b, b, b], 2),
+            Op::MulAdd([a, b, c]) | Op::Select { condition: a, then: b, otherwise: c } => {
+                Values::from_buf_and_len([a, b, c, c], 3)
+            }
             Op::Load(ref access) => access.operands().collect(),
             Op::Position { subscript, guard, .. } => [subscript].into_iter().chain(guard).collect(),
             _ => Values::new(),
@@ -230,22 +237,35 @@ pub fn edit_spans(body: &mut [Statement], visit: &mut impl FnMut(&mut Span)) {
 impl Kernel {
     /// `roots` and all they are computed from, operands first. Results of statements are not looked behind.
     pub fn closure(&self, roots: impl IntoIterator<Item = Id<Value>>) -> Vec<Id<Value>> {
-        let mut seen = vec![false; self.values.len()];
-        let mut order = Vec::new();
+        let mut order = Vec::with_capacity(SOME_VALUES);
+        self.visit_unseen(roots, &mut vec![false; self.values.len()], |value| order.push(value));
+        order
+    }
+
+    /// Visits that closure without what has been `seen`, which it adds to.
+    pub(crate) fn visit_unseen(
+        &self,
+        roots: impl IntoIterator<Item = Id<Value>>,
+        seen: &mut [bool],
+        mut visit: impl FnMut(Id<Value>),
+    ) {
         // A stack of our own, because unrolled loops make long chains.
-        let mut stack: Vec<_> = roots.into_iter().map(|root| (root, false)).collect();
-        stack.reverse();
-        while let Some((value, expanded)) = stack.pop() {
-            if expanded {
-                order.push(value);
-            } else if !std::mem::replace(&mut seen[value.index()], true) {
-                stack.push((value, true));
-                stack.extend(
-                    self.values[value].op.operands().into_iter().rev().map(|operand| (operand, false)),
-                );
+        let mut stack = SmallVec::<[_; SOME_VALUES]>::new();
+        for root in roots {
+            stack.push((root, false));
+            while let Some((value, expanded)) = stack.pop() {
+                if expanded {
+                    visit(value);
+                } else if !std::mem::replace(&mut seen[value.index()], true) {
+                    stack.push((value, true));
+                    for &operand in
+                        self.values[value].op.operands().iter().rev().filter(|own| !seen[own.index()])
+                    {
+                        stack.push((operand, false));
+                    }
+                }
             }
         }
-        order
     }
 
     /// Where `statement` is in the source.

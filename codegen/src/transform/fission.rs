@@ -6,7 +6,7 @@
 
 use super::merge::dense_loops;
 use super::oversize::keep_writes_among;
-use super::{Part, Rewriter, Stage, Strategy};
+use super::{Part, Rewriter, Stage, Strategy, when};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
@@ -18,16 +18,18 @@ use crate::tile::*;
 pub const AROUND_MERGES: Strategy = Strategy {
     name: "give each merge its own passes",
     because: Some("atomics cannot carry them all out where they stand"),
-    applies: |rewriter, Part { call, stage, .. }| {
-        !rewriter.merges_are_atomic(&call.kernel, &call.kernel.body, matches!(stage, Stage::Piece))
-    },
-    rewrite: |rewriter, part| match part.stage {
-        Stage::Piece => Err(PlanError::Arrangement(
-            "a merge in a sequential loop, under two loops over one segment, or over a range whose end has no bound must be \
+    find: |rewriter, Part { call, stage, .. }| {
+        when(
+            !rewriter.merges_are_atomic(&call.kernel, &call.kernel.body, matches!(stage, Stage::Piece)),
+            |rewriter, part| match part.stage {
+                Stage::Piece => Err(PlanError::Arrangement(
+                    "a merge in a sequential loop, under two loops over one segment, or over a range whose end has no bound must be \
              one that atomics carry out, with one monoid for each tensor: `sum`, `min`, `max`, `and` or `or` of `u32` or \
              `i32`, or on a device with float atomics `merge_unordered(sum, ..)`; a range's end is bounded as in `lo..hi.min(K)`",
-        )),
-        _ => rewriter.fission(part.call),
+                )),
+                _ => rewriter.fission(part.call),
+            },
+        )
     },
 };
 
@@ -35,10 +37,13 @@ pub const SEVERAL_LONG_LOOPS: Strategy = Strategy {
     name: "give each long loop its own passes",
     because: Some("together they would take one thread too many turns"),
     // It reads the data more often, so the device must be nearly idle to be worth it.
-    applies: |rewriter, Part { call, stage, .. }| {
-        !matches!(stage, Stage::Piece) && (rewriter.long_segments(call) > 0 || rewriter.is_long(call, 4, 32))
+    find: |rewriter, Part { call, stage, .. }| {
+        when(
+            !matches!(stage, Stage::Piece)
+                && (rewriter.long_segments(call) > 0 || rewriter.is_long(call, 4, 32)),
+            |rewriter, part| rewriter.fission(part.call),
+        )
     },
-    rewrite: |rewriter, part| rewriter.fission(part.call),
 };
 
 /// The statements of one pass, and the loops that they run in.

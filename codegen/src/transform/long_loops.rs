@@ -1,7 +1,7 @@
 //! Sharing a long reduction or scan among workgroups: each takes a chunk, and a later pass joins their totals.
 
 use super::{MAX_TURNS, Rewriter};
-use super::{Part, Stage, Strategy};
+use super::{Part, Stage, Strategy, when};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
@@ -21,25 +21,26 @@ const MAX_WRITTEN_TURNS: u64 = 256;
 pub const LONG_LOOP: Strategy = Strategy {
     name: "share a long loop among workgroups",
     because: Some("one would take too many turns"),
-    applies: |rewriter, part @ Part { call, stage, .. }| {
-        let is_splittable = rewriter.only_loop(part).is_some_and(|(_, statement)| match statement {
-            Statement::Reduce { parts, .. } => parts[0].span.range == Range::Whole,
-            Statement::Scan(scan) => {
-                scan.sequence.span.range == Range::Whole && nest(&call.kernel.body).1.len() == 1
+    find: |rewriter, part @ Part { call, stage, .. }| {
+        let (position, statement) = rewriter.only_loop(part)?;
+        let scan = match statement {
+            Statement::Reduce { parts, .. } if parts[0].span.range == Range::Whole => None,
+            Statement::Scan(scan)
+                if scan.sequence.span.range == Range::Whole && nest(&call.kernel.body).1.len() == 1 =>
+            {
+                Some(scan.clone())
             }
-            _ => false,
-        });
+            _ => return None,
+        };
         let is_last_resort = matches!(stage, Stage::Piece);
-        is_splittable && (is_last_resort || rewriter.long_segments(call) == 0) && rewriter.is_long(call, 1, 2)
-    },
-    rewrite: |rewriter, part| {
-        let ((position, statement), distribution) =
-            (rewriter.only_loop(&part).expect("it applies"), part.call.distribution());
-        let (statement, call) = (statement.clone(), part.call);
-        match statement {
-            Statement::Scan(scan) => rewriter.split_scan(call, scan, &distribution),
-            _ => rewriter.split_reduction(call, position, &distribution),
-        }
+        let applies = (is_last_resort || rewriter.long_segments(call) == 0) && rewriter.is_long(call, 1, 2);
+        when(applies, move |rewriter, Part { call, .. }| {
+            let distribution = call.distribution();
+            match scan {
+                Some(scan) => rewriter.split_scan(call, scan, &distribution),
+                None => rewriter.split_reduction(call, position, &distribution),
+            }
+        })
     },
 };
 

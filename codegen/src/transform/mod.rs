@@ -16,6 +16,8 @@ mod sort;
 mod sparse;
 mod totals;
 
+use std::cell::OnceCell;
+
 use crate::call::Call;
 use crate::error::PlanError;
 use crate::pass::Scratch;
@@ -23,7 +25,7 @@ use crate::schedule::{Tuning, auto};
 use crate::target::Target;
 use crate::tile::{Schedule, nest};
 pub use oversize::{FITS, TOO_MANY_BINDINGS};
-pub use reuse::written_tiles;
+pub use reuse::{why_untiled, written_tiles};
 pub use slabs::IN_SLABS;
 
 /// The most turns that a thread is left to take, which also bounds the rounding error of a float sum.
@@ -73,9 +75,26 @@ pub struct Strategy {
     pub name: &'static str,
     /// What `explain` gives as the reason. It leaves out a strategy that has none.
     pub because: Option<&'static str>,
-    pub applies: fn(&Rewriter<'_>, &Part) -> bool,
-    /// Hands each call that it makes to the rewriter.
-    pub rewrite: fn(&mut Rewriter<'_>, Part) -> Result<(), PlanError>,
+    /// `None` unless it applies.
+    pub find: fn(&Rewriter<'_>, &Part) -> Option<Rewrite>,
+}
+
+/// Hands each call that it makes of a part to the rewriter.
+pub type Rewrite = Box<dyn FnOnce(&mut Rewriter<'_>, Part) -> Result<(), PlanError>>;
+
+fn when(
+    applies: bool,
+    rewrite: impl FnOnce(&mut Rewriter<'_>, Part) -> Result<(), PlanError> + 'static,
+) -> Option<Rewrite> {
+    applies.then(|| Box::new(rewrite) as Rewrite)
+}
+
+/// A rewrite that takes what was `found`, if anything was.
+fn with<T: 'static>(
+    found: Option<T>,
+    rewrite: impl FnOnce(&mut Rewriter<'_>, T, Part) -> Result<(), PlanError> + 'static,
+) -> Option<Rewrite> {
+    found.map(|found| Box::new(|rewriter: &mut Rewriter<'_>, part| rewrite(rewriter, found, part)) as Rewrite)
 }
 
 /// A call on its way to being dispatched.
@@ -120,16 +139,26 @@ impl<'a> Aims<'a> {
     }
 }
 
-/// What a strategy works with, and what it has made.
+/// What the strategies work with on one part, and what they have made of it.
 pub struct Rewriter<'a> {
-    pub target: &'a Target,
-    pub tuning: &'a Tuning,
-    pub aims: Aims<'a>,
-    pub scratch: &'a mut Scratch,
+    target: &'a Target,
+    tuning: &'a Tuning,
+    aims: Aims<'a>,
+    scratch: &'a mut Scratch,
+    /// The part's products, once a strategy has asked.
+    reuse: OnceCell<Option<reuse::Reuse>>,
     pub parts: Vec<Part>,
 }
 
-impl Rewriter<'_> {
+impl<'a> Rewriter<'a> {
+    pub fn new(target: &'a Target, tuning: &'a Tuning, aims: Aims<'a>, scratch: &'a mut Scratch) -> Self {
+        Self { target, tuning, aims, scratch, reuse: OnceCell::new(), parts: Vec::new() }
+    }
+
+    fn reuse(&self, part: &Part) -> Option<&reuse::Reuse> {
+        self.reuse.get_or_init(|| reuse::Reuse::find(&part.call).ok()).as_ref()
+    }
+
     /// The schedule of `call`, if it is the one that the user wrote. What is derived from `call` should have it too.
     fn written(&self, call: &Call) -> Option<Schedule> {
         self.aims.schedule.filter(|&written| call.kernel.schedule.as_ref() == Some(written)).cloned()
@@ -162,20 +191,20 @@ impl Rewriter<'_> {
 const NO_STEPS: Strategy = Strategy {
     name: "no steps",
     because: None,
-    applies: |_, part| {
+    find: |_, part| {
         let (loops, body) = nest(&part.call.kernel.body);
-        body.is_empty() || part.call.steps(&loops) == 0
+        when(body.is_empty() || part.call.steps(&loops) == 0, |_, _| Ok(()))
     },
-    rewrite: |_, _| Ok(()),
 };
 
 pub const CHOOSE_SCHEDULE: Strategy = Strategy {
     name: "choose a schedule",
     because: None,
-    applies: |_, part| part.call.kernel.schedule.is_none(),
-    rewrite: |rewriter, mut part| {
-        auto::choose(&mut part.call, rewriter.target, rewriter.tuning);
-        rewriter.parts.push(part);
-        Ok(())
+    find: |_, part| {
+        when(part.call.kernel.schedule.is_none(), |rewriter, mut part| {
+            auto::choose(&mut part.call, rewriter.target, rewriter.tuning);
+            rewriter.parts.push(part);
+            Ok(())
+        })
     },
 };

@@ -8,7 +8,7 @@
 //! step `slot * piece` is in the segment that has the slot, if any has.
 
 use super::Rewriter;
-use super::{Part, Strategy};
+use super::{Part, Strategy, when};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
@@ -23,14 +23,12 @@ const SEARCH_THREADS: u32 = 64;
 pub const LONG_SEGMENTS: Strategy = Strategy {
     name: "reduce long segments in pieces",
     because: Some("a segment may be too long for its threads"),
-    applies: |rewriter, part @ Part { call, .. }| {
-        let is_long = |statement: &Statement| matches!(statement, Statement::Reduce { parts, .. } if rewriter.is_long_segment(call, &parts[0].span));
-        rewriter.long_segments(call) == 1
-            && rewriter.only_loop(part).is_some_and(|(_, statement)| is_long(statement))
-    },
-    rewrite: |rewriter, part| {
-        let position = rewriter.only_loop(&part).expect("it applies").0;
-        rewriter.split_segments(part.call, position)
+    find: |rewriter, part @ Part { call, .. }| {
+        (rewriter.long_segments(call) == 1).then_some(())?;
+        let (position, Statement::Reduce { parts, .. }) = rewriter.only_loop(part)? else { return None };
+        when(rewriter.is_long_segment(call, &parts[0].span), move |rewriter, part| {
+            rewriter.split_segments(part.call, position)
+        })
     },
 };
 

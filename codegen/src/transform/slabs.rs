@@ -7,7 +7,7 @@ use super::long_loops::LONG_LOOP;
 use super::merge::{Scatter, dense_loops};
 use super::oversize::Hazard;
 use super::segments::LONG_SEGMENTS;
-use super::{Part, Rewriter, Strategy};
+use super::{Part, Rewriter, Strategy, with};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::{PlanError, within};
@@ -27,22 +27,25 @@ pub const IN_SLABS: &str = "run it in slabs";
 pub const FOR_BINS: Strategy = Strategy {
     name: IN_SLABS,
     because: Some("one dispatch cannot count all its updates"),
-    applies: |rewriter, part| rewriter.slabs_for_bins(part).is_some(),
-    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_bins(&part).expect("it applies"), part),
+    find: |rewriter, part| {
+        with(rewriter.slabs_for_bins(part), |rewriter, slabs, part| rewriter.in_slabs(slabs, part))
+    },
 };
 
 pub const FOR_SORTING: Strategy = Strategy {
     name: IN_SLABS,
     because: Some("scratch for all its updates would outgrow its arguments"),
-    applies: |rewriter, part| rewriter.slabs_for_sorting(part).is_some(),
-    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_sorting(&part).expect("it applies"), part),
+    find: |rewriter, part| {
+        with(rewriter.slabs_for_sorting(part), |rewriter, slabs, part| rewriter.in_slabs(slabs, part))
+    },
 };
 
 pub const FOR_TOTALS: Strategy = Strategy {
     name: IN_SLABS,
     because: Some("scratch for all its partial totals would outgrow its arguments"),
-    applies: |rewriter, part| rewriter.slabs_for_totals(part).is_some(),
-    rewrite: |rewriter, part| rewriter.in_slabs(rewriter.slabs_for_totals(&part).expect("it applies"), part),
+    find: |rewriter, part| {
+        with(rewriter.slabs_for_totals(part), |rewriter, slabs, part| rewriter.in_slabs(slabs, part))
+    },
 };
 
 struct Slabs {
@@ -80,10 +83,10 @@ impl Rewriter<'_> {
             .map(|span| call.loop_extent(span.over))
             .max()?;
         (call.steps(&loops).saturating_mul(longest) / 2 > most).then_some(())?;
-        let split = [&LONG_SEGMENTS, &LONG_LOOP].into_iter().find(|split| (split.applies)(self, part))?;
+        let split = [&LONG_SEGMENTS, &LONG_LOOP].into_iter().find_map(|split| (split.find)(self, part))?;
         let scratch = &mut Scratch { buffers: Vec::new(), binding_bytes: u64::MAX };
         let totals =
-            match (split.rewrite)(&mut Rewriter { scratch, parts: Vec::new(), ..*self }, part.clone()) {
+            match split(&mut Rewriter::new(self.target, self.tuning, self.aims, scratch), part.clone()) {
                 Ok(()) => scratch.buffers.iter().map(|bytes| bytes.0).sum::<u64>() / 4,
                 Err(PlanError::Limit { needed, .. }) => needed,
                 Err(_) => return None,

@@ -1,6 +1,6 @@
 //! Reducing an array of which each item has one element, as a histogram's has. That is a merge into the array.
 
-use super::{Part, Rewriter, Strategy};
+use super::{Part, Rewriter, Strategy, with};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
@@ -14,8 +14,9 @@ use crate::tile::*;
 pub const AS_MERGE: Strategy = Strategy {
     name: "merge into the array of a reduction",
     because: Some("each item has one of its elements"),
-    applies: |_, part| Sparse::of(&part.call).is_some(),
-    rewrite: |rewriter, part| rewriter.merge_sparse(Sparse::of(&part.call).expect("it applies"), part),
+    find: |_, part| {
+        with(Sparse::of(&part.call), |rewriter, sparse, part| rewriter.merge_sparse(sparse, part))
+    },
 };
 
 struct Sparse {

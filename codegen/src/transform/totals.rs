@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashSet;
 
-use super::{Part, Strategy};
+use super::{Part, Strategy, with};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::tile::*;
@@ -13,25 +13,28 @@ const LEAST_ITEMS: u64 = 4096;
 pub const FROM_SCAN: Strategy = Strategy {
     name: "take a total from the end of its scan",
     because: None,
-    applies: |_, part| twins(&part.call).is_some(),
-    rewrite: |rewriter, mut part: Part| {
-        let Twins { results, mut stores, mut scan } = twins(&part.call).expect("it applies");
-        let (kernel, over) = (&mut part.call.kernel, scan.sequence.span.over);
-        let axis = kernel.loops[over].axis;
-        let is_last = kernel.build(|build| build.coordinate(over).equals(build.extent(axis) - 1).id);
-        let totals = match scan.exclusive {
-            true => kernel.combine(scan.monoid, &scan.results, &scan.sequence.items, is_last),
-            false => scan.results.clone(),
-        };
-        results.iter().zip(totals).for_each(|(&result, total)| kernel.values[result].op = Op::Cast(total));
-        for statement in &mut stores {
-            let Statement::Store { access, .. } = statement else { unreachable!("they are stores") };
-            access.guard = Some(is_last);
-        }
-        scan.body.extend(stores);
-        *innermost(&mut kernel.body) = vec![Statement::Scan(scan)];
-        rewriter.parts.push(part);
-        Ok(())
+    find: |_, part| {
+        with(twins(&part.call), |rewriter, Twins { results, mut stores, mut scan }, mut part: Part| {
+            let (kernel, over) = (&mut part.call.kernel, scan.sequence.span.over);
+            let axis = kernel.loops[over].axis;
+            let is_last = kernel.build(|build| build.coordinate(over).equals(build.extent(axis) - 1).id);
+            let totals = match scan.exclusive {
+                true => kernel.combine(scan.monoid, &scan.results, &scan.sequence.items, is_last),
+                false => scan.results.clone(),
+            };
+            results
+                .iter()
+                .zip(totals)
+                .for_each(|(&result, total)| kernel.values[result].op = Op::Cast(total));
+            for statement in &mut stores {
+                let Statement::Store { access, .. } = statement else { unreachable!("they are stores") };
+                access.guard = Some(is_last);
+            }
+            scan.body.extend(stores);
+            *innermost(&mut kernel.body) = vec![Statement::Scan(scan)];
+            rewriter.parts.push(part);
+            Ok(())
+        })
     },
 };
 

@@ -117,10 +117,10 @@ impl Planner {
 
         let rounded = form.stand_in(call, form.lengths.to_vec(), Aligned::MAX)?;
         let scratch = &mut Scratch { buffers: rounded.buffers.clone(), binding_bytes: ROOM };
-        let rewriter = Rewriter { target, tuning, aims: Aims::of(call), scratch, parts: Vec::new() };
+        let rewriter = Rewriter::new(target, tuning, Aims::of(call), scratch);
         let part = Part { call: rounded, job: "", stage: Stage::Fitting };
         let mut earlier = STRATEGIES.iter().take_while(|strategy| strategy.name != CHOOSE_SCHEDULE.name);
-        (!earlier.any(|strategy| (strategy.applies)(&rewriter, &part))).then_some(())?;
+        earlier.all(|strategy| (strategy.find)(&rewriter, &part).is_none()).then_some(())?;
 
         let mut rounded = part.call;
         if call.kernel.schedule.is_none() {

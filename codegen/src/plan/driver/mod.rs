@@ -12,7 +12,7 @@ use crate::pass::{Latitude, Pass, Scratch};
 use crate::schedule::Tuning;
 use crate::target::Target;
 use crate::tile::Statement;
-use crate::transform::{Aims, FITS, Part, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
+use crate::transform::{Aims, FITS, Part, Rewrite, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
 
 /// Past this many passes, halving further is taken to be getting nowhere.
 const MOST_PASSES: u64 = 1 << 14;
@@ -82,7 +82,7 @@ pub fn passes(call: &Call, settings: &Settings) -> Result<Passes, PlanError> {
 impl Driver<'_> {
     fn rewriter(&mut self) -> Rewriter<'_> {
         let Settings { target, tuning, .. } = self.settings;
-        Rewriter { target, tuning, aims: self.aims, scratch: &mut self.scratch, parts: Vec::new() }
+        Rewriter::new(target, tuning, self.aims, &mut self.scratch)
     }
 
     fn plan(&mut self, part: Part) -> Result<Derivation, PlanError> {
@@ -91,7 +91,7 @@ impl Driver<'_> {
             Stage::Whole => self.plan_whole(&part),
             Stage::Ready => self.dispatch(&part),
             Stage::Fitting | Stage::Piece => match self.strategy_for(&part) {
-                Some(strategy) => self.apply(strategy, &part),
+                Some((strategy, rewrite)) => self.apply(strategy, rewrite, &part),
                 None => self.dispatch(&part),
             },
         }?;
@@ -107,14 +107,14 @@ impl Driver<'_> {
         Ok(outcome)
     }
 
-    fn strategy_for(&mut self, part: &Part) -> Option<&'static Strategy> {
+    fn strategy_for(&mut self, part: &Part) -> Option<(&'static Strategy, Rewrite)> {
         let rewriter = self.rewriter();
-        STRATEGIES.iter().find(|strategy| (strategy.applies)(&rewriter, part))
+        STRATEGIES.iter().find_map(|strategy| Some((strategy, (strategy.find)(&rewriter, part)?)))
     }
 
-    fn apply(&mut self, strategy: &Strategy, part: &Part) -> Result<Outcome, PlanError> {
+    fn apply(&mut self, strategy: &Strategy, rewrite: Rewrite, part: &Part) -> Result<Outcome, PlanError> {
         let mut rewriter = self.rewriter();
-        (strategy.rewrite)(&mut rewriter, part.clone())?;
+        rewrite(&mut rewriter, part.clone())?;
         let parts = rewriter.parts;
         for Part { call, .. } in parts.iter().filter(|_| self.settings.verifies) {
             verify(call, &self.scratch.buffers).map_err(|problem| PlanError::Internal {
@@ -132,8 +132,8 @@ impl Driver<'_> {
         let is_size =
             |error: &_| matches!(error, PlanError::BindingTooLarge { .. } | PlanError::AxisTooLong { .. });
         within("dispatches", passes as u64, MOST_PASSES)?;
-        let strategy = self.strategy_for(part).expect("a whole call is at least tried as it is");
-        let error = match self.apply(strategy, part) {
+        let (strategy, rewrite) = self.strategy_for(part).expect("a whole call is at least tried as it is");
+        let error = match self.apply(strategy, rewrite, part) {
             Err(error) if is_size(&error) => error,
             planned => return planned,
         };
@@ -141,11 +141,14 @@ impl Driver<'_> {
         if let Some(error) = self.rewriter().oversize_error(&part.call) {
             return Err(error);
         }
-        if strategy.name != FITS.name || !(TOO_MANY_BINDINGS.applies)(&self.rewriter(), part) {
+        let Some(halve) =
+            (TOO_MANY_BINDINGS.find)(&self.rewriter(), part).filter(|_| strategy.name == FITS.name)
+        else {
             return Err(error);
-        }
+        };
         self.scratch.buffers.truncate(buffers);
         self.passes.truncate(passes);
-        self.apply(&TOO_MANY_BINDINGS, part).map_err(|inner| if is_size(&inner) { error } else { inner })
+        self.apply(&TOO_MANY_BINDINGS, halve, part)
+            .map_err(|inner| if is_size(&inner) { error } else { inner })
     }
 }

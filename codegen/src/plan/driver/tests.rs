@@ -45,8 +45,9 @@ fn a_strategy_that_breaks_a_rule_is_named() {
         let (sound, scratch) = (triple(), Scratch { buffers: call.buffers.clone(), binding_bytes: u64::MAX });
         let mut driver = Driver { settings: &settings, aims: Aims::of(&sound), scratch, passes: Vec::new() };
         fault(&mut call);
-        let error =
-            driver.apply(&strategy, &Part { call, job: "", stage: Stage::Whole }).unwrap_err().to_string();
+        let part = Part { call, job: "", stage: Stage::Whole };
+        let rewrite = (strategy.find)(&driver.rewriter(), &part).unwrap();
+        let error = driver.apply(&strategy, rewrite, &part).unwrap_err().to_string();
         assert!(error.contains("the strategy \"careless\"") && error.contains(words), "{error}");
     }
 }

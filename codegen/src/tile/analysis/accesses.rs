@@ -32,21 +32,23 @@ impl Kernel {
     /// Every access, in program order. A load comes once for each schedule that needs it.
     pub fn uses<'k>(&'k self) -> Vec<Use<'k>> {
         let (dependencies, schedules, mut uses) = (Dependencies::new(self), Schedules::of(self), Vec::new());
+        let mut seen = vec![vec![false; self.values.len()]; schedules.all().len().max(1)];
         walk(&self.body, &mut |statement, _| {
             let schedule = schedules.number(statement);
             let mut add = |access: &'k Access, kind, location| {
-                let is_known =
-                    |known: &Use<'_>| std::ptr::eq(known.access, access) && known.schedule == schedule;
-                if !uses.iter().any(is_known) {
-                    let loops = dependencies.of_all(access.operands());
-                    uses.push(Use { location, access, kind, loops, schedule });
-                }
+                uses.push(Use {
+                    location,
+                    access,
+                    kind,
+                    loops: dependencies.of_all(access.operands()),
+                    schedule,
+                });
             };
-            for value in self.closure(statement.operands()) {
+            self.visit_unseen(statement.operands(), &mut seen[schedule], |value| {
                 if let Op::Load(access) = &self.values[value].op {
                     add(access, UseKind::Load(value), self.values[value].location);
                 }
-            }
+            });
             match statement {
                 Statement::Store { access, location, .. } => add(access, UseKind::Store, *location),
                 Statement::Merge(merge) => {

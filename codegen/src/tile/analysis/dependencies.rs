@@ -59,6 +59,8 @@ impl FromIterator<Id<Loop>> for LoopSet {
 pub struct Dependencies {
     loops: Vec<LoopSet>,
     follows_ranges: bool,
+    /// By value: whether it has been derived, and nothing that it is made from has changed since.
+    is_current: Vec<bool>,
 }
 
 impl Dependencies {
@@ -73,7 +75,9 @@ impl Dependencies {
     }
 
     fn analyse(kernel: &Kernel, follows_ranges: bool) -> Self {
-        let mut dependencies = Self { loops: vec![LoopSet::default(); kernel.values.len()], follows_ranges };
+        let count = kernel.values.len();
+        let mut dependencies =
+            Self { loops: vec![LoopSet::default(); count], follows_ranges, is_current: vec![false; count] };
         dependencies.block(kernel, &kernel.body);
         dependencies
     }
@@ -113,9 +117,12 @@ impl Dependencies {
     }
 
     fn derive(&mut self, kernel: &Kernel, roots: impl IntoIterator<Item = Id<Value>> + Clone) -> LoopSet {
-        for value in kernel.closure(roots.clone()) {
-            self.loops[value.index()] = self.of(value).union(self.of_all(kernel.values[value].op.operands()));
-        }
+        let Self { loops, is_current, .. } = self;
+        kernel.visit_unseen(roots.clone(), is_current, |value| {
+            let operands = kernel.values[value].op.operands();
+            loops[value.index()] =
+                operands.iter().fold(loops[value.index()], |all, own| all.union(loops[own.index()]));
+        });
         self.of_all(roots)
     }
 
@@ -125,9 +132,9 @@ impl Dependencies {
             range => self.derive(kernel, range.bounds().into_iter().flatten()),
         };
         let outer = if self.follows_ranges { outer } else { LoopSet::default() };
-        let own = &mut self.loops[kernel.loops[span.over].coordinate.index()];
-        *own = own.union(outer).union(LoopSet::of(span.over));
-        *own
+        let coordinate = kernel.loops[span.over].coordinate;
+        self.define(&[coordinate], self.of(coordinate).union(outer).union(LoopSet::of(span.over)));
+        self.of(coordinate)
     }
 
     fn sequence(&mut self, kernel: &Kernel, sequence: &Sequence) -> LoopSet {
@@ -137,7 +144,13 @@ impl Dependencies {
     }
 
     fn define(&mut self, results: &[Id<Value>], loops: LoopSet) {
-        results.iter().for_each(|result| self.loops[result.index()] = loops);
+        for result in results {
+            if std::mem::replace(&mut self.loops[result.index()], loops) != loops
+                && self.is_current[result.index()]
+            {
+                self.is_current.fill(false);
+            }
+        }
     }
 
     /// The state varies with all that any of it is made from, and the coordinate with all that ends the loop.

@@ -6,7 +6,7 @@ mod tests;
 use cosize_layout::{Layout, Leaf};
 
 use super::long_loops::LONG_LOOP;
-use super::{Part, Rewriter, Strategy};
+use super::{Part, Rewriter, Strategy, when};
 use crate::arena::Id;
 use crate::call::{Call, View};
 use crate::dtype::Dtype;
@@ -24,8 +24,12 @@ const LANES: u32 = 32;
 pub const CHAINED_SCAN: Strategy = Strategy {
     name: "share a long scan among workgroups that look back",
     because: Some("one would take too many turns"),
-    applies: |rewriter, part| rewriter.can_chain(&part.call) && (LONG_LOOP.applies)(rewriter, part),
-    rewrite: |rewriter, Part { call, .. }| rewriter.chain_scan(call),
+    find: |rewriter, part| {
+        when(
+            rewriter.can_chain(&part.call) && (LONG_LOOP.find)(rewriter, part).is_some(),
+            |rewriter, Part { call, .. }| rewriter.chain_scan(call),
+        )
+    },
 };
 
 /// The words in a total of `scan`, unless it has an f64, whose bits a shader cannot read.

@@ -6,7 +6,7 @@ mod groups;
 mod heavy;
 mod scatter;
 
-use super::{Part, Rewriter, Stage, Strategy};
+use super::{Part, Rewriter, Stage, Strategy, when, with};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::error::PlanError;
@@ -24,74 +24,62 @@ const WIDE_SLICE: u64 = 32;
 pub const AS_REDUCTION: Strategy = Strategy {
     name: "merge as a reduction",
     because: Some("its subscripts are plain coordinates"),
-    applies: |rewriter, part| {
-        Dense::of(part).is_some_and(|dense| {
-            dense.keeps_its_loops(&part.call) || !rewriter.prefers_atomics(&part.call, &dense.merge)
-        })
+    find: |rewriter, part| {
+        let dense = Dense::of(part)?;
+        let applies =
+            dense.keeps_its_loops(&part.call) || !rewriter.prefers_atomics(&part.call, &dense.merge);
+        when(applies, |rewriter, part| rewriter.merge_densely(dense, part.call))
     },
-    rewrite: |rewriter, part| rewriter.merge_densely(Dense::of(&part).expect("it applies"), part.call),
 };
 
 pub const THROUGH_BINS: Strategy = Strategy {
     name: "merge through bins",
     because: Some("it has few targets"),
-    applies: |rewriter, part| {
-        Scatter::of(part).is_some_and(|scatter| {
-            let is_quick = rewriter.is_atomic(&scatter) && scatter.call.steps(&scatter.loops) < FEW_UPDATES;
-            !is_quick
-                && scatter.call.steps(&scatter.loops) <= u32::MAX.into()
-                && !rewriter.prefers_atomics(&scatter.call, &scatter.merge)
-                && rewriter.bins_for(&scatter).is_some()
-        })
-    },
-    rewrite: |rewriter, part| {
-        let scatter = scatter(&part);
-        let (bins, threads) = rewriter.bins_for(&scatter).expect("it applies");
-        rewriter.merge_through_bins(scatter, bins, threads)
+    find: |rewriter, part| {
+        let scatter = Scatter::of(part)?;
+        let ((bins, threads), updates) = (rewriter.bins_for(&scatter)?, scatter.call.steps(&scatter.loops));
+        let is_quick = rewriter.is_atomic(&scatter) && updates < FEW_UPDATES;
+        let applies = !is_quick
+            && updates <= u32::MAX.into()
+            && !rewriter.prefers_atomics(&scatter.call, &scatter.merge);
+        when(applies, move |rewriter, _| rewriter.merge_through_bins(scatter, bins, threads))
     },
 };
 
 pub const BY_ATOMICS: Strategy = Strategy {
     name: "merge by atomics",
     because: Some("they give the bits that it asks for"),
-    applies: |rewriter, part| {
-        Scatter::of(part).is_some_and(|scatter| {
-            let updates = scatter.call.steps(&scatter.loops);
-            let sorting_pays = scatter.call.steps(&scatter.slice) >= WIDE_SLICE
-                && updates >= 2 * scatter.target_size()
-                && (updates >= MANY_UPDATES || scatter.saved_groups().is_some());
-            rewriter.prefers_atomics(&scatter.call, &scatter.merge)
-                || (rewriter.is_atomic(&scatter) && !sorting_pays)
+    find: |rewriter, part| {
+        let scatter = Scatter::of(part)?;
+        let updates = scatter.call.steps(&scatter.loops);
+        let sorting_pays = scatter.call.steps(&scatter.slice) >= WIDE_SLICE
+            && updates >= 2 * scatter.target_size()
+            && (updates >= MANY_UPDATES || scatter.saved_groups().is_some());
+        let applies = rewriter.prefers_atomics(&scatter.call, &scatter.merge)
+            || (rewriter.is_atomic(&scatter) && !sorting_pays);
+        when(applies, |rewriter, part| {
+            rewriter.dispatch(part.call, "atomics");
+            Ok(())
         })
-    },
-    rewrite: |rewriter, part| {
-        rewriter.dispatch(part.call, "atomics");
-        Ok(())
     },
 };
 
 pub const IN_BUCKETS: Strategy = Strategy {
     name: "merge in buckets",
     because: Some("its order does not matter, and most of its targets are hit"),
-    applies: |rewriter, part| {
-        Scatter::of(part).is_some_and(|scatter| rewriter.buckets_for(&scatter).is_some())
-    },
-    rewrite: |rewriter, part| {
-        let scatter = scatter(&part);
-        rewriter.merge_in_buckets(&scatter, rewriter.buckets_for(&scatter).expect("it applies"))
+    find: |rewriter, part| {
+        let scatter = Scatter::of(part)?;
+        with(rewriter.buckets_for(&scatter), move |rewriter, buckets, _| {
+            rewriter.merge_in_buckets(&scatter, buckets)
+        })
     },
 };
 
 pub const BY_GROUPS: Strategy = Strategy {
     name: "merge by groups",
     because: Some("sorted updates are combined in a fixed order"),
-    applies: |_, part| Scatter::of(part).is_some(),
-    rewrite: |rewriter, part| rewriter.merge_by_groups(scatter(&part)),
+    find: |_, part| with(Scatter::of(part), |rewriter, scatter, _| rewriter.merge_by_groups(scatter)),
 };
-
-fn scatter(part: &Part) -> Scatter {
-    Scatter::of(part).expect("the strategy applies")
-}
 
 /// A merge whose subscripts are all coordinates, with nothing else in its nest but reductions that fission has left it.
 struct Dense {

@@ -13,7 +13,7 @@ mod halves;
 pub(super) mod hazards;
 
 use super::Rewriter;
-use super::{Part, Stage, Strategy};
+use super::{Part, Stage, Strategy, when, with};
 use crate::arena::Id;
 use crate::call::{Call, Window};
 use crate::error::PlanError;
@@ -26,22 +26,24 @@ pub(super) use hazards::{Hazard, keep_writes_among};
 pub const FAR_INDICES: Strategy = Strategy {
     name: "halve a table that is too large to index quickly",
     because: Some("the device's address translation would thrash"),
-    applies: |rewriter, part| {
-        is_whole(part) && Halving::find(&part.call, rewriter.far_axes(&part.call)).is_some()
-    },
-    rewrite: |rewriter, Part { call, .. }| {
-        rewriter.halve(Halving::find(&call, rewriter.far_axes(&call)).expect("it applies"), call)
+    find: |rewriter, part| {
+        let halving = is_whole(part).then(|| Halving::find(&part.call, rewriter.far_axes(&part.call)))?;
+        with(halving, |rewriter, halving, part| rewriter.halve(halving, part.call))
     },
 };
 
 pub const LONG_AXIS: Strategy = Strategy {
     name: "halve an axis that is too long",
     because: Some("one dispatch cannot count that far"),
-    applies: |rewriter, part| is_whole(part) && rewriter.long_axis(&part.call).is_some(),
-    rewrite: |rewriter, Part { call, .. }| {
-        let axis = rewriter.long_axis(&call).expect("it applies");
-        let halving = Halving::find(&call, vec![axis]).ok_or_else(|| rewriter.too_long(&call, axis))?;
-        rewriter.halve(halving, call)
+    find: |rewriter, part| {
+        with(
+            rewriter.long_axis(&part.call).filter(|_| is_whole(part)),
+            |rewriter, axis, Part { call, .. }| {
+                let halving =
+                    Halving::find(&call, vec![axis]).ok_or_else(|| rewriter.too_long(&call, axis))?;
+                rewriter.halve(halving, call)
+            },
+        )
     },
 };
 
@@ -49,19 +51,21 @@ pub const LONG_AXIS: Strategy = Strategy {
 pub const FITS: Strategy = Strategy {
     name: "try it whole",
     because: None,
-    applies: |_, part| is_whole(part),
-    rewrite: |rewriter, part| {
-        rewriter.then(part.call, part.job);
-        Ok(())
+    find: |_, part| {
+        when(is_whole(part), |rewriter, part| {
+            rewriter.then(part.call, part.job);
+            Ok(())
+        })
     },
 };
 
 pub const TOO_MANY_BINDINGS: Strategy = Strategy {
     name: "halve views that take too many bindings",
     because: Some("they are larger than the device's bindings together"),
-    applies: |rewriter, part| Halving::find(&part.call, rewriter.wide_axes(&part.call)).is_some(),
-    rewrite: |rewriter, Part { call, .. }| {
-        rewriter.halve(Halving::find(&call, rewriter.wide_axes(&call)).expect("it applies"), call)
+    find: |rewriter, part| {
+        with(Halving::find(&part.call, rewriter.wide_axes(&part.call)), |rewriter, halving, part| {
+            rewriter.halve(halving, part.call)
+        })
     },
 };
 

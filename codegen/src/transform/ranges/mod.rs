@@ -7,7 +7,7 @@
 mod long_rows;
 mod work;
 
-use super::{Part, Rewriter, Strategy};
+use super::{Part, Rewriter, Strategy, when, with};
 use crate::arena::Id;
 use crate::call::Call;
 use crate::tile::*;
@@ -22,7 +22,7 @@ const SKEW: u64 = 8;
 pub const SEGMENTS_AS_RANGES: Strategy = Strategy {
     name: "take segments as ranges",
     because: None,
-    applies: |_, part| {
+    find: |_, part| {
         let (kernel, mut found) = (&part.call.kernel, [false; 2]);
         let sequential = kernel.sequential_loops();
         walk(&kernel.body, &mut |statement, spans| {
@@ -34,56 +34,55 @@ pub const SEGMENTS_AS_RANGES: Strategy = Strategy {
                 found[1] |= (is_segment && is_in_turn) || is_uneven(statement, span);
             }
         });
-        found == [true; 2]
-    },
-    rewrite: |rewriter, mut part| {
-        edit_spans(&mut part.call.kernel.body, &mut |span| {
-            if let Range::Segment { start, end, .. } = span.range {
-                span.range = Range::Data { start, end, typical: None };
-            }
-        });
-        rewriter.parts.push(part);
-        Ok(())
+        when(found == [true; 2], |rewriter, mut part| {
+            edit_spans(&mut part.call.kernel.body, &mut |span| {
+                if let Range::Segment { start, end, .. } = span.range {
+                    span.range = Range::Data { start, end, typical: None };
+                }
+            });
+            rewriter.parts.push(part);
+            Ok(())
+        })
     },
 };
 
 pub const FEW_ROWS: Strategy = Strategy {
     name: "cut ranges into parts",
     because: Some("a few of them, which may be long, would leave the device idle"),
-    applies: |rewriter, Part { call, .. }| {
-        rewriter.parts_of_a_range(call).is_some()
-            && nest(&call.kernel.body).1.iter().any(|statement| is_worth_cutting(call, statement))
-    },
-    rewrite: |rewriter, mut part| {
-        let count = rewriter.parts_of_a_range(&part.call).expect("it applies");
-        let mut block = nest(&part.call.kernel.body).1.to_vec();
-        let cut: Vec<_> = block.iter().map(|statement| is_worth_cutting(&part.call, statement)).collect();
-        for (statement, _) in block.iter_mut().zip(cut).filter(|(_, is_cut)| *is_cut) {
-            *statement = in_parts(&mut part.call, statement.clone(), count, GRANULE);
-        }
-        *innermost(&mut part.call.kernel.body) = block;
-        rewriter.parts.push(part);
-        Ok(())
+    find: |rewriter, Part { call, .. }| {
+        let count = rewriter.parts_of_a_range(call)?;
+        let cut = Vec::from_iter(
+            nest(&call.kernel.body).1.iter().map(|statement| is_worth_cutting(call, statement)),
+        );
+        when(cut.contains(&true), move |rewriter, mut part| {
+            let mut block = nest(&part.call.kernel.body).1.to_vec();
+            for (statement, _) in block.iter_mut().zip(cut).filter(|(_, is_cut)| *is_cut) {
+                *statement = in_parts(&mut part.call, statement.clone(), count, GRANULE);
+            }
+            *innermost(&mut part.call.kernel.body) = block;
+            rewriter.parts.push(part);
+            Ok(())
+        })
     },
 };
 
 pub const LONG_ROWS: Strategy = Strategy {
     name: "give rows with long ranges a workgroup each",
     because: Some("their lengths come from data"),
-    applies: |rewriter, part| rewriter.long_rows(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.apart_by_length(rewriter.long_rows(&part.call).expect("it applies"), part)
+    find: |rewriter, part| {
+        with(rewriter.long_rows(&part.call), |rewriter, rows, part| rewriter.apart_by_length(rows, part))
     },
 };
 
 pub const GUESS_LENGTHS: Strategy = Strategy {
     name: "guess the lengths of ranges",
     because: None,
-    applies: |_, part| !uneven_spans(&part.call.kernel.body).is_empty(),
-    rewrite: |rewriter, mut part| {
-        guess_lengths(&mut part.call);
-        rewriter.parts.push(part);
-        Ok(())
+    find: |_, part| {
+        when(!uneven_spans(&part.call.kernel.body).is_empty(), |rewriter, mut part| {
+            guess_lengths(&mut part.call);
+            rewriter.parts.push(part);
+            Ok(())
+        })
     },
 };
 

@@ -2,6 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
+use super::Untiled;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;
@@ -121,14 +122,27 @@ fn all_sides(call: &Call) -> Vec<Sides> {
 }
 
 impl Call {
+    pub(super) fn has_product(&self) -> bool {
+        !all_sides(self).is_empty()
+    }
+
     pub(super) fn steps_of(&self, loops: LoopSet) -> u64 {
         loops.iter().fold(1, |steps, over| steps.saturating_mul(self.usual_length(over)))
     }
 }
 
 impl Reuse {
-    /// `None` unless the heaviest product of `call` is large enough to gain from tiles.
-    pub fn find(call: &Call) -> Option<Self> {
+    /// The products of `call`, if the heaviest is large enough to gain from tiles.
+    pub fn find(call: &Call) -> Result<Self, Untiled> {
+        call.is_plain().then_some(()).ok_or(Untiled::Statements)?;
+        let reuse = Self::arranged(call).ok_or(Untiled::Loops)?;
+        match reuse.products.iter().any(|product| reuse.pays(product)) {
+            true => Ok(reuse),
+            false => Err(Untiled::Small),
+        }
+    }
+
+    fn arranged(call: &Call) -> Option<Self> {
         let kernel = &call.kernel;
         let is_guarded_position = |&own: &Id<Value>| {
             matches!(kernel.values[own].op, Op::Load(Access { guard: Some(_), .. }))
@@ -137,8 +151,7 @@ impl Reuse {
         let may_hide = |(statement, _): &(&Statement, _)| {
             kernel.used_by(std::slice::from_ref(statement)).iter().any(is_guarded_position)
         };
-        (call.is_plain() && (!all_sides(call).is_empty() || reductions(&kernel.body).iter().any(may_hide)))
-            .then_some(())?;
+        (call.has_product() || reductions(&kernel.body).iter().any(may_hide)).then_some(())?;
         let mut call = call.clone();
         call.kernel.widen_grid();
         let mut body = call.kernel.body.clone();
@@ -178,7 +191,7 @@ impl Reuse {
             let columns = other.and_then(|side| one_loop(&mut reuse.call, side.without(choosing)));
             reuse.products.extend(columns.map(|columns| Product { depth, columns }));
         }
-        reuse.products.iter().any(|product| reuse.pays(product)).then_some(reuse)
+        (!reuse.products.is_empty()).then_some(reuse)
     }
 
     /// Short products are quicker from the cache, and so are narrow ones unless they stream a large operand.

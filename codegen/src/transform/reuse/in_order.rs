@@ -6,15 +6,16 @@ use crate::call::Call;
 use crate::scalar::Binary;
 use crate::target::Target;
 use crate::tile::*;
-use crate::transform::{Rewriter, Strategy};
+use crate::transform::{Rewriter, Strategy, with};
 
 pub const TILE_IN_ORDER: Strategy = Strategy {
     name: "stage the operands of a sequential sum",
     because: None,
-    applies: |rewriter, part| rewriter.tiled_in_order(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.dispatch(rewriter.tiled_in_order(&part.call).expect("it applies"), part.job);
-        Ok(())
+    find: |rewriter, part| {
+        with(rewriter.tiled_in_order(&part.call), |rewriter, call, part| {
+            rewriter.dispatch(call, part.job);
+            Ok(())
+        })
     },
 };
 
@@ -45,7 +46,8 @@ impl Rewriter<'_> {
         let sum = Statement::Reduce { monoid, parts, results: results.clone(), schedule: None };
         call.kernel.replace_loop(span.over, vec![sum]);
 
-        let reuse = Reuse::find(&call).filter(|own| own.products.iter().any(|own| own.depth == span.over))?;
-        super::tile::tiled(reuse, &Target { matrix_side: None, ..self.target.clone() }, self.tuning)
+        let reuse =
+            Reuse::find(&call).ok().filter(|own| own.products.iter().any(|own| own.depth == span.over))?;
+        super::tile::tiled(reuse, &Target { matrix_side: None, ..self.target.clone() }, self.tuning).ok()
     }
 }

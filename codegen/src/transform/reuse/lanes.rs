@@ -13,15 +13,16 @@ use crate::schedule::VECTOR_BYTES;
 use crate::schedule::auto::digits::Held::{Threads, Values};
 use crate::schedule::auto::digits::from_digits;
 use crate::tile::*;
-use crate::transform::{Rewriter, Strategy};
+use crate::transform::{Rewriter, Strategy, with};
 
 pub const SHARE_LANES: Strategy = Strategy {
     name: "share lanes with an inner reduction",
     because: None,
-    applies: |rewriter, part| rewriter.with_shared_lanes(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.dispatch(rewriter.with_shared_lanes(&part.call).expect("it applies"), part.job);
-        Ok(())
+    find: |rewriter, part| {
+        with(rewriter.with_shared_lanes(&part.call), |rewriter, call, part| {
+            rewriter.dispatch(call, part.job);
+            Ok(())
+        })
     },
 };
 

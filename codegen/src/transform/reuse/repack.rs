@@ -3,13 +3,13 @@
 
 use cosize_layout::{Layout, Leaf};
 
-use super::find::{Reuse, sources};
+use super::find::sources;
 use crate::arena::Id;
 use crate::call::{Bytes, COORDINATES, Call, View};
 use crate::schedule::{VECTOR_BYTES, unit_mode};
 use crate::tile::*;
 use crate::transform::oversize::hazards::copy;
-use crate::transform::{Rewriter, Strategy};
+use crate::transform::{Part, Rewriter, Strategy, with};
 
 /// How often each element must be used to pay for its copy, and the steps of a product that pay for a dispatch.
 const LEAST_USES: u64 = 256;
@@ -20,31 +20,34 @@ const LEAST_ROW: i64 = 32;
 pub const REPACK: Strategy = Strategy {
     name: "repack a product's tensor",
     because: Some("its tiles cannot be moved in whole vectors"),
-    applies: |rewriter, part| rewriter.badly_laid(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        let ((param, layout), mut call) = (rewriter.badly_laid(&part.call).expect("it applies"), part.call);
-        let bytes =
-            call.kernel.stored(param).bytes_of(layout.cosize() as u64).next_multiple_of(VECTOR_BYTES.into());
-        let packed = View { buffer: rewriter.scratch.new_buffer(Bytes(bytes)), offset: 0, layout };
-        let (mut moving, Param { role, shape, .. }) = (call.clone(), call.kernel.params[param].clone());
-        let scratch =
-            moving.add_tensor("packed", Role::InOut, call.kernel.stored(param), shape, packed.clone());
-        call.operands[param.index()] = Some(packed.into());
-        if role == Role::In {
-            rewriter.then(copy(&moving, param, scratch, false), "repack");
-            rewriter.then(call, part.job);
-        } else {
-            rewriter.then(call, part.job);
-            rewriter.then(copy(&moving, scratch, param, false), "copy back");
-        }
-        Ok(())
+    find: |rewriter, part| {
+        with(rewriter.badly_laid(part), |rewriter, (param, layout), Part { mut call, job, .. }| {
+            let bytes = call
+                .kernel
+                .stored(param)
+                .bytes_of(layout.cosize() as u64)
+                .next_multiple_of(VECTOR_BYTES.into());
+            let packed = View { buffer: rewriter.scratch.new_buffer(Bytes(bytes)), offset: 0, layout };
+            let (mut moving, Param { role, shape, .. }) = (call.clone(), call.kernel.params[param].clone());
+            let scratch =
+                moving.add_tensor("packed", Role::InOut, call.kernel.stored(param), shape, packed.clone());
+            call.operands[param.index()] = Some(packed.into());
+            if role == Role::In {
+                rewriter.then(copy(&moving, param, scratch, false), "repack");
+                rewriter.then(call, job);
+            } else {
+                rewriter.then(call, job);
+                rewriter.then(copy(&moving, scratch, param, false), "copy back");
+            }
+            Ok(())
+        })
     },
 };
 
 impl Rewriter<'_> {
     /// Such a tensor, and the layout that it should have.
-    fn badly_laid(&self, call: &Call) -> Option<(Id<Param>, Layout)> {
-        let reuse = Reuse::find(call)?;
+    fn badly_laid(&self, part @ Part { call, .. }: &Part) -> Option<(Id<Param>, Layout)> {
+        let reuse = self.reuse(part)?;
         let (arranged, direct) = (&reuse.call, Dependencies::direct(&reuse.call.kernel));
         // Lowered limits lower this one too, so that small tests reach the strategy.
         let (least_steps, mut operands) = (LEAST_STEPS.min(self.target.longest_axis.into()), Vec::new());

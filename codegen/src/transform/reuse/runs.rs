@@ -4,15 +4,16 @@
 use super::find::Reuse;
 use crate::call::Call;
 use crate::tile::*;
-use crate::transform::Strategy;
+use crate::transform::{Strategy, with};
 
 pub const BY_SEGMENTS: Strategy = Strategy {
     name: "take the rows of a product by segments",
     because: None,
-    applies: |_, part| by_segments(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.then(by_segments(&part.call).expect("it applies"), part.job);
-        Ok(())
+    find: |_, part| {
+        with(by_segments(&part.call), |rewriter, call, part| {
+            rewriter.then(call, part.job);
+            Ok(())
+        })
     },
 };
 
@@ -45,5 +46,5 @@ fn by_segments(call: &Call) -> Option<Call> {
     let span = Span { over: rows, range: Range::Data { start, end, typical: None } };
     grid.insert(0, run);
     own.kernel.body = nested(&grid, vec![Statement::For { span, body: body.to_vec() }]);
-    Reuse::find(&own).is_some_and(|reuse| reuse.rows == rows).then_some(own)
+    Reuse::find(&own).is_ok_and(|reuse| reuse.rows == rows).then_some(own)
 }

@@ -1,12 +1,11 @@
 //! Sharing the one reduction of a kernel that reuses its operands among workgroups, where its grid has too few.
 
-use super::find::Reuse;
 use super::lanes::Nested;
 use crate::call::Call;
 use crate::pass::SharedBuffer;
 use crate::tile::*;
 use crate::transform::ranges::part_of;
-use crate::transform::{MAX_TURNS, Rewriter, Strategy};
+use crate::transform::{MAX_TURNS, Part, Rewriter, Strategy, with};
 
 /// A part is a multiple of this, if a tile has many of its steps.
 const WIDEST_TILE: u32 = 128;
@@ -21,54 +20,55 @@ const PART_ELEMENTS: u64 = 1 << 15;
 pub const SPLIT: Strategy = Strategy {
     name: "share a product's steps among workgroups",
     because: Some("its tiles would leave the device idle, or take too many turns"),
-    applies: |rewriter, part| rewriter.parts_of_reduction(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        let (mut call, count, granule) = rewriter.parts_of_reduction(&part.call).expect("it applies");
-        let (grid, dependencies) = (nest(&call.kernel.body).0, Dependencies::new(&call.kernel));
-        let Statement::Reduce { monoid, mut parts, results, .. } =
-            innermost(&mut call.kernel.body)[0].clone()
-        else {
-            unreachable!("it is a reduction")
-        };
-        let span = &mut parts[0].span;
-        let chunk;
-        (chunk, span.range) = match span.range.bounds() {
-            Some(whole) => {
-                let axis = call.add_axis("parts", count as u32);
-                let chunk = call.add_loop("part", axis);
-                let [start, end] = part_of(&mut call.kernel, whole, chunk, granule);
-                (chunk, Range::Data { start, end, typical: Some(WIDEST_TILE) })
-            }
-            None => call.chunks(span.over, granule.into(), count, 1..=u64::MAX),
-        };
-        let kept = grid.into_iter().filter(|&over| dependencies.of(results[0]).contains(over));
-        let parallel = Vec::from_iter([chunk].into_iter().chain(kept));
-        let (axes, positions) = (call.kernel.axes_of(&parallel), call.kernel.coordinates(&parallel));
-        let saved =
-            rewriter.scratch.tuple(&mut call, "totals", &results, &axes, &mut SharedBuffer::default())?;
+    find: |rewriter, part| {
+        with(rewriter.parts_of_reduction(part), |rewriter, (mut call, count, granule), _| {
+            let (grid, dependencies) = (nest(&call.kernel.body).0, Dependencies::new(&call.kernel));
+            let Statement::Reduce { monoid, mut parts, results, .. } =
+                innermost(&mut call.kernel.body)[0].clone()
+            else {
+                unreachable!("it is a reduction")
+            };
+            let span = &mut parts[0].span;
+            let chunk;
+            (chunk, span.range) = match span.range.bounds() {
+                Some(whole) => {
+                    let axis = call.add_axis("parts", count as u32);
+                    let chunk = call.add_loop("part", axis);
+                    let [start, end] = part_of(&mut call.kernel, whole, chunk, granule);
+                    (chunk, Range::Data { start, end, typical: Some(WIDEST_TILE) })
+                }
+                None => call.chunks(span.over, granule.into(), count, 1..=u64::MAX),
+            };
+            let kept = grid.into_iter().filter(|&over| dependencies.of(results[0]).contains(over));
+            let parallel = Vec::from_iter([chunk].into_iter().chain(kept));
+            let (axes, positions) = (call.kernel.axes_of(&parallel), call.kernel.coordinates(&parallel));
+            let saved =
+                rewriter.scratch.tuple(&mut call, "totals", &results, &axes, &mut SharedBuffer::default())?;
 
-        let mut pass = call.clone();
-        let (reduction, totals) = pass.kernel.reduction(monoid, parts.remove(0));
-        let stores = saved.store(&mut pass.kernel, &positions, &totals);
-        pass.kernel.body = nested(&parallel, [vec![reduction], stores].concat());
-        rewriter.then(pass, "totals of parts");
+            let mut pass = call.clone();
+            let (reduction, totals) = pass.kernel.reduction(monoid, parts.remove(0));
+            let stores = saved.store(&mut pass.kernel, &positions, &totals);
+            pass.kernel.body = nested(&parallel, [vec![reduction], stores].concat());
+            rewriter.then(pass, "totals of parts");
 
-        let parts =
-            vec![Sequence::new(Span::whole(chunk), Vec::new(), saved.load(&mut call.kernel, &positions))];
-        innermost(&mut call.kernel.body)[0] = Statement::Reduce { monoid, parts, results, schedule: None };
-        rewriter.then(call, "from totals");
-        Ok(())
+            let parts =
+                vec![Sequence::new(Span::whole(chunk), Vec::new(), saved.load(&mut call.kernel, &positions))];
+            innermost(&mut call.kernel.body)[0] =
+                Statement::Reduce { monoid, parts, results, schedule: None };
+            rewriter.then(call, "from totals");
+            Ok(())
+        })
     },
 };
 
 impl Rewriter<'_> {
     /// `call` with one loop for each side and for the depth, how many parts its reduction should have, and what each is a
     /// multiple of.
-    fn parts_of_reduction(&self, call: &Call) -> Option<(Call, u64, u32)> {
+    fn parts_of_reduction(&self, part @ Part { call, .. }: &Part) -> Option<(Call, u64, u32)> {
         let [Statement::Reduce { .. }, rest @ ..] = nest(&call.kernel.body).1 else { return None };
         rest.iter().all(|own| own.blocks().is_empty()).then_some(())?;
-        let reuse = Reuse::find(call);
-        let call = reuse.as_ref().map_or(call, |reuse| &reuse.call);
+        let reuse = self.reuse(part);
+        let call = reuse.map_or(call, |reuse| &reuse.call);
         let (grid, body) = nest(&call.kernel.body);
         let (span, inner) = body[0].blocks()[0];
         matches!(span.range, Range::Whole | Range::Segment { .. } | Range::Data { typical: None, .. })
@@ -76,7 +76,7 @@ impl Rewriter<'_> {
 
         let made_of = call.kernel.closure(span.range.bounds().into_iter().flatten());
         // The workgroups that there are and that there could be, and the fewest steps in a part if a tile has many.
-        let (workgroups, resident, steps) = match &reuse {
+        let (workgroups, resident, steps) = match reuse {
             Some(reuse) => {
                 (!Dependencies::new(&call.kernel).of_all(made_of.iter().copied()).contains(reuse.rows))
                     .then_some(())?;

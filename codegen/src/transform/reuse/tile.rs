@@ -1,5 +1,6 @@
 //! Giving a kernel with products its tiles, its copies and a schedule for each statement.
 
+use super::Untiled;
 use super::find::Reuse;
 use super::ranges::{self, Ranges};
 use crate::arena::Id;
@@ -13,15 +14,19 @@ use crate::schedule::{MatrixProduct, Shared, Staging, Tuning, excess};
 use crate::target::Target;
 use crate::tile::*;
 use crate::transform::ranges::in_parts;
-use crate::transform::{MAX_TURNS, Rewriter, Strategy};
+use crate::transform::{MAX_TURNS, Strategy, with};
 
 pub const TILE: Strategy = Strategy {
     name: "stage the operands of products",
     because: None,
-    applies: |rewriter, part| rewriter.tiled(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.dispatch(rewriter.tiled(&part.call).expect("it applies"), part.job);
-        Ok(())
+    find: |rewriter, part| {
+        with(
+            tiled(rewriter.reuse(part)?.clone(), rewriter.target, rewriter.tuning).ok(),
+            |rewriter, call, part| {
+                rewriter.dispatch(call, part.job);
+                Ok(())
+            },
+        )
     },
 };
 
@@ -29,23 +34,17 @@ pub const TILE: Strategy = Strategy {
 /// neighbours share operands in the cache.
 const FEW_WAVES: u64 = 4096;
 
-impl Rewriter<'_> {
-    fn tiled(&self, call: &Call) -> Option<Call> {
-        tiled(Reuse::find(call)?, self.target, self.tuning)
-    }
-}
-
 /// In the largest tiles that fit.
-pub fn tiled(mut reuse: Reuse, target: &Target, tuning: &Tuning) -> Option<Call> {
+pub fn tiled(mut reuse: Reuse, target: &Target, tuning: &Tuning) -> Result<Call, Untiled> {
     let mut tiles = reuse.tiles(target, tuning).filling(target);
     loop {
         let mut own = reuse.clone();
-        own.arrange(&tiles, tuning.range_workgroups)?;
-        own.schedule(&tiles)?;
-        if fits(&own.call, target, tiles.keeps_columns.then_some(own.rows))? {
-            return Some(own.call);
+        own.arrange(&tiles, tuning.range_workgroups).ok_or(Untiled::Ranges)?;
+        own.schedule(&tiles).ok_or(Untiled::BothSides)?;
+        if fits(&own.call, target, tiles.keeps_columns.then_some(own.rows)).ok_or(Untiled::Loops)? {
+            return Ok(own.call);
         }
-        tiles = tiles.smaller()?;
+        tiles = tiles.smaller().ok_or(Untiled::NoRoom)?;
     }
 }
 

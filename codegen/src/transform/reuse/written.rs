@@ -8,15 +8,16 @@ use crate::schedule::auto::tiles::Tiles;
 use crate::schedule::{Distribution, Tuning, excess};
 use crate::target::Target;
 use crate::tile::*;
-use crate::transform::{Part, Rewriter, Strategy};
+use crate::transform::{Part, Rewriter, Strategy, with};
 
 pub const STAGE_WRITTEN: Strategy = Strategy {
     name: "stage operands under a written schedule",
     because: None,
-    applies: |rewriter, part| rewriter.staged(&part.call).is_some(),
-    rewrite: |rewriter, part| {
-        rewriter.parts.push(Part { call: rewriter.staged(&part.call).expect("it applies"), ..part });
-        Ok(())
+    find: |rewriter, part| {
+        with(rewriter.staged(&part.call), |rewriter, call, part| {
+            rewriter.parts.push(Part { call, ..part });
+            Ok(())
+        })
     },
 };
 
@@ -59,7 +60,7 @@ impl Rewriter<'_> {
 
 /// What `tuning` would choose for the products of `call`, if that can be written as its schedule.
 pub fn written_tiles(call: &Call, target: &Target, tuning: &Tuning) -> Option<Schedule> {
-    let reuse = Reuse::find(&call.with_body(call.kernel.body.clone()))?;
+    let reuse = Reuse::find(&call.with_body(call.kernel.body.clone())).ok()?;
     let problem = Some(reuse.problem())
         .filter(|own| own.columns.len() == 1 && reuse.call.kernel.loops.len() == call.kernel.loops.len())?;
     let schedule = Tiles::largest(problem, target, tuning).filling(target).whole()?;

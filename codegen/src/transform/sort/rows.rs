@@ -7,7 +7,7 @@ use crate::error::PlanError;
 use crate::pass::SharedBuffer;
 use crate::schedule::Shared;
 use crate::tile::*;
-use crate::transform::{Part, Rewriter, Strategy};
+use crate::transform::{Part, Rewriter, Strategy, when};
 
 /// The bits of a digit that is sorted by in shared memory. Wider ones have more counters than a short row has keys.
 const DIGIT_BITS: u32 = 8;
@@ -21,10 +21,11 @@ const BUSY_ROUNDS: u32 = 8;
 pub const SORT: Strategy = Strategy {
     name: "sort by radix",
     because: Some("each key's place depends on its whole row"),
-    applies: |_, part| matches!(part.call.kernel.body[..], [Statement::Sort(_)]),
-    rewrite: |rewriter, Part { call, .. }| {
-        let [Statement::Sort(sort)] = call.kernel.body[..] else { unreachable!("it applies") };
-        rewriter.sort_rows(&call, sort)
+    find: |_, part| {
+        when(matches!(part.call.kernel.body[..], [Statement::Sort(_)]), |rewriter, Part { call, .. }| {
+            let [Statement::Sort(sort)] = call.kernel.body[..] else { unreachable!("it applies") };
+            rewriter.sort_rows(&call, sort)
+        })
     },
 };
 

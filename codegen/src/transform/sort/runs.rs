@@ -10,15 +10,16 @@ use crate::scalar::Binary;
 use crate::schedule::{Tuning, auto};
 use crate::tile::*;
 use crate::transform::Rewriter;
-use crate::transform::{Part, Strategy};
+use crate::transform::{Part, Strategy, when};
 
 pub const GROUP: Strategy = Strategy {
     name: "group by sorting",
     because: Some("equal keys must come together, in order"),
-    applies: |_, part| part.call.kernel.body == [Statement::Group],
-    rewrite: |rewriter, Part { call, .. }| {
-        let view = call.operand(Kernel::group_tensors()[0]).view.clone();
-        rewriter.group(call, Keys { view, making: None, shared: SharedBuffer::default() })
+    find: |_, part| {
+        when(part.call.kernel.body == [Statement::Group], |rewriter, Part { call, .. }| {
+            let view = call.operand(Kernel::group_tensors()[0]).view.clone();
+            rewriter.group(call, Keys { view, making: None, shared: SharedBuffer::default() })
+        })
     },
 };
 
