@@ -1,7 +1,7 @@
-//! Scans of rows that many workgroups share. Where those may look back, that is one pass.
+//! Scans of rows that many workgroups share, which is one pass where those may look back, and of rows in one thread.
 
 use cosize::{Gpu, Result, Tensor, kernel, monoid, ops};
-use cosize_tests::{adapter, vector};
+use cosize_tests::{adapter, everywhere, vector};
 
 use super::numbers;
 
@@ -52,4 +52,28 @@ fn a_long_scan_rounds_alike_on_every_run() -> Result<()> {
         assert!(*first.get_or_insert_with(|| found.clone()) == found);
     }
     Ok(())
+}
+
+#[test]
+fn threads_that_scan_alone_may_take_different_turns_around_that() {
+    #[kernel(tile(r = 4), threads = (4, 1):(1, 0))]
+    fn repeated(x: In<u32, (R, K)>, counts: In<u32, R>, y: Out<u32, (R, J, K)>) {
+        for r in grid(R) {
+            for j in grid(0..counts[r].min(J)) {
+                for (k, total) in scan(sum, 0..(counts[r] + j).min(K), |k| x[(r, k)]) {
+                    y[(r, j, k)] = total;
+                }
+            }
+        }
+    }
+    everywhere(|gpu| {
+        let (x, counts, mut y) = (numbers(3 * 5, 100), [2, 0, 3], Tensor::zeros(gpu, &[3, 3, 5])?);
+        repeated::launch(gpu, &Tensor::from_slice(gpu, &x, &[3, 5])?, &vector(gpu, &counts), &mut y)?;
+        let expected = |at: usize| {
+            let ([r, j, k], count) = ([at / 15, at / 5 % 3, at % 5], counts[at / 15] as usize);
+            if j < count && k < count + j { x[5 * r..][..=k].iter().sum() } else { 0 }
+        };
+        assert_eq!(y.to_vec()?, Vec::from_iter((0..45).map(expected)));
+        Ok(())
+    });
 }

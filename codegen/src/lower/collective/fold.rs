@@ -272,8 +272,8 @@ impl<'a> Lowering<'a> {
             Accumulator::new(self.builder, "carry", &choose(self.mask(masked, row), &start, &identity))
         };
         let carries: Vec<_> = rows.iter().map(carry).collect();
-        // A subgroup that has its rows to itself need not wait for the longest of the workgroup's.
-        let together = !self.workgroup.is_subgroup(self.spread(over))
+        // A thread or a subgroup that has its rows to itself does not wait for the longest of the workgroup's.
+        let together = (self.spread(over).threads() > 1 && !self.workgroup.is_subgroup(self.spread(over)))
             || [&sequence.body, body].into_iter().any(|block| self.synchronises(block, LoopSet::of(over)));
         self.run_loop(&sequence.span, None, together, |lowering| {
             let before: Vec<_> = carries.iter().map(Accumulator::get).collect();
