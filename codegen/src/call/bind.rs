@@ -27,6 +27,7 @@ impl Call {
             buffers: signature.buffers.to_vec(),
             pending,
             has_class_schedule: false,
+            rounding: None,
         })
     }
 }

@@ -19,6 +19,7 @@ impl Call {
             buffers: Vec::new(),
             pending: None,
             has_class_schedule: false,
+            rounding: None,
         }
     }
 
@@ -61,6 +62,14 @@ impl Call {
         Ok(Layout::row_major(&extents).expect("the size fits 32 bits"))
     }
 
+    /// A loop with as many steps as all of `loops` have together.
+    pub(crate) fn add_product_loop(&mut self, loops: &[Id<Loop>]) -> Result<Id<Loop>, PlanError> {
+        self.rely_on_extents(loops.iter().any(|&over| self.is_rounded(self.kernel.loops[over].axis)));
+        let axis =
+            self.add_axis("items", extent(self.steps(loops), "updates in one merge that is not atomic")?);
+        Ok(self.add_loop("item", axis))
+    }
+
     /// One loop that takes the steps of all of `loops`, in row-major order.
     pub(crate) fn flatten(&mut self, loops: &[Id<Loop>]) -> Result<Id<Loop>, PlanError> {
         // A loop of one step would only cost a division, and the others their vectors.
@@ -74,9 +83,7 @@ impl Call {
         {
             return Ok(only);
         }
-        let axis =
-            self.add_axis("items", extent(self.steps(loops), "updates in one merge that is not atomic")?);
-        let flat = self.add_loop("item", axis);
+        let flat = self.add_product_loop(loops)?;
         self.kernel.substitute_steps(loops, self.kernel.loops[flat].coordinate);
         Ok(flat)
     }

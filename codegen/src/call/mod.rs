@@ -9,6 +9,7 @@ mod exact;
 mod overwrites;
 mod races;
 mod ranges;
+mod rounding;
 mod signature;
 mod subscripts;
 #[cfg(test)]
@@ -21,6 +22,7 @@ pub use bad_index::{BadIndex, Indexed};
 use cosize_layout::Layout;
 pub use error::CallError;
 pub(crate) use ranges::{open_axes, shorten};
+pub(crate) use rounding::Rounding;
 pub use signature::{Argument, IndexArgument, Signature};
 pub use view::reach;
 
@@ -104,6 +106,8 @@ pub struct Call {
     pub(crate) pending: Option<Arc<races::Pending>>,
     /// Whether its schedule was chosen for the lengths of its class.
     pub(crate) has_class_schedule: bool,
+    /// If it stands in for launches of nearby sizes.
+    pub(crate) rounding: Option<Rounding>,
 }
 
 impl Call {

@@ -43,7 +43,7 @@ impl View {
     }
 
     /// Whether every element lies in a buffer of this many.
-    pub(super) fn fits(&self, elements: u64) -> bool {
+    pub(crate) fn fits(&self, elements: u64) -> bool {
         let reach = reach(self.offset, &self.layout);
         reach.start >= 0 && reach.end <= elements.into()
     }

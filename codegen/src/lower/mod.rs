@@ -64,8 +64,8 @@ struct Lowering<'a> {
     turn: Option<walk::Turn<'a>>,
     /// How many of the open blocks, from the outermost, are known to run in every thread.
     converged: usize,
-    /// While a value is dealt out to lanes: the dim along which, and what this lane's slot adds to the coordinate.
-    dealing: Option<(Id<Dim>, Reg<'a>)>,
+    /// While code stands for slots that only the running shader knows: their dim, and what they add to the coordinate.
+    shift: Option<(Id<Dim>, Reg<'a>)>,
     /// For each running loop whose steps a thread takes one at a time.
     turning: FxHashMap<Id<Loop>, walk::Turning<'a>>,
     /// For the ranges from data whose statement is being lowered.
@@ -120,7 +120,7 @@ pub fn lower(spec: &Spec, distributions: &[Distribution], target: &Target) -> Pr
         totals: FxHashMap::default(),
         turn: None,
         converged: 0,
-        dealing: None,
+        shift: None,
         dependencies: Dependencies::new(kernel),
         arrays: arrays.collect(),
         workgroup: Workgroup::new(&builder, threads, target, cooperates, spare_bytes),

@@ -220,8 +220,9 @@ impl Binder<'_> {
         let mode =
             mode.filter(|_| self.latitude < Latitude::Small || is_sort || call.lies_on_vectors(need.param));
         let placed = |width: u32| {
-            let overhangs =
-                !call.length(call.kernel.params[need.param].shape[mode?]).is_multiple_of(width.into());
+            let overhangs = !call
+                .divisible_length(call.kernel.params[need.param].shape[mode?])
+                .is_multiple_of(width.into());
             let fits = width * dtype.bits() >= 32
                 && span(view, dtype, width).1 <= self.scratch.buffers[need.buffer].0;
             (fits && !(writers > 1 && overhangs)).then_some(())?;

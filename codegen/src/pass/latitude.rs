@@ -32,7 +32,8 @@ impl Latitude {
         let (steps, most) = (call.work(), tuning.class_steps);
         let is_stencil = || call.kernel.primitive().is_none() && Interior::of(call).is_some();
         match call.has_class_schedule {
-            _ if steps > most || call.kernel.stages_operands() => Self::Large,
+            false if steps > most => Self::Large,
+            _ if call.kernel.stages_operands() => Self::Large,
             _ if steps > most / STENCIL && is_stencil() => Self::Large,
             true => Self::Class,
             false => Self::Small,
@@ -47,6 +48,7 @@ impl Latitude {
         for span in call.all_spans().into_iter().filter(|span| span.range.bounds().is_none()) {
             let (over, own) = (span.over, &kernel.loops[span.over]);
             let (extent, tile) = (call.loop_extent(over) as u32, call.tile(over, &distributions[0]) as u32);
+            let whole = call.divisible_length(own.axis) as u32;
             let runs = distributions.iter().fold(1, |runs, layout| layout.spread(own.dim).run().lcm(&runs));
             let latitude = if kernel.axes[own.axis].fixed.is_some() { Self::Exact } else { self };
             // Where it costs little, a ragged edge is one of whole runs or of single steps.
@@ -56,14 +58,14 @@ impl Latitude {
                 _ if extent == 0 => 0,
                 // A vector that may end early is slow to store.
                 Self::Small | Self::Class
-                    if exact.contains(over) && extent >= tile && extent.is_multiple_of(runs) =>
+                    if exact.contains(over) && extent >= tile && whole.is_multiple_of(runs) =>
                 {
                     runs
                 }
                 Self::Small | Self::Class => 1,
-                _ if extent.is_multiple_of(tile) => tile,
-                Self::Large if is_rough && !extent.is_multiple_of(runs) => 1,
-                _ => extent.gcd(&runs),
+                _ if whole.is_multiple_of(tile) => tile,
+                Self::Large if is_rough && !whole.is_multiple_of(runs) => 1,
+                _ => whole.gcd(&runs),
             };
             let may_be_single = match latitude {
                 Self::Exact => true,
@@ -126,8 +128,9 @@ impl Pass {
 
     /// The loops whose edges differ in `other`, if those are exact loops over one axis, and all else suits this pass.
     fn differing_loops(&self, other: &Spec) -> Option<Vec<Id<Loop>>> {
-        let Spec { kernel, job, edges, in_range, interior, .. } = &self.spec;
-        let is_like = (job, kernel, in_range) == (&other.job, &other.kernel, &other.in_range);
+        let Spec { kernel, job, edges, in_range, may_roll, interior, .. } = &self.spec;
+        let is_like = (job, kernel, in_range, may_roll)
+            == (&other.job, &other.kernel, &other.in_range, &other.may_roll);
         (is_like && interior.is_none() && other.interior.is_none() && self.can_be_bound_as(other))
             .then_some(())?;
 

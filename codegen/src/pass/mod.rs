@@ -11,7 +11,7 @@ use crate::call::Call;
 use crate::error::{PlanError, within};
 use crate::schedule::{Distribution, Excess, Interior, excess};
 use crate::target::Target;
-use crate::tile::{Loop, nest};
+use crate::tile::{Loop, Range, edit_spans, nest};
 pub use bindings::{BufferRange, atomic_element};
 pub use latitude::Latitude;
 pub use scratch::{Scratch, ScratchTuple, SharedBuffer};
@@ -19,6 +19,9 @@ pub use spec::*;
 
 /// llvmpipe silently ends a thread's loops after 65,535 turns in all, and watchdogs end long threads elsewhere.
 pub const TURN_LIMIT: u64 = 60_000;
+
+/// The turns that a loop may take in the place of code that is written out.
+pub const MOST_ROLLED: u32 = 16;
 
 pub fn grid_side(target: &Target) -> u64 {
     target.workgroups_per_axis.min(65_535).into()
@@ -35,6 +38,7 @@ impl Pass {
     ) -> Result<Option<Self>, PlanError> {
         let spares_checks = latitude < Latitude::Small;
         let distributions = call.distributions();
+        loosen_chunks(&mut call, &distributions[0]);
         let (distribution, (loops, body)) = (&distributions[0], nest(&call.kernel.body));
         let workgroups = call.workgroups(&loops, distribution);
         if workgroups == 0 {
@@ -44,7 +48,9 @@ impl Pass {
         if let Some(Excess { what, count, limit, .. }) = excess(&call.kernel, &distributions, target) {
             within(what, count, limit)?;
         }
-        within("turns of one thread's loops", call.sure_turns(body, distribution), TURN_LIMIT)?;
+        let turns = call.sure_turns(body, distribution);
+        within("turns of one thread's loops", turns, TURN_LIMIT)?;
+        let may_roll = call.kernel.stages_operands() && turns * u64::from(MOST_ROLLED + 1) <= TURN_LIMIT;
         within("workgroups", workgroups, grid_side(target).pow(2))?;
 
         // An extent of one is a class of its own: it folds away divisions and tests.
@@ -79,7 +85,7 @@ impl Pass {
             }
             let (tensors, bindings) = (bound.tensors[version].clone(), bound.bindings.clone());
             let edges = latitude.edges(call, &distributions);
-            Spec { kernel, job, edges, tensors, bindings, in_range, interior: None }
+            Spec { kernel, job, edges, tensors, bindings, in_range, may_roll, interior: None }
         };
         let mut spec = spec_of(0, in_range);
         spec.interior = interior.as_ref().map(|(interior, bounds)| {
@@ -102,6 +108,20 @@ pub struct Pass {
     pub distributions: Vec<Distribution>,
     pub ranges: Vec<BufferRange>,
     pub workgroups: u64,
+}
+
+/// Lowering walks a chunk in whole tiles. One that was cut before its schedule was chosen may be none, and becomes a range.
+fn loosen_chunks(call: &mut Call, distribution: &Distribution) {
+    let mut body = std::mem::take(&mut call.kernel.body);
+    edit_spans(&mut body, &mut |span| {
+        if let Range::Chunk { length, .. } = span.range
+            && !call.length(length).is_multiple_of(call.tile(span.over, distribution))
+        {
+            let [start, end] = call.kernel.bounds_of(span);
+            span.range = Range::Data { start, end, typical: Some(call.extent(length)) };
+        }
+    });
+    call.kernel.body = body;
 }
 
 /// The bounds of the tiles that lie wholly in `interior`, as new axes of `call`, if those are half of all.

@@ -18,6 +18,8 @@ pub struct Spec {
     pub bindings: Vec<Binding>,
     /// The computed subscripts that are known to be in range, each with its axis.
     pub in_range: Vec<(Id<Value>, Id<Axis>)>,
+    /// Whether a thread has turns to spare for [`MOST_ROLLED`](super::MOST_ROLLED) more in each of its own.
+    pub may_roll: bool,
     /// What the tiles that are clear of every edge run instead.
     pub interior: Option<Box<InteriorTiles>>,
 }

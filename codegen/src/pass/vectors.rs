@@ -107,7 +107,9 @@ impl<'a> Accesses<'a> {
     /// Whether the edge of a loop may leave a part of a vector to other steps.
     fn ends_inside_vector(&self, usage: &Use<'_>, width: u32) -> bool {
         self.call.strides(usage.access).into_iter().any(|(over, stride)| {
-            i128::from(self.call.loop_extent(over)) * i128::from(stride) % i128::from(width) != 0
+            i128::from(self.call.divisible_length(self.call.kernel.loops[over].axis)) * i128::from(stride)
+                % i128::from(width)
+                != 0
         })
     }
 

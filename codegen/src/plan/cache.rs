@@ -17,7 +17,7 @@ const KEPT_SHADERS: usize = 1024;
 
 impl Planner {
     /// Spares `pass` a shader of its own, if one for other sizes will do.
-    pub(super) fn share_shader(&self, pass: &mut Pass) {
+    fn share_shader(&self, pass: &mut Pass) {
         let shaders = self.shaders();
         if pass.latitude > Latitude::Exact
             && !shaders.contains_key(&pass.spec)
@@ -28,7 +28,8 @@ impl Planner {
     }
 
     /// The shader of each pass. Those that are new are made side by side.
-    pub(super) fn shaders_for(&self, passes: &[Pass]) -> Result<Vec<Arc<Shader>>, PlanError> {
+    pub(super) fn shaders_for(&self, passes: &mut [Pass]) -> Result<Vec<Arc<Shader>>, PlanError> {
+        passes.iter_mut().for_each(|pass| self.share_shader(pass));
         let mut seen = FxHashSet::default();
         let is_new = |&pass: &&Pass| !self.shaders().contains_key(&pass.spec);
         let mut new: Vec<_> = passes.iter().filter(is_new).filter(|pass| seen.insert(&pass.spec)).collect();

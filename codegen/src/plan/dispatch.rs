@@ -20,12 +20,14 @@ pub struct Numbers<'a> {
     pub workgroups: u64,
 }
 
-impl Pass {
-    pub fn dispatch(&self, shader: Arc<Shader>, target: &Target) -> Dispatch {
-        let Self { call, spec, distributions, ranges, workgroups, .. } = self;
-        Numbers { call, spec, distribution: &distributions[0], ranges, workgroups: *workgroups }
-            .dispatch(shader, target)
-    }
+/// Each of `passes` with its one of `shaders`.
+pub fn dispatches(passes: &[Pass], shaders: &[Arc<Shader>], target: &Target) -> Vec<Dispatch> {
+    let dispatch =
+        |(Pass { call, spec, distributions, ranges, workgroups, .. }, shader): (&Pass, &Arc<Shader>)| {
+            Numbers { call, spec, distribution: &distributions[0], ranges, workgroups: *workgroups }
+                .dispatch(shader.clone(), target)
+        };
+    passes.iter().zip(shaders).map(dispatch).collect()
 }
 
 impl Numbers<'_> {

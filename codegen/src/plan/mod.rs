@@ -47,9 +47,9 @@ impl Planner {
         Self { settings, trial: None, classes: None, shaders: Mutex::default() }
     }
 
-    /// A planner that gives small calls the plan of their class, so that a new size costs little and seldom compiles.
+    /// A planner that gives most calls the plan of their class, so that a new size costs little and seldom compiles.
     pub fn by_class(target: Target) -> Self {
-        let mut planner = Self { classes: Some(Mutex::default()), ..Self::new(target) };
+        let mut planner = Self { classes: Some(Default::default()), ..Self::new(target) };
         planner.settings.tuning = Tuning::by_class();
         planner
     }
@@ -61,7 +61,7 @@ impl Planner {
 
     /// One that plans as this does, with nothing generated yet.
     pub fn like(&self) -> Self {
-        let classes = self.classes.as_ref().map(|_| Mutex::default());
+        let classes = self.classes.as_ref().map(|_| Default::default());
         Self {
             settings: self.settings.clone(),
             trial: self.trial.clone(),
@@ -83,7 +83,7 @@ impl Planner {
     /// The dispatches that carry out `call`.
     pub fn plan(&self, call: &Call) -> Result<Plan, PlanError> {
         match self.member(call) {
-            Some(member) => Ok(Plan { scratch: Vec::new(), dispatches: vec![member.dispatch(self)] }),
+            Some(member) => Ok(member.plan(self)),
             None => Ok(self.run(call)?.0),
         }
     }
@@ -131,13 +131,11 @@ impl Planner {
 
     fn run(&self, call: &Call) -> Result<(Plan, Passes), PlanError> {
         let mut planned = match self.member(call) {
-            Some(member) => member.passes(),
+            Some(member) => member.passes(self),
             None => driver::passes(self.on_trial(call).as_ref().unwrap_or(call), &self.settings)?,
         };
-        planned.passes.iter_mut().for_each(|pass| self.share_shader(pass));
-        let shaders = self.shaders_for(&planned.passes)?;
-        let dispatches =
-            planned.passes.iter().zip(shaders).map(|(pass, shader)| pass.dispatch(shader, self.target()));
-        Ok((Plan { scratch: planned.scratch.clone(), dispatches: dispatches.collect() }, planned))
+        let shaders = self.shaders_for(&mut planned.passes)?;
+        let dispatches = dispatch::dispatches(&planned.passes, &shaders, self.target());
+        Ok((Plan { scratch: planned.scratch.clone(), dispatches, is_shared: false }, planned))
     }
 }

@@ -15,6 +15,8 @@ pub struct Plan {
     pub scratch: Vec<Bytes>,
     /// None at all, if there is nothing to write.
     pub dispatches: Vec<Dispatch>,
+    /// Whether it is that of a class, and so quick to make again.
+    pub is_shared: bool,
 }
 
 /// One run of one shader.

@@ -89,6 +89,18 @@ impl Kernel {
         }
     }
 
+    /// The first step of `span`, and the one after its last.
+    pub(crate) fn bounds_of(&mut self, span: &Span) -> [Id<Value>; 2] {
+        let axis = self.loops[span.over].axis;
+        self.build(|build| match span.range {
+            Range::Chunk { chunk, length } => {
+                let start = build.coordinate(chunk) * build.extent(length);
+                [start.id, (start + build.extent(length).min(build.extent(axis) - start)).id]
+            }
+            range => range.bounds().unwrap_or_else(|| [build.value(0).id, build.extent(axis).id]),
+        })
+    }
+
     /// Puts `statements` in the place of the one that walks `over`.
     pub(crate) fn replace_loop(&mut self, over: Id<Loop>, mut statements: Vec<Statement>) {
         fn inside(body: &mut Vec<Statement>, over: Id<Loop>, statements: &mut Vec<Statement>) {

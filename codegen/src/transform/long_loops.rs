@@ -84,7 +84,11 @@ impl Call {
             extent.div_ceil(tile).div_ceil(wanted.max(1)).max(*turns.start()).min(*turns.end()).max(1);
         let length = self.add_axis("chunk_length", (turns * tile) as u32);
         let chunks = self.add_axis("chunks", extent.div_ceil(turns * tile) as u32);
-        let chunk = self.add_loop("chunk", chunks);
+        let (chunk, whole) = (self.add_loop("chunk", chunks), self.kernel.loops[over].axis);
+        let is_rounded = self.is_rounded(whole);
+        if let Some(rounding) = self.rounding.as_mut().filter(|_| is_rounded) {
+            rounding.chunks.push((chunks, whole, turns * tile));
+        }
         (chunk, Range::Chunk { chunk, length })
     }
 }

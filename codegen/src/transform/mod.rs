@@ -70,6 +70,23 @@ pub static STRATEGIES: &[Strategy] = &[
     fission::SEVERAL_LONG_LOOPS,
 ];
 
+/// Those that keep the launch's views, and tell its [`Rounding`](crate::call::Rounding) of every use that they make of an
+/// extent, other than to choose.
+pub static FOR_NEARBY_SIZES: &[Strategy] = &[
+    oversize::FITS,
+    merge::BY_ATOMICS,
+    reuse::FIELDS,
+    reuse::PROLOGUE,
+    reuse::SPLIT,
+    reuse::TILE,
+    reuse::STAGE_WRITTEN,
+    reuse::SHARE_LANES,
+    ranges::FEW_ROWS,
+    ranges::GUESS_LENGTHS,
+    CHOOSE_SCHEDULE,
+    long_loops::LONG_LOOP,
+];
+
 /// A function from a call to calls.
 pub struct Strategy {
     pub name: &'static str,

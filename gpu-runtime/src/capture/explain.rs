@@ -31,7 +31,10 @@ pub(super) struct Preparing(pub Arc<Plans>);
 
 impl Diversion for Preparing {
     fn take(&self, gpu: &Gpu, launch: Launch) -> Result<()> {
-        self.0.prepare(&gpu.shared, &launch).map(drop)
+        let prepared = self.0.prepare(&gpu.shared, &launch)?;
+        // It is known to come again.
+        lock(&self.0.launches).put(launch.key, prepared);
+        Ok(())
     }
 
     fn plans(&self) -> &Plans {

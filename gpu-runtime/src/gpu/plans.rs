@@ -1,5 +1,6 @@
 //! Planning launches, and remembering the plans.
 
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::num::NonZeroUsize;
 use std::sync::{Arc, Mutex};
 
@@ -93,11 +94,15 @@ pub(crate) struct Prepared {
 pub(crate) struct Plans {
     pub planner: Planner,
     pub launches: Mutex<LruCache<Key, Prepared>>,
+    /// The hashes of recent launches that took the plan of a class. Those are remembered only when they come again, since
+    /// the sizes of an axis that grows never do.
+    seen: Mutex<LruCache<u64, ()>>,
 }
 
 impl Plans {
     pub fn new(planner: Planner) -> Arc<Self> {
-        Arc::new(Self { planner, launches: Mutex::new(LruCache::new(REMEMBERED_LAUNCHES)) })
+        let (launches, seen) = (LruCache::new(REMEMBERED_LAUNCHES), LruCache::new(REMEMBERED_LAUNCHES));
+        Arc::new(Self { planner, launches: Mutex::new(launches), seen: Mutex::new(seen) })
     }
 
     pub fn prepare(&self, shared: &Shared, launch: &Launch) -> Result<Prepared> {
@@ -115,7 +120,11 @@ impl Plans {
         };
         let flow = Flow::new(call, &launch.key.signature, &launch.key.permutations);
         let prepared = Prepared { program: Arc::new(program), flow: Arc::new(flow) };
-        lock(&self.launches).put(launch.key.clone(), prepared.clone());
+        let hash = || BuildHasherDefault::<DefaultHasher>::new().hash_one(&launch.key);
+        let is_new = || lock(&self.seen).put(hash(), ()).is_none();
+        if !(prepared.program.plan.is_shared && is_new()) {
+            lock(&self.launches).put(launch.key.clone(), prepared.clone());
+        }
         Ok(prepared)
     }
 }

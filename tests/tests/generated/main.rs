@@ -86,9 +86,11 @@ fn agrees_under(planner: &Planner, case: &Case) -> Result<(), Failure> {
     let (mut expected, subgroup_size) =
         (actual.clone(), planner.target().subgroups.map_or(1, |sizes| sizes.0));
     let plan = planner.plan(&call).map_err(Failure::Refused)?;
-    actual.simulate(&plan, subgroup_size).map_err(|hazard| Failure::Wrong(hazard.to_string()))?;
+    let hazard = actual.simulate(&plan, subgroup_size).err().map(|hazard| hazard.to_string());
     expected.interpret(&call);
-    let Some(how) = actual.difference(&expected, call.buffers().len()) else { return Ok(()) };
+    let Some(how) = hazard.or_else(|| actual.difference(&expected, call.buffers().len())) else {
+        return Ok(());
+    };
     println!("{}\n{}", case.kernel, planner.explain(&call).map_err(Failure::Refused)?);
     // If a strategy is at fault, this names it.
     strategies::keep_the_meaning(planner.target().clone(), case).and(Err(Failure::Wrong(how)))

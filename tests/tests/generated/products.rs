@@ -84,3 +84,17 @@ fn random_products_keep_their_meaning_in_each_strategy_and_on_the_simulator() {
 fn random_products_on_the_adapter() {
     search_among(100..103, |seed| product(seed, &Target::discrete(8)), |_, case| agrees_on(&adapter(), case));
 }
+
+#[test]
+fn random_products_under_the_plans_of_their_classes() {
+    let (planner, shared) = (Planner::by_class(Target::discrete(8)), std::cell::Cell::new(0));
+    let attempt = |_, case: &Case| {
+        if !planner.shares_plan(&Host::bind(case).0) {
+            return Ok(());
+        }
+        shared.set(shared.get() + 1);
+        agrees_under(&planner, case)
+    };
+    search_among(300..450, |seed| random::case(seed, Kind::Product), attempt);
+    assert!(shared.get() >= 3, "only {} products have a class", shared.get());
+}

@@ -1,8 +1,8 @@
-//! Small launches share the plan of their class.
+//! Launches share the plan of their class.
 
-use cosize::__private::placeholder;
-use cosize::ops::{self, Reduction, new};
-use cosize::{Gpu, Options, Result, Tensor};
+use cosize::__private::{placeholder, simulate_by_class};
+use cosize::ops::{self, Attention, Reduction, new};
+use cosize::{Gpu, Options, Result, Tensor, f16, kernel};
 use cosize_tests::{adapter, open, tabulate};
 
 #[test]
@@ -60,5 +60,106 @@ fn explain_says_when_a_plan_is_shared() -> Result<()> {
     };
     assert!(is_shared(&adapter(), 7)?);
     assert!(!is_shared(&adapter(), 100_000)? && !is_shared(&open(Options::default().exact_plans(true)), 7)?);
+    Ok(())
+}
+
+#[kernel]
+fn gated(x: In<f16, (T, K)>, w: In<f16, (N, K)>, y: Out<f32, (T, N)>) {
+    for (t, n) in grid(T, N) {
+        let top = reduce(max, K, |k| x[(t, k)] as f32);
+        y[(t, n)] = top * reduce(sum, K, |k| x[(t, k)] as f32 * w[(n, k)] as f32);
+    }
+}
+
+/// Small whole numbers, whose sums are exact in any order.
+fn halves(gpu: &Gpu, shape: &[usize]) -> Tensor<f16> {
+    tabulate(gpu, shape, |at| f16::from_f32((at * at % 7) as f32 - 3.0))
+}
+
+const NEARBY: &str = "calls of nearly this size share";
+
+#[test]
+fn nearby_sizes_and_offsets_of_a_product_are_right_and_write_only_their_view() -> Result<()> {
+    // Rows, columns and depth in turn. The last two are split.
+    let shapes = [
+        [131, 40, 24],
+        [158, 40, 24],
+        [129, 40, 24],
+        [9, 141, 24],
+        [9, 137, 24],
+        [4, 64, 1256],
+        [4, 64, 1160],
+    ];
+    let run = |gpu: &Gpu, expects_class: bool| {
+        let (x, w, y) =
+            (halves(gpu, &[170, 1280]), halves(gpu, &[150, 1280]), Tensor::<f32>::zeros(gpu, &[170, 144])?);
+        let mut results = Vec::new();
+        for (first, [rows, columns, depth]) in shapes.into_iter().enumerate() {
+            let part = |whole: &Tensor<f16>, count| whole.slice(0, first..first + count)?.slice(1, ..depth);
+            let (x, w, mut out) =
+                (part(&x, rows)?, part(&w, columns)?, y.slice(0, first..first + rows)?.slice(1, ..columns)?);
+            assert!(
+                !expects_class || gated::explain(gpu, &x, &w, &out)?.contains(NEARBY),
+                "{rows} x {columns} x {depth}"
+            );
+            gated::launch(gpu, &x, &w, &mut out)?;
+            results.push(y.to_vec()?);
+        }
+        Ok::<_, cosize::Error>(results)
+    };
+    let expected = run(&Gpu::cpu(), false)?;
+    for gpu in [adapter(), simulate_by_class()] {
+        assert_eq!(run(&gpu, true)?.iter().zip(&expected).position(|(a, b)| a != b), None, "on {gpu}");
+    }
+    Ok(())
+}
+
+#[test]
+fn a_split_sum_takes_as_many_chunks_as_each_size_has() -> Result<()> {
+    let gpu = &simulate_by_class();
+    let x = tabulate(gpu, &[5000, 64], |at| (at * at % 11) as u32);
+    // They share a plan, and lie on both sides of a chunk's end.
+    for rows in [4097, 4300, 4999] {
+        let sum = |gpu: &Gpu| new::reduce(gpu, &x.slice(0, ..rows)?, &[0], Reduction::Sum);
+        let account = gpu.explain(sum)?;
+        assert!(account.contains(NEARBY) && account.contains("totals of chunks"), "{account}");
+        let column =
+            |column: usize| (0..rows).map(|row| ((64 * row + column).pow(2) % 11) as u32).sum::<u32>();
+        assert_eq!(sum(gpu)?.to_vec()?, Vec::from_iter((0..64).map(column)));
+    }
+    Ok(())
+}
+
+#[test]
+fn attention_over_a_growing_cache_sees_only_the_keys_so_far() -> Result<()> {
+    let run = |gpu: &Gpu, expects_class: bool| {
+        let eighths = |shape: &[usize]| tabulate(gpu, shape, |at| (at * at % 13) as f32 / 8.0 - 0.7);
+        let (q, cache, mut results) = (eighths(&[2, 1, 16]), eighths(&[2, 2, 2, 160, 16]), Vec::new());
+        for (layer, keys) in [(0, 129), (1, 129), (0, 150), (1, 131)] {
+            let part = |which| cache.select(0, layer)?.select(0, which)?.slice(1, ..keys);
+            let attend =
+                |gpu: &Gpu| new::attention(gpu, &q, &part(0)?, &part(1)?, Attention::default().causal(true));
+            assert!(!expects_class || gpu.explain(attend)?.contains(NEARBY));
+            results.extend(attend(gpu)?.to_vec()?);
+        }
+        Ok::<_, cosize::Error>(results)
+    };
+    let (found, expected) = (run(&adapter(), true)?, run(&Gpu::cpu(), false)?);
+    assert!(found.iter().zip(&expected).all(|(a, b)| (a - b).abs() < 1e-5), "{found:?}\n{expected:?}");
+    Ok(())
+}
+
+#[test]
+fn a_large_stencil_keeps_its_exact_sizes() -> Result<()> {
+    #[kernel]
+    fn differences(x: In<f32, N>, y: Out<f32, N>) {
+        for n in grid(N) {
+            y[n] = x[n] - x[n.max(1) - 1];
+        }
+    }
+    let account = simulate_by_class().explain(|gpu| {
+        differences::launch(gpu, &placeholder(gpu, &[9_000_001])?, &mut placeholder(gpu, &[9_000_001])?)
+    })?;
+    assert!(!account.contains(NEARBY) && account.contains("clear of the edges"), "{account}");
     Ok(())
 }

@@ -124,8 +124,8 @@ fn scatter_add<T: Element>(
 /// Those that a kernel takes from 1 to [`LONGEST`]. The lengths have each alignment, on each side of where plans change.
 fn shaders(launch: Launch, is_slice: bool) -> Result<usize> {
     let mut lengths = [
-        1, 2, 3, 4, 8, 9, 16, 17, 33, 64, 65, 66, 68, 128, 129, 257, 512, 513, 1025, 1026, 1028, 2048, 2049,
-        2050, 2052, LONGEST,
+        1, 2, 3, 4, 8, 9, 16, 17, 33, 64, 65, 66, 68, 128, 129, 257, 511, 512, 513, 1025, 1026, 1028, 2047,
+        2048, 2049, 2050, 2052, LONGEST,
     ]
     .into_iter();
     let plans = plans(&simulate_by_class(), |gpu| {
@@ -199,6 +199,20 @@ fn so_does_attention() -> Result<()> {
     Ok(())
 }
 
+#[test]
+fn and_a_product_whose_depth_is_not_split() -> Result<()> {
+    fn layer<const COLUMNS: usize, const DEPTH: usize>(gpu: &Gpu, s: &Stage) -> Result<()> {
+        linear::launch(gpu, &s.of(&[N, DEPTH]), &s.of(&[COLUMNS, DEPTH]), &mut s.of(&[N, COLUMNS]))
+    }
+    let kernels: [Launch; 5] =
+        [layer::<1536, 576>, layer::<576, 1536>, layer::<2048, 2048>, layer::<8192, 2048>, |gpu, s| {
+            new::matmul(gpu, &s.of::<f32>(&[N, 256]), &s.of(&[256, 256])).map(drop)
+        }];
+    let counts = kernels.into_iter().map(|launch| shaders(launch, false)).collect::<Result<Vec<_>>>()?;
+    assert!(counts.iter().all(|count| (1..=4).contains(count)), "{counts:?}");
+    Ok(())
+}
+
 /// The manual lists these kinds, each with its bound here.
 #[test]
 fn other_kernels_take_a_bounded_number() -> Result<()> {
@@ -214,13 +228,12 @@ fn other_kernels_take_a_bounded_number() -> Result<()> {
             new::top_k(gpu, &s.of::<f32>(&[4, N]), 1, s.length.min(8), Order::Descending).map(drop)
         }),
         ("sort", 5, |gpu, s| new::sort(gpu, &s.of::<f32>(&[N]), 0, Order::Descending).map(drop)),
-        ("linear", 12, |gpu, s| {
-            linear::launch(gpu, &s.of(&[N, 576]), &s.of(&[1536, 576]), &mut s.of(&[N, 1536]))
+        ("linear deep", 6, |gpu, s| {
+            linear::launch(gpu, &s.of(&[N, 4096]), &s.of(&[4096, 4096]), &mut s.of(&[N, 4096]))
         }),
-        ("linear wide", 16, |gpu, s| {
-            linear::launch(gpu, &s.of(&[N, 2048]), &s.of(&[2048, 2048]), &mut s.of(&[N, 2048]))
+        ("matmul f32", 7, |gpu, s| {
+            new::matmul(gpu, &s.of::<f32>(&[N, 2048]), &s.of(&[2048, 2048])).map(drop)
         }),
-        ("matmul f32", 8, |gpu, s| new::matmul(gpu, &s.of::<f32>(&[N, 256]), &s.of(&[256, 256])).map(drop)),
         ("matmul depth", 16, |gpu, s| new::matmul(gpu, &s.of::<f32>(&[64, N]), &s.of(&[N, 64])).map(drop)),
         ("softmax square", 30, |gpu, s| new::softmax(gpu, &s.of::<f32>(&[9, N, N]), 2).map(drop)),
         ("causal softmax", 18, |gpu, s| {

@@ -148,6 +148,36 @@ fn channels_that_come_last_keep_their_vectors_across_the_taps() {
 }
 
 #[test]
+fn narrow_channels_that_come_first_are_moved_last_and_back() -> Result<()> {
+    #[kernel]
+    fn convolve(x: In<f16, (C, H, W)>, f: In<f16, (O, C, I, J)>, y: Out<f16, (O, H, W)>) {
+        for (o, h, w) in grid(O, H, W) {
+            y[(o, h, w)] = reduce(sum, (C, I, J), |(c, i, j)| {
+                let (a, b) = (h + i - 1, w + j - 1);
+                if a < H && b < W { x[(c, a, b)] as f32 * f[(o, c, i, j)] as f32 } else { 0.0 }
+            }) as f16;
+        }
+    }
+    let (gpu, [height, width, channels, outputs]) = (&adapter(), [61, 67, 48, 59]);
+    let (x, f) = (sixteenths(0, channels * height * width), sixteenths(1, outputs * channels * 6));
+    let (image, filters) =
+        (upload(gpu, &x, &[channels, height, width]), upload(gpu, &f, &[outputs, channels, 3, 2]));
+    let mut y = marked(gpu, &[outputs, height, width]);
+    let account = assert_tiled(gpu, |gpu| convolve::launch(gpu, &image, &filters, &mut y));
+    assert!(account.contains("4 dispatches") && account.contains(": copy back"), "{account}");
+    convolve::launch(gpu, &image, &filters, &mut y)?;
+    assert_near(&y, 0.0, |at| {
+        let term = |k: usize| {
+            let [a, b] = [at / width % height + k % 6 / 2, at % width + k % 2].map(|own| own.wrapping_sub(1));
+            (a < height && b < width)
+                .then(|| x[(k / 6 * height + a) * width + b] * f[at / width / height * channels * 6 + k])
+        };
+        (0..channels * 6).filter_map(term).sum()
+    });
+    Ok(())
+}
+
+#[test]
 fn many_gathered_rows_pass_a_matrix_that_stays_in_registers() -> Result<()> {
     #[kernel]
     fn project(table: In<f16, (V, K)>, ids: In<Index<V>, M>, w: In<f16, (N, K)>, y: Out<f32, (M, N)>) {

@@ -7,6 +7,7 @@ mod kinds;
 mod masks;
 mod matmul;
 mod matrices;
+mod untiled;
 
 use cosize::{Gpu, Result, Tensor, f16};
 use cosize_tests::{Convert, Value, adapter, portable, tabulate};

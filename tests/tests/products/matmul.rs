@@ -56,7 +56,7 @@ fn every_kind_of_number_is_tiled() -> Result<()> {
 #[test]
 fn a_long_product_of_few_rows_is_split() {
     on_devices(|gpu| {
-        assert!(check::<f16>(gpu, [3, 64, 600], [false, true, false], 1.0)?.contains("totals of parts"));
+        assert!(check::<f16>(gpu, [3, 64, 2100], [false, true, false], 1.0)?.contains("totals of parts"));
         Ok(())
     });
 }

@@ -189,7 +189,10 @@ impl<'a> Lowering<'a> {
                 Some(Err(_)) if self.spread(parts[0].span.over).threads() == 1 => {
                     self.reduce_in_steps(*monoid, &parts[0], results[0], &rows)
                 }
-                _ => self.reduce_in_trees(*monoid, parts, results[0], &rows),
+                None if let ([part], Some(side)) = (&parts[..], self.seldom_side(&parts[0], results[0])) => {
+                    self.reduce_run_by_run(*monoid, part, results[0], &rows, side)
+                }
+                _ => self.reduce_in_trees(*monoid, parts, results[0], &rows, true),
             };
             rows.into_iter().zip(totals).collect()
         });
@@ -197,12 +200,14 @@ impl<'a> Lowering<'a> {
         totals.into_iter().for_each(|(point, total)| self.define_tuple(results, point, total));
     }
 
-    fn reduce_in_trees(
+    /// Unless it `is_guarded`, the caller has tested the guards.
+    pub(super) fn reduce_in_trees(
         &mut self,
         monoid: Id<Monoid>,
         parts: &'a [Sequence],
         result: Id<Value>,
         rows: &[Point],
+        is_guarded: bool,
     ) -> Vec<Tuple<'a>> {
         let Monoid { commutative, builtin, .. } = &self.kernel.monoids[monoid];
         let (identity, spread) = (self.identity(monoid), self.spread(parts[0].span.over));
@@ -216,17 +221,24 @@ impl<'a> Lowering<'a> {
         let running = self.start_totals(monoid, parts, if is_single { &[] } else { rows }, masked);
         for part in parts {
             let together = by_tile || self.synchronises(&part.body, LoopSet::of(part.span.over));
-            self.run_loop(&part.span, part.guard.filter(|_| !is_single), together, |lowering| {
-                let items = lowering.items(monoid, part, rows, masked, &identity);
-                let combine = lowering.combiner(monoid);
-                totals = match by_tile {
-                    true => lowering.workgroup.reduce(spread, items, true, &combine),
-                    false => items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect(),
-                };
-                running.set(&Vec::from_iter(
-                    running.get().iter().zip(&totals).map(|(old, tile)| combine(old, tile)),
-                ));
-            });
+            self.run_loop(
+                &part.span,
+                part.guard.filter(|_| is_guarded && !is_single),
+                together,
+                |lowering| {
+                    let items = lowering.items(monoid, part, rows, masked, &identity);
+                    let combine = lowering.combiner(monoid);
+                    totals = match by_tile {
+                        true => lowering.workgroup.reduce(spread, items, true, &combine),
+                        false => {
+                            items.chunks(spread.values() as usize).map(|own| tree(own, &combine)).collect()
+                        }
+                    };
+                    running.set(&Vec::from_iter(
+                        running.get().iter().zip(&totals).map(|(old, tile)| combine(old, tile)),
+                    ));
+                },
+            );
         }
         if !is_single {
             totals = running.get();

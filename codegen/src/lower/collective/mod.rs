@@ -7,6 +7,7 @@ mod chain;
 pub mod fold;
 mod matrices;
 mod scan;
+mod seldom;
 mod staged;
 
 use rustc_hash::FxHashMap;

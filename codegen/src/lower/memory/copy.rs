@@ -10,7 +10,7 @@ use crate::lane::Reg;
 use crate::lower::collective::{from_shared, rebuild, to_shared};
 use crate::lower::{Lowering, Point, Source, Tuple};
 use crate::schedule::{Packing, Staging};
-use crate::tile::{Dim, SharedCopy};
+use crate::tile::{Dim, Loop, SharedCopy};
 
 /// A copy's tile, in shared memory.
 pub struct Staged<'a> {
@@ -59,7 +59,9 @@ impl<'a> Lowering<'a> {
             leaf.extent == 1 || (leaf.extent.count_ones() == 1 && leaf.stride.count_ones() == 1)
         };
         if leaves.iter().all(is_power) {
-            cell(index(&thread)).named("staged") ^ cell(index(&own))
+            let [first, step] = [cell(index(&thread)).named("staged"), cell(index(&own))];
+            // A device adds a constant to an address for nothing.
+            if via.swizzle.0 == 0 { first + step } else { first ^ step }
         } else {
             cell(index(&thread) + index(&own))
         }
@@ -77,6 +79,14 @@ impl<'a> Lowering<'a> {
         match staging.packing {
             Packing::Neighbours(dim, lanes) => self.neighbours(point, dim, lanes).collect(),
             _ => vec![point],
+        }
+    }
+
+    /// The steps of `over` that one access to the results of `copy` gives.
+    pub fn neighbours_read(&self, copy: &SharedCopy, over: Id<Loop>) -> u32 {
+        match Staging::of(self.kernel, copy, self.distributions).packing {
+            Packing::Neighbours(dim, lanes) if dim == self.kernel.loops[over].dim => lanes,
+            _ => 1,
         }
     }
 

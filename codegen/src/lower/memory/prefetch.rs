@@ -79,9 +79,16 @@ impl<'a> Lowering<'a> {
     pub fn prefetch(&mut self, prefetches: impl IntoIterator<Item = Prefetch<'a>>) {
         for Prefetch { turn, schedule, walks, loads, current, next } in prefetches {
             let (running, indices) = (std::mem::replace(&mut self.walks, walks), self.kept(&next));
-            let requests = self
+            let passed = Vec::from_iter(indices.iter().flat_map(|own| &own.words).map(|own| own.id()));
+            let mut requests = self
                 .under(schedule, |lowering| lowering.requests_from(turn, turn.number + 1, &loads, indices));
             self.walks = running;
+            // A driver that only renames an index moves its successor into place instead, and so waits for that load.
+            for word in
+                requests[0].iter_mut().flat_map(|own| &mut own.words).filter(|own| passed.contains(&own.id()))
+            {
+                *word = word.opaque();
+            }
             [current, next].iter().zip(&requests).for_each(|(kept, new)| self.renew(kept, new));
         }
     }

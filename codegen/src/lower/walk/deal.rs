@@ -29,7 +29,7 @@ impl<'a> Lowering<'a> {
         };
         let is_load = matches!(kernel.values[value].op, Op::Load(_)) && kernel.dtype(value).is_integer();
         let subgroup = self.workgroup.subgroup.filter(|_| is_load || is_division(value))?;
-        (self.dealing.is_none() && self.builder.depth() <= self.converged).then_some(())?;
+        (self.shift.is_none() && self.builder.depth() <= self.converged).then_some(())?;
 
         let over = loops.iter().max_by_key(|&over| self.spread(over).values())?;
         let digits = self.sharing(loops).flat_map(|spread| &spread.digits);
@@ -71,11 +71,8 @@ impl<'a> Lowering<'a> {
         let bits = (0..lanes.ilog2()).map(|bit| (own >> bit & 1) * spread.offset(1 << bit));
         let points = Vec::from_iter(self.neighbours(point, dim, lanes));
 
-        let (known, arrived) = (self.computed.clone(), std::mem::take(&mut self.arrived));
-        self.computed.retain(|(value, ..), _| !self.dependencies.of(*value).contains(over));
-        self.dealing = bits.reduce(|sum, bit| sum + bit).map(|offset| (dim, offset));
-        let number = self.value(value, points[0]);
-        (self.computed, self.arrived, self.dealing) = (known, arrived, None);
+        let offset = bits.reduce(|sum, bit| sum + bit).expect("there are several lanes");
+        let number = self.shifted(over, (dim, offset), |lowering| lowering.value(value, points[0]));
 
         let first = self.workgroup.thread % self.workgroup.subgroup.expect("there are lanes") - own * stride;
         for (point, lane) in points.into_iter().zip(0..) {

@@ -109,7 +109,7 @@ impl<'a> Lowering<'a> {
     /// What the thread's number adds to the coordinate on `dim`.
     pub fn thread_coordinate(&self, dim: Id<Dim>) -> Reg<'a> {
         let sum = self.workgroup.coordinate(&self.distribution().spread(dim).digits);
-        let sum = self.dealing.filter(|own| own.0 == dim).map_or(sum, |(_, offset)| sum + offset);
+        let sum = self.shift.filter(|own| own.0 == dim).map_or(sum, |(_, offset)| sum + offset);
         sum.named(&format!("{}_thread", self.kernel.dims[dim].name))
     }
 
@@ -189,7 +189,7 @@ impl<'a> Lowering<'a> {
         (self.turn, self.converged) = (outer, converged);
     }
 
-    fn holds_anywhere(&mut self, condition: Id<Value>) -> Reg<'a> {
+    pub fn holds_anywhere(&mut self, condition: Id<Value>) -> Reg<'a> {
         self.prepare([condition]);
         let points = self.points(self.dependencies.of(condition));
         points
@@ -244,6 +244,21 @@ impl<'a> Lowering<'a> {
         let result = body(self);
         self.walks[over.index()] = None;
         self.computed.retain(|(value, ..), _| !self.dependencies.of(*value).contains(over));
+        result
+    }
+
+    /// Runs `body` as if each slot of the running loop `over` were this much further along its dim.
+    pub fn shifted<T>(
+        &mut self,
+        over: Id<Loop>,
+        shift: (Id<Dim>, Reg<'a>),
+        body: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let (known, arrived) = (self.computed.clone(), std::mem::take(&mut self.arrived));
+        self.computed.retain(|(value, ..), _| !self.dependencies.of(*value).contains(over));
+        self.shift = Some(shift);
+        let result = body(self);
+        (self.computed, self.arrived, self.shift) = (known, arrived, None);
         result
     }
 

@@ -1,213 +1,98 @@
 //! Plans that serve a class of calls, so that a new size or offset only fills in numbers.
 //!
-//! A *class* is a kernel and a [`Form`]. Its schedule is the one that the form's rounded extents would get. Its shader
-//! is made for a stand-in whose every extent is ragged and more than a tile, so it assumes nothing of them. A call takes
-//! that plan if it is small, and the idle lanes cost it little.
-//!
-//! The schedule, and whether a call takes it, follow from the call alone, so floats round the same way whatever was
-//! launched before. A class has a memory only for vector widths: a tensor that was once not aligned stays narrow in it.
+//! A [`small`] call has one of a few wide classes, and any other a narrow one of [`nearby`] sizes. Its class, and whether
+//! it takes the plan of that, follow from the call alone, so floats round the same way whatever was launched before.
 
 mod form;
+mod nearby;
+mod small;
 
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use num_integer::Integer;
 use rustc_hash::{FxBuildHasher, FxHashMap};
-use smallvec::SmallVec;
 
-use self::form::{Aligned, Form, ROOM};
-use super::dispatch::Numbers;
+use self::form::Form;
 use super::driver::Passes;
-use super::{BufferRange, Derivation, Dispatch, Outcome, Planner, Shader};
-use crate::arena::Id;
-use crate::call::{Bytes, Call};
-use crate::pass::{Latitude, Pass, Scratch, grid_side};
-use crate::schedule::Distribution;
-use crate::schedule::auto::rounded::{LENGTHS, MOST_TURNS, choose_rounded, is_cheap};
-use crate::target::Target;
-use crate::tile::{Kernel, Loop, Op, Schedule, nest};
-use crate::transform::{Aims, CHOOSE_SCHEDULE, Part, Rewriter, STRATEGIES, Stage};
+use super::{Plan, Planner};
+use crate::call::Call;
+use crate::tile::Kernel;
 
-/// How many classes a planner keeps.
+/// How many classes of each kind a planner keeps.
 const KEPT_CLASSES: usize = 1024;
 
-/// By the hash of a kernel, and a form.
-pub(super) type Classes = Mutex<FxHashMap<(u64, Form), Arc<Class>>>;
-
-pub(super) struct Class {
-    kernel: Kernel,
-    /// None if its calls need more than one plain pass.
-    schedule: Option<Scheduled>,
+#[derive(Default)]
+pub(super) struct Classes {
+    small: ByKernel<Form, small::Class>,
+    nearby: ByKernel<nearby::Sizes, nearby::Class>,
 }
 
-struct Scheduled {
-    schedule: Schedule,
-    distribution: Distribution,
-    /// That of a step.
-    weight: u64,
-    /// One for each dim.
-    loops: SmallVec<[Id<Loop>; 4]>,
-    /// Once a call has taken it: what the template takes to be aligned, and that, if there can be one.
-    template: Mutex<Option<(Aligned, Option<Arc<Template>>)>>,
+/// By the hash of a kernel, and a key: that kernel, and its class if that has a plan.
+type Entries<K, T> = FxHashMap<(u64, K), (Kernel, Option<Arc<T>>)>;
+
+struct ByKernel<K, T>(Mutex<Entries<K, T>>);
+
+impl<K, T> Default for ByKernel<K, T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
 }
 
-/// The pass of a stand-in.
-struct Template {
-    pass: Pass,
-    shader: Arc<Shader>,
+impl<K: Clone + Eq + Hash, T> ByKernel<K, T> {
+    fn get(
+        &self,
+        (kernel, hash): (&Kernel, u64),
+        key: &K,
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<Arc<T>> {
+        let (entries, key) = (|| self.0.lock().unwrap_or_else(PoisonError::into_inner), (hash, key.clone()));
+        let known = entries().get(&key).filter(|entry| entry.0 == *kernel).map(|entry| entry.1.clone());
+        known.unwrap_or_else(|| {
+            let class = make().map(Arc::new);
+            let mut entries = entries();
+            if entries.len() >= KEPT_CLASSES {
+                entries.clear();
+            }
+            entries.insert(key, (kernel.clone(), class.clone()));
+            class
+        })
+    }
 }
 
 /// A call with the plan of its class.
-pub(super) struct Member<'a> {
-    call: &'a Call,
-    template: Arc<Template>,
-    ranges: SmallVec<[BufferRange; 8]>,
-    workgroups: u64,
+pub(super) enum Member<'a> {
+    Small(small::Member<'a>),
+    Nearby(&'a Call, Arc<nearby::Class>),
 }
 
 impl Planner {
     /// `call` with the plan of its class, if it takes that.
     pub(super) fn member<'a>(&self, call: &'a Call) -> Option<Member<'a>> {
         let (classes, (form, aligned)) = (self.classes.as_ref()?, Form::of(call, self.target())?);
-        let classes = || classes.lock().unwrap_or_else(PoisonError::into_inner);
-        let key = (FxBuildHasher.hash_one(&call.kernel), form);
-        let known = classes().get(&key).cloned().filter(|class| class.kernel == call.kernel);
-        let class = known.unwrap_or_else(|| {
-            let class =
-                Arc::new(Class { kernel: call.kernel.clone(), schedule: self.schedule(call, &key.1) });
-            let mut classes = classes();
-            if classes.len() >= KEPT_CLASSES {
-                classes.clear();
-            }
-            classes.insert(key.clone(), class.clone());
-            class
-        });
-        let scheduled = class.schedule.as_ref()?;
-        let workgroups = self.workgroups_if_cheap(call, scheduled)?;
-
-        let mut kept = scheduled.template.lock().unwrap_or_else(PoisonError::into_inner);
-        if kept.as_ref().is_none_or(|(assumed, _)| assumed & !aligned != 0) {
-            let aligned = kept.as_ref().map_or(aligned, |(assumed, _)| assumed & aligned);
-            *kept = Some((aligned, self.template(call, &key.1, scheduled, aligned).map(Arc::new)));
+        let kernel = (&call.kernel, FxBuildHasher.hash_one(&call.kernel));
+        let small = classes.small.get(kernel, &form, || self.small_class(call, &form));
+        if let Some(member) = small.and_then(|class| self.small_member(call, &form, aligned, &class)) {
+            return Some(Member::Small(member));
         }
-        let template = kept.as_ref()?.1.clone()?;
-        // Whole buffers, so that all offsets share a bind group too.
-        let whole = |&BufferRange { buffer, .. }: &_| BufferRange {
-            buffer,
-            start: Bytes(0),
-            size: call.buffers[buffer],
-        };
-        Some(Member { call, ranges: template.pass.ranges.iter().map(whole).collect(), template, workgroups })
-    }
-
-    fn roomy_target(&self) -> Target {
-        Target { binding_bytes: ROOM, buffer_bytes: ROOM, ..self.target().clone() }
-    }
-
-    /// The schedule of a class, if no other strategy has a use for its calls.
-    fn schedule(&self, call: &Call, form: &Form) -> Option<Scheduled> {
-        let (kernel, target, tuning) = (&call.kernel, &self.roomy_target(), &self.settings.tuning);
-        // Where a subscript holds an extent, its lane in a vector would be worked out from the stand-in's.
-        let subscripts = kernel.uses().into_iter().flat_map(|usage| &usage.access.subscripts);
-        let is_extent =
-            |value| matches!(kernel.values[value].op, Op::Extent(axis) if kernel.axes[axis].fixed.is_none());
-        (!kernel.closure(subscripts.map(|subscript| subscript.value)).into_iter().any(is_extent))
-            .then_some(())?;
-
-        let rounded = form.stand_in(call, form.lengths.to_vec(), Aligned::MAX)?;
-        let scratch = &mut Scratch { buffers: rounded.buffers.clone(), binding_bytes: ROOM };
-        let rewriter = Rewriter::new(target, tuning, Aims::of(call), scratch);
-        let part = Part { call: rounded, job: "", stage: Stage::Fitting };
-        let mut earlier = STRATEGIES.iter().take_while(|strategy| strategy.name != CHOOSE_SCHEDULE.name);
-        earlier.all(|strategy| (strategy.find)(&rewriter, &part).is_none()).then_some(())?;
-
-        let mut rounded = part.call;
-        if call.kernel.schedule.is_none() {
-            choose_rounded(&mut rounded, target, tuning);
-        }
-        let mut loops: SmallVec<[_; 4]> = call.all_spans().iter().map(|span| span.over).collect();
-        loops.sort_by_key(|&over| call.kernel.loops[over].dim);
-        loops.dedup_by_key(|over| call.kernel.loops[*over].dim);
-        let (distribution, weight, kernel) = (rounded.distribution(), rounded.weight(), &mut rounded.kernel);
-        let schedule = std::mem::replace(&mut kernel.schedule, call.kernel.schedule.clone())?;
-        let is_plain = *kernel == call.kernel && !kernel.has_own_schedules();
-        is_plain.then(|| Scheduled { schedule, distribution, weight, loops, template: Mutex::default() })
-    }
-
-    /// The workgroups of `call` under the schedule of its class, if that is about as fast as its own.
-    fn workgroups_if_cheap(
-        &self,
-        call: &Call,
-        Scheduled { distribution, weight, loops, .. }: &Scheduled,
-    ) -> Option<u64> {
-        let tuning = &self.settings.tuning;
-        let dims = loops.iter().map(|&over| (call.loop_extent(over), call.tile(over, distribution)));
-        is_cheap(dims, weight * call.store_weight(), tuning).then_some(())?;
-        let (grid, body) = nest(&call.kernel.body);
-        let workgroups = call.workgroups(&grid, distribution);
-        let is_long = loops.iter().any(|&over| call.loop_extent(over) > LENGTHS[2]);
-        let most_turns = if is_long { tuning.split_turns - 1 } else { MOST_TURNS };
-        (workgroups <= grid_side(self.target()) && call.turns(body, distribution) <= most_turns)
-            .then_some(workgroups)
-    }
-
-    /// The pass that is right for every call of a class whose tensors are `aligned`, if there is one.
-    fn template(
-        &self,
-        call: &Call,
-        form: &Form,
-        scheduled: &Scheduled,
-        aligned: Aligned,
-    ) -> Option<Template> {
-        let kernel = &call.kernel;
-        let extents = kernel.axes.iter().zip(&form.lengths).map(|((id, axis), &length)| {
-            let loops = kernel.loops.iter().filter(|(_, over)| over.axis == id);
-            let tiles =
-                loops.fold(1, |tiles, (over, _)| call.tile(over, &scheduled.distribution).lcm(&tiles));
-            if axis.fixed.is_some() || length == 1 { length } else { 2 * tiles + 1 }
-        });
-        let mut ragged = form.stand_in(call, extents.collect(), aligned)?;
-        ragged.kernel.schedule = Some(scheduled.schedule.clone());
-        let mut scratch = Scratch { buffers: ragged.buffers.clone(), binding_bytes: ROOM };
-        let pass = Pass::new(ragged, "", Latitude::Class, &self.roomy_target(), &mut scratch).ok()??;
-        Some(Template { shader: self.shader(&pass).ok()?, pass })
+        let sizes = nearby::Sizes::of(call);
+        Some(Member::Nearby(call, classes.nearby.get(kernel, &sizes, || self.nearby_class(call, &sizes))?))
     }
 }
 
 impl Member<'_> {
-    pub fn dispatch(&self, planner: &Planner) -> Dispatch {
-        let Template { pass: Pass { spec, distributions, .. }, shader } = &*self.template;
-        let (call, ranges, workgroups) = (self.call, &self.ranges[..], self.workgroups);
-        Numbers { call, spec, distribution: &distributions[0], ranges, workgroups }
-            .dispatch(shader.clone(), planner.target())
+    pub fn plan(&self, planner: &Planner) -> Plan {
+        let (scratch, dispatches) = match self {
+            Self::Small(member) => (Vec::new(), vec![member.dispatch(planner)]),
+            Self::Nearby(call, class) => class.plan(call, planner.target()),
+        };
+        Plan { scratch, dispatches, is_shared: true }
     }
 
-    /// As if the driver had made it.
-    pub fn passes(&self) -> Passes {
-        let Pass { spec, distributions, .. } = &self.template.pass;
-        let call = Call { kernel: spec.kernel.clone(), ..self.call.clone() };
-        let derived =
-            |call: &Call, outcome| Derivation { call: call.clone(), buffers: call.buffers.len(), outcome };
-        let outcome = Outcome::Rewritten {
-            strategy: "take the plan that calls of about this size share",
-            because: Some("it is small"),
-            parts: vec![derived(&call, Outcome::Dispatched(0))],
-        };
-        let (spec, distributions, ranges) = (spec.clone(), distributions.clone(), self.ranges.to_vec());
-        Passes {
-            passes: vec![Pass {
-                call,
-                spec,
-                latitude: Latitude::Class,
-                distributions,
-                ranges,
-                workgroups: self.workgroups,
-            }],
-            scratch: Vec::new(),
-            named: Vec::new(),
-            derivation: derived(self.call, outcome),
-            setback: None,
+    /// As if the driver had made them.
+    pub fn passes(&self, planner: &Planner) -> Passes {
+        match self {
+            Self::Small(member) => member.passes(),
+            Self::Nearby(call, _) => planner.nearby_passes(call),
         }
     }
 }

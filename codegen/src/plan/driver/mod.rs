@@ -12,7 +12,9 @@ use crate::pass::{Latitude, Pass, Scratch};
 use crate::schedule::Tuning;
 use crate::target::Target;
 use crate::tile::Statement;
-use crate::transform::{Aims, FITS, Part, Rewrite, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS};
+use crate::transform::{
+    Aims, FITS, FOR_NEARBY_SIZES, Part, Rewrite, Rewriter, STRATEGIES, Stage, Strategy, TOO_MANY_BINDINGS,
+};
 
 /// Past this many passes, halving further is taken to be getting nowhere.
 const MOST_PASSES: u64 = 1 << 14;
@@ -71,6 +73,7 @@ pub fn passes(call: &Call, settings: &Settings) -> Result<Passes, PlanError> {
                 return Ok(Passes { passes, scratch, named, derivation, setback });
             }
             Err(error @ PlanError::Internal { .. }) => return Err(error),
+            Err(error) if call.rounding.is_some() => return Err(error),
             Err(error) => {
                 aims = aims.lowered().ok_or_else(|| error.clone())?;
                 setback.get_or_insert(error);
@@ -113,6 +116,9 @@ impl Driver<'_> {
     }
 
     fn apply(&mut self, strategy: &Strategy, rewrite: Rewrite, part: &Part) -> Result<Outcome, PlanError> {
+        if part.call.rounding.is_some() && FOR_NEARBY_SIZES.iter().all(|own| own.name != strategy.name) {
+            return Err(PlanError::Arrangement("it needs its exact sizes"));
+        }
         let mut rewriter = self.rewriter();
         rewrite(&mut rewriter, part.clone())?;
         let parts = rewriter.parts;

@@ -21,14 +21,23 @@ impl Call {
             }
             if let (Statement::Reduce { parts, .. }, false) = (inner, loops.is_empty()) {
                 let (part, over) = (parts[0].clone(), parts[0].span.over);
-                let has_blocks = self.loop_extent(over).is_multiple_of(BLOCK.into());
+                let is_blocked = |&over: &Id<Loop>| self.loop_extent(over).is_multiple_of(BLOCK.into());
                 loops.push(over);
+                // Channels go inside short taps, where the order is free.
+                if let Statement::Reduce { monoid, .. } = *statement
+                    && self.kernel.monoids[monoid].commutative
+                    && self.loop_extent(over) < BLOCK.into()
+                    && let Some(position) = loops.iter().rposition(is_blocked)
+                {
+                    loops[position..].rotate_left(1);
+                }
+                let has_blocks = loops.last().is_some_and(is_blocked);
                 if depths.contains(over)
                     && (has_blocks || self.loop_extent(over) < 4 * u64::from(BLOCK))
                     && (1..=u32::MAX.into()).contains(&self.steps(&loops))
                 {
                     let flat =
-                        if has_blocks { self.flatten_blocks(&loops) } else { self.flatten(&loops).ok()? };
+                        if has_blocks { self.flatten_blocks(&loops)? } else { self.flatten(&loops).ok()? };
                     let Statement::Reduce { parts, .. } = statement else { unreachable!("it has an item") };
                     parts[0] = Sequence { span: Span::whole(flat), ..part };
                 }
@@ -54,18 +63,26 @@ impl Call {
     }
 
     /// One loop for `loops`, of which the last is whole blocks. Its coordinate is a block's start plus a place in that.
-    fn flatten_blocks(&mut self, loops: &[Id<Loop>]) -> Id<Loop> {
+    fn flatten_blocks(&mut self, loops: &[Id<Loop>]) -> Option<Id<Loop>> {
         let (&inner, outer) = loops.split_last().expect("there are several");
         let Loop { axis: length, coordinate, .. } = self.kernel.loops[inner];
-        let axis = self.add_axis("items", self.steps(loops) as u32);
-        let flat = self.add_loop("item", axis);
+        let flat = self.add_product_loop(loops).ok()?;
         let [rest, position] = self.kernel.build(|build| {
             let (step, blocks) = (build.coordinate(flat), build.extent(length) / BLOCK);
             [step / BLOCK / blocks, step / BLOCK % blocks * BLOCK + step % BLOCK].map(|own| own.id)
         });
         self.kernel.values[coordinate].op = Op::Cast(position);
         self.kernel.substitute_steps(outer, rest);
-        flat
+        Some(flat)
+    }
+
+    /// Whether `position` is that of a loop which [`Self::flatten_blocks`] has made the innermost of `flat`.
+    pub(super) fn walks_blocks(&self, position: Id<Value>, flat: Id<Loop>) -> bool {
+        let kernel = &self.kernel;
+        Polynomial::of(kernel, position, Reading::Low)
+            .varying()
+            .iter()
+            .any(|term| term.coefficient == 1 && term.wrapped_loop(kernel) == Some((flat, BLOCK)))
     }
 
     /// The one loop that stands for `side`.

@@ -15,19 +15,20 @@ impl Call {
     /// Frees loads of the conditions that vary with other loops than their elements do: those that hold at every step of
     /// a loop which the load moves with, and those without which a load that cannot fail goes unused.
     pub(super) fn loosen_guards(&mut self) {
-        let (kernel, mut in_range) = (&self.kernel, self.kernel.used_by(&self.kernel.body));
+        let (kernel, mut in_range, mut relies) =
+            (&self.kernel, self.kernel.used_by(&self.kernel.body), false);
         in_range.retain(|&value| {
             let Op::Load(access @ Access { guard: Some(_), .. }) = &kernel.values[value].op else {
                 return false;
             };
             let Param { role, shape, .. } = &kernel.params[access.param];
-            !matches!(role, Role::Index { .. })
-                && access
-                    .subscripts
-                    .iter()
-                    .zip(shape)
-                    .all(|(own, &axis)| !own.reports || self.stays_on(own.value, axis))
+            let checked = || access.subscripts.iter().zip(shape).filter(|(own, _)| own.reports);
+            let stays = !matches!(role, Role::Index { .. })
+                && checked().all(|(own, &axis)| self.stays_on(own.value, axis));
+            relies |= stays && checked().any(|(own, &axis)| self.needs_extents_to_stay(own.value, axis));
+            stays
         });
+        self.rely_on_extents(relies);
         // A load through an index varies with whatever the guard of that does.
         while self.kernel.loosen_once(&in_range) {}
     }
@@ -114,14 +115,7 @@ impl Kernel {
         let Statement::Reduce { parts, .. } = &mut again else { unreachable!("it is a copy of one") };
         let Sequence { span, guard, .. } = &mut parts[0];
         *guard = self.both(*guard, any);
-        let axis = self.loops[span.over].axis;
-        let [start, end] = self.build(|build| match span.range {
-            Range::Chunk { chunk, length } => {
-                let start = build.coordinate(chunk) * build.extent(length);
-                [start.id, (start + build.extent(length).min(build.extent(axis) - start)).id]
-            }
-            range => range.bounds().unwrap_or_else(|| [build.value(0).id, build.extent(axis).id]),
-        });
+        let [start, end] = self.bounds_of(span);
         span.range = Range::Data { start, end, typical: Some(0) };
         Some(again)
     }

@@ -36,7 +36,18 @@ impl Reuse {
     /// What the tiles are chosen from.
     pub fn problem(&self) -> Problem {
         let (call, kernel, direct) = (&self.call, &self.call.kernel, Dependencies::direct(&self.call.kernel));
-        let sized = |over: Id<Loop>| (kernel.loops[over].dim, call.usual_length(over));
+        // A depth that has been split counts whole, so that it gets the tiles which it was split for.
+        let split = self.products.iter().find_map(|own| match call.span_of(own.depth).range {
+            Range::Chunk { chunk, .. } => Some((own.depth, chunk)),
+            _ => None,
+        });
+        let (whole, parts) = split.unzip();
+        let sized = |over: Id<Loop>| {
+            (
+                kernel.loops[over].dim,
+                if whole == Some(over) { call.loop_extent(over) } else { call.usual_length(over) },
+            )
+        };
         let distinct = |loops: Vec<Id<Loop>>| {
             let all = Vec::from_iter(loops.into_iter().map(sized));
             Vec::from_iter(
@@ -52,8 +63,11 @@ impl Reuse {
         columns.sort_by_key(|over| {
             (!grid.contains(over), depths.iter().any(|own| own.0 == kernel.loops[*over].dim))
         });
-        let batch =
-            Vec::from_iter(grid.iter().copied().filter(|&over| over != self.rows && over != columns[0]));
+        let batch = Vec::from_iter(
+            grid.iter()
+                .copied()
+                .filter(|&over| over != self.rows && over != columns[0] && Some(over) != parts),
+        );
 
         let uses = kernel.uses();
         let written = uses.iter().filter(|own| matches!(own.kind, UseKind::Store));
@@ -87,6 +101,7 @@ impl Reuse {
             columns: distinct(columns.clone()),
             depths,
             batch: call.steps(&batch),
+            parts: parts.map_or(1, |over| call.loop_extent(over)),
             rows_lead: matches!(strides, Some([Some(rows), Some(columns)]) if rows < columns),
             written_bytes: written.map_or(4, |own| kernel.stored(own.param).size()),
             totals: words.sum::<u32>().next_power_of_two() * if operands > 2 { 2 } else { 1 },

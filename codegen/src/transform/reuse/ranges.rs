@@ -114,6 +114,11 @@ impl<'c> Ranges<'c> {
                     .all(|(_, part)| part.span.range.bounds().is_none());
                 let longest =
                     self.call.most_past(start, end).filter(|&longest| longest <= SHORT && is_innermost);
+                let kernel = &self.call.kernel;
+                let is_chunk = kernel.chunk_length(start, kernel.unguarded_end(start, end).0).is_some();
+                self.call.rely_on_extents(
+                    longest.is_some() && !is_chunk && self.call.holds_rounded_extent([start, end]),
+                );
                 match (&*statement, longest) {
                     (Statement::Reduce { .. }, Some(longest))
                         if !varies || (!around.is_empty() && !self.varies(self.base(start, end))) =>

@@ -3,7 +3,7 @@
 
 use cosize_layout::{Layout, Leaf};
 
-use super::find::sources;
+use super::find::{Reuse, sources};
 use crate::arena::Id;
 use crate::call::{Bytes, COORDINATES, Call, View};
 use crate::schedule::{VECTOR_BYTES, unit_mode};
@@ -44,6 +44,20 @@ pub const REPACK: Strategy = Strategy {
     },
 };
 
+impl Reuse {
+    /// The mode along which a narrow output should lie, if its own rows are a part of a side. Each element of those would
+    /// be stored by itself.
+    fn better_rows(&self, param: Id<Param>) -> Option<usize> {
+        let kernel = &self.call.kernel;
+        let access =
+            nest(&kernel.body).1.iter().flat_map(Statement::written).find(|own| own.param == param)?;
+        let unit = unit_mode(&self.call.leaves(param))?;
+        (kernel.stored(param).size() < 4 && kernel.subscript_loop(access, unit).is_none()).then_some(())?;
+        let is_side = |over| over == self.rows || self.products.iter().any(|own| own.columns == over);
+        (0..access.subscripts.len()).find(|&mode| kernel.subscript_loop(access, mode).is_some_and(is_side))
+    }
+}
+
 impl Rewriter<'_> {
     /// Such a tensor, and the layout that it should have.
     fn badly_laid(&self, part @ Part { call, .. }: &Part) -> Option<(Id<Param>, Layout)> {
@@ -60,15 +74,27 @@ impl Rewriter<'_> {
                 let Op::Load(access) = &arranged.kernel.values[value].op else { continue };
                 let side = if loops.contains(reuse.rows) { reuse.rows } else { product.columns };
                 let is_reused = steps / LEAST_USES >= call.operand(access.param).view.layout.size() as u64;
-                let has_neighbours = [side, product.depth]
-                    .iter()
-                    .any(|&over| arranged.least_stride(access, over, &direct) == Some(1));
-                let along_side = (0..access.subscripts.len())
-                    .find(|&mode| arranged.kernel.subscript_loop(access, mode) == Some(side));
+                let mode_of =
+                    |test: &dyn Fn(usize) -> bool| (0..access.subscripts.len()).find(|&mode| test(mode));
+                let along_side = mode_of(&|mode| arranged.kernel.subscript_loop(access, mode) == Some(side));
+                let along_blocks =
+                    mode_of(&|mode| arranged.walks_blocks(access.subscripts[mode].value, product.depth));
+                let (unit, is_narrow) =
+                    (unit_mode(&call.leaves(access.param)), call.kernel.stored(access.param).size() < 4);
+                let has_neighbours = |over| arranged.least_stride(access, over, &direct) == Some(1);
+                // Threads along a side read whole words well enough one by one.
+                let wanted = match along_blocks {
+                    Some(_)
+                        if unit == along_blocks
+                            || (has_neighbours(side) && (unit == along_side || !is_narrow)) =>
+                    {
+                        None
+                    }
+                    Some(_) => along_blocks,
+                    None => along_side.filter(|_| !has_neighbours(side) && !has_neighbours(product.depth)),
+                };
                 let is_input = call.kernel.params[access.param].role == Role::In;
-                operands.extend(
-                    (is_input && is_reused).then_some((access.param, along_side.filter(|_| !has_neighbours))),
-                );
+                operands.extend((is_input && is_reused).then_some((access.param, wanted)));
             }
         }
         // The copy back assigns every element, so the kernel must too.
@@ -85,7 +111,7 @@ impl Rewriter<'_> {
         // Uses that disagree would repack a tensor for ever.
         let agreed =
             operands.iter().filter(|own| operands.iter().all(|other| other.0 != own.0 || other.1 == own.1));
-        let mut all = agreed.copied().chain(outputs.map(|own| (own.param, None)));
+        let mut all = agreed.copied().chain(outputs.map(|own| (own.param, reuse.better_rows(own.param))));
         all.find_map(|(param, unit)| Some((param, self.packed(call, param, unit)?)))
     }
 

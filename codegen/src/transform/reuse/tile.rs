@@ -33,6 +33,8 @@ pub const TILE: Strategy = Strategy {
 /// Below this many workgroups, those with most work start first. With more, the last wave matters less than that
 /// neighbours share operands in the cache.
 const FEW_WAVES: u64 = 4096;
+/// Sides up to this keep the order that they were written in, and so their shader while one of them grows.
+const LONG_SIDE: u64 = 4096;
 
 /// In the largest tiles that fit.
 pub fn tiled(mut reuse: Reuse, target: &Target, tuning: &Tuning) -> Result<Call, Untiled> {
@@ -64,9 +66,10 @@ impl Reuse {
         };
         let columns: LoopSet = self.products.iter().map(|own| own.columns).collect();
         let call = &mut self.call;
-        // The side with fewer tiles is the faster, so that a wave of workgroups reads the other side once.
+        // A long side is the slower, so that a wave of workgroups has several tiles of both.
         grid.sort_by_key(|&over| {
-            (over == rows || columns.contains(over)).then(|| std::cmp::Reverse(call.loop_extent(over)))
+            (over == rows || columns.contains(over))
+                .then(|| std::cmp::Reverse(call.loop_extent(over).max(LONG_SIDE)))
         });
         let mut span = None;
         if is_ragged {

@@ -3,27 +3,21 @@
 //! Every product of such a kernel has the same *rows*. Each has *columns*, and a *depth* that it reduces. The columns of
 //! one may be the depth of another, as the keys of attention are.
 
-use super::copies::{RUN, run_for};
-use super::digits::Held::{Threads, Values};
-use super::digits::from_digits;
+mod layouts;
+mod matrices;
+
 use crate::arena::Id;
 use crate::schedule::Tuning;
 use crate::target::Target;
-use crate::tile::{Dim, Schedule};
+use crate::tile::Dim;
 
 /// The least extent of rows or columns.
 const LEAST_SIDE: u32 = 16;
 /// The threads that [`Tuning::product_threads`] counts for a subgroup, and the [`Tuning::product_values`] for a matrix.
 const LANES: u32 = 32;
 const MATRIX_VALUES: u32 = 4;
-/// From this depth, a workgroup's start and end matter so little that it may have a core to itself.
-const LONG_DEPTH: u64 = 2048;
 /// The most of the columns of one product that are the depth of another.
 const NESTED_SIDE: u64 = 64;
-
-/// Where the columns stay: the subgroups that have registers for them, and the fewest waves of tiles that repay loading them.
-const KEEPING_SUBGROUPS: u32 = 8;
-const KEEPING_WAVES: u64 = 8;
 
 /// What is to be tiled.
 #[derive(Clone)]
@@ -34,6 +28,8 @@ pub struct Problem {
     pub depths: Vec<(Id<Dim>, u64)>,
     /// The workgroups that the other loops of the grid take.
     pub batch: u64,
+    /// How many times more it has, if they share the depth.
+    pub parts: u64,
     /// Whether the rows, and the first columns, are shared among workgroups.
     pub is_parallel: [bool; 2],
     /// Whether threads that are neighbours should be so along the rows, as the output is.
@@ -104,54 +100,43 @@ impl Tiles {
             // Each tile of the first columns computes the inner products again, so the rows give way.
             tiles.rows = tiles.rows.min(matrices.map_or(2 * LEAST_SIDE, |(side, _)| threads / LANES * side));
         }
-        while !tiles.is_nested() && tiles.area() > area && tiles.halve() {}
+        let shrink = |tiles: &mut Self| {
+            let most = area * tiles.most_holders.div_ceil(most_holders);
+            while !tiles.is_nested() && tiles.area() > most && tiles.halve() {}
+        };
+        shrink(&mut tiles);
         if matrices.is_none() && tiles.area() == LEAST_SIDE * LEAST_SIDE {
             tiles.rows *= 2;
+        }
+        if let Some((side, _)) = matrices.filter(|_| !tiles.is_nested()) {
+            tiles.fit_matrices(side, target);
+            shrink(&mut tiles);
         }
         tiles
     }
 
     /// Of a size that fills the device, and with their depth.
     pub fn filling(mut self, target: &Target) -> Self {
-        let (most, deepest) = (
-            self.matrices.map_or(128, |(side, _)| 8 * side),
-            self.problem.depths.iter().map(|own| own.1).max().unwrap_or(1),
-        );
-        let is_idle = |own: &Self| 2 * own.workgroups() <= own.resident && own.area() > most * most / 4;
-        while !self.is_nested() && is_idle(&self) && self.halve() {}
-        // Two tiles side by side in one workgroup share their rows.
-        if self.matrices.is_some()
-            && self.area() == most * most
-            && self.workgroups() >= 2 * self.resident
-            && self.problem.columns[0].1 >= 8 * u64::from(most)
-            && deepest >= LONG_DEPTH
-            && 2 * self.threads() <= target.threads
-        {
-            (self.columns[0], self.most_holders) = (2 * most, 2 * self.most_holders);
+        let is_idle =
+            |own: &Self| 2 * own.workgroups() * own.problem.parts <= own.resident && own.area() > 64 * 64;
+        match self.matrices {
+            Some((side, subgroup)) => self.keep_columns(side, target.threads / subgroup),
+            None => while !self.is_nested() && is_idle(&self) && self.halve() {},
         }
-        // A few steps leave a workgroup no time to wait for its loads, so it asks for its next rows instead.
-        self.keeps_columns =
-            self.matrices.is_some_and(|(_, subgroup)| KEEPING_SUBGROUPS * subgroup <= target.threads)
-                && self.problem.is_alone
-                && self.problem.columns[0].1 <= self.columns[0].into()
-                && deepest <= most.into()
-                && self.problem.rows.1 >= KEEPING_WAVES * self.resident * u64::from(self.rows);
-        if self.keeps_columns {
-            self.most_holders = KEEPING_SUBGROUPS;
-            // The largest operand leaves registers for half as many totals.
-            if self.columns[0] == most && 2 * deepest > most.into() {
-                self.rows /= 2;
-            }
+        let depth = self.deepest().min(self.usual_depth().into()).next_power_of_two();
+        Self { depth: self.least_depth().max(depth as u32), ..self }
+    }
+
+    /// The most steps of the depth in a tile.
+    pub fn usual_depth(&self) -> u32 {
+        match self.matrices {
+            Some((side, _)) => self.depth_on_matrices(side),
+            None => (32 / self.problem.weight + 1).next_power_of_two().min(16),
         }
-        let usual = match self.matrices {
-            Some(_) if self.keeps_columns => most,
-            Some(_) if self.is_nested() => 128,
-            Some((side, _)) if self.rows + self.columns[0] > most => 2 * side,
-            Some((side, _)) => 4 * side,
-            None => (48 / self.problem.weight + 1).next_power_of_two().min(16),
-        };
-        self.depth = deepest.min(usual.into()).next_power_of_two().max(self.least_depth().into()) as u32;
-        self
+    }
+
+    fn deepest(&self) -> u64 {
+        self.problem.depths.iter().map(|own| own.1).max().unwrap_or(1)
     }
 
     fn is_nested(&self) -> bool {
@@ -161,7 +146,7 @@ impl Tiles {
     /// The steps of the depth that cost as much as saving a tile's totals and reading them again.
     pub fn steps_for_totals(&self) -> u64 {
         let steps = self.area() / (self.rows + self.columns[0]);
-        u64::from(if self.matrices.is_some() { 16 * steps } else { 4 * steps })
+        u64::from(if self.matrices.is_some() { (16 * steps).min(1024) } else { 4 * steps })
     }
 
     fn area(&self) -> u32 {
@@ -172,6 +157,7 @@ impl Tiles {
         self.matrices.map_or(1, |(side, _)| side)
     }
 
+    /// For one part of the depth.
     pub fn workgroups(&self) -> u64 {
         let sides = [(self.problem.rows.1, self.rows), (self.problem.columns[0].1, self.columns[0])];
         let tiles = sides.into_iter().zip(self.problem.is_parallel).filter(|own| own.1);
@@ -207,71 +193,5 @@ impl Tiles {
             None if depths.iter().any(|own| own.0 == dim) => self.depth,
             None => 1,
         }
-    }
-
-    /// How many threads, or subgroups, lie along the rows and along the columns.
-    fn holders(&self) -> [u32; 2] {
-        let columns = self.columns.iter().copied().min().expect("there are columns");
-        let each = self.matrices.map_or(RUN, |(side, _)| side);
-        let [mut down, mut across] = [self.rows / each, columns / each];
-        // Columns that are reduced again are best kept within a subgroup.
-        let is_within = self.is_nested() && self.matrices.is_some();
-        while down * across > self.most_holders {
-            *if across == 1 || (down >= across && !is_within) { &mut down } else { &mut across } /= 2;
-        }
-        [down, across]
-    }
-
-    pub fn threads(&self) -> u32 {
-        self.holders().iter().product::<u32>() * self.matrices.map_or(1, |(_, subgroup)| subgroup)
-    }
-
-    /// The layout of totals that have these `columns`. The rows lie alike in all of them.
-    pub fn totals(&self, columns: Id<Dim>) -> Schedule {
-        let [down, across] = self.holders();
-        let mut sides = [(self.problem.rows.0, down), (columns, across)];
-        if !self.problem.rows_lead {
-            sides.reverse();
-        }
-        let [(lead, along), (other, beside)] = sides;
-        let [first, second] = match self.matrices {
-            Some((side, subgroup)) => {
-                let vector = if self.is_nested() { side } else { (16 / self.problem.written_bytes).max(RUN) };
-                let run = vector.min(side * side / subgroup).min(side).max(1);
-                let (lanes, lines) = (side / run, subgroup * run / side);
-                [
-                    vec![
-                        Values(run),
-                        Threads(lanes, 0),
-                        Values(self.extent(lead) / side / along),
-                        Threads(along, 2),
-                    ],
-                    vec![Threads(lines, 1), Values(self.extent(other) / lines / beside), Threads(beside, 3)],
-                ]
-            }
-            // A subgroup is 8 x 4 lanes in squares of 2 x 2. Shared memory serves a vector in half the time where each
-            // pair of lanes wants the same one.
-            None => [(along, 8, 0), (beside, 4, 1)].map(|(threads, most, rank)| {
-                let (pair, lanes) = (threads.min(2), threads.min(most));
-                vec![
-                    Values(run_for(self.problem.operands)),
-                    Threads(pair, rank),
-                    Threads(lanes / pair, rank + 2),
-                    Threads(threads / lanes, rank + 4),
-                ]
-            }),
-        };
-        from_digits(&[(lead, self.extent(lead), first), (other, self.extent(other), second)], self.threads())
-    }
-
-    /// The kernel's own schedule.
-    pub fn whole(&self) -> Option<Schedule> {
-        let mut dims = self.problem.columns.iter().chain(&self.problem.depths).map(|own| own.0);
-        dims.try_fold(self.totals(self.problem.columns[0].0), |schedule, dim| {
-            match schedule.extent(dim) == self.extent(dim) {
-                true => Some(schedule),
-                false => schedule.with_whole(dim, self.extent(dim)),
-            }
-        })
     }
 }
