@@ -139,6 +139,8 @@ impl Rewriter<'_> {
         let kept: Vec<_> =
             nest(&call.kernel.body).0.into_iter().filter(|&over| loops.contains(over)).collect();
         let (tile, is_written) = (call.tile(over, distribution), self.written(call).is_some());
+        // Whether a call is rounded depends on its grid too.
+        call.rely_on_extents(is_written && call.is_rounded(call.kernel.loops[over].axis));
         let (wanted, least) = if !is_written {
             let across = call.workgroups(&kept, distribution);
             let tiles = call.loop_extent(over).div_ceil(tile).saturating_mul(across);
