@@ -66,6 +66,23 @@ impl Rewriter<'_> {
         Ok(())
     }
 
+    /// Only the last update of each target is computed, so those that can meet a bad index are first all tried.
+    fn check_updates(&mut self, Scatter { call, merge, loops, .. }: &Scatter) {
+        let kernel = &call.kernel;
+        let of_keys = kernel.closure(merge.targets[0].operands());
+        let made_of = kernel.closure(merge.items.iter().copied());
+        if made_of.into_iter().any(|own| kernel.may_report(own) && !of_keys.contains(&own)) {
+            let mut call = call.with_body(Vec::new());
+            let guard = Some(call.kernel.literal(false));
+            let never = |(target, &item): (&Access, _)| {
+                let item = call.kernel.convert(item, call.kernel.params[target.param].ty);
+                store(Access { guard, ..target.clone() }, item)
+            };
+            call.kernel.body = nested(loops, merge.targets.iter().zip(&merge.items).map(never).collect());
+            self.then(call, "check the updates");
+        }
+    }
+
     pub(super) fn merge_by_groups(&mut self, scatter: Scatter) -> Result<(), PlanError> {
         let (order, offsets, touched) = self.groups(&scatter)?;
         let (mut call, Scatter { merge, loops, slice, items, .. }) = (scatter.call.clone(), &scatter);
@@ -86,7 +103,9 @@ impl Rewriter<'_> {
 
         mark_untouched(&mut call.kernel, merge.monoid);
         let takes_last = call.kernel.monoids[merge.monoid].builtin == Some(Builtin::Last);
-        if !takes_last && call.steps(slice) >= WIDE_SLICE && call.steps(loops) >= MANY_UPDATES {
+        if takes_last {
+            self.check_updates(&scatter);
+        } else if call.steps(slice) >= WIDE_SLICE && call.steps(loops) >= MANY_UPDATES {
             self.sort_item_loads(&mut call, merge, items, order, member)?;
         }
 

@@ -228,3 +228,21 @@ fn merges_into_one_tensor_run_in_program_order() {
         Ok(())
     });
 }
+
+#[test]
+fn an_update_that_a_later_one_replaces_still_reports_its_bad_index() {
+    #[kernel]
+    fn assign(x: In<u32, N>, from: In<Index<N>, K>, to: In<Index<V>, K>, y: InOut<u32, V>) {
+        for k in grid(K) {
+            y[to[k]].merge(last, x[from[k]]);
+        }
+    }
+    everywhere(|gpu| {
+        let (x, to, mut y) = (vector(gpu, &[5, 6, 7]), vector(gpu, &[1_u32, 0, 1]), vector(gpu, &[0, 0, 9]));
+        assign::launch(gpu, &x, &vector(gpu, &[0_u32, 1, 2]), &to, &mut y)?;
+        assert_eq!(y.to_vec()?, [6, 7, 9]);
+        assign::launch(gpu, &x, &vector(gpu, &[44_u32, 1, 2]), &to, &mut y)?;
+        refused(y.to_vec(), &["from", "44"]);
+        Ok(())
+    });
+}
