@@ -151,6 +151,7 @@ fn whole_programs(divisor: usize) -> impl Iterator<Item = Case> {
         ("R4", Goal::Milliseconds { at_most: 10.0 }, llama::prompt(large, side(512))),
         ("R5", Goal::Eager { at_most: 1.0 }, programs::new_tensor(n(24))),
         ("R6", Goal::Milliseconds { at_most: 0.02 }, programs::sum_of_new_size(side(4096))),
+        ("R6-attention", Goal::Baseline, programs::attention_of_new_length(side(4096))),
         ("R7-bare", Goal::Baseline, programs::bare_sum(1024)),
         ("R7", Goal::Time { of: "R7-bare".into(), at_most: 1.15 }, programs::sum_read_back(1024)),
         ("R8", Goal::Eager { at_most: 1.0 }, programs::upload(n(28))),

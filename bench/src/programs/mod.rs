@@ -6,8 +6,8 @@ pub mod llama;
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use cosize::ops::{self, Reduction};
-use cosize::{Gpu, Tensor};
+use cosize::ops::{self, Attention, Reduction};
+use cosize::{Gpu, Tensor, f16};
 use rayon::prelude::*;
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -87,6 +87,35 @@ pub fn sum_of_new_size(longest: usize) -> Program {
         Ok(Box::new(move |gpu| {
             length = length % longest + 1;
             Ok(ops::reduce(gpu, &x.slice(0, ..length)?, &[0], Reduction::Sum, &mut sum)?)
+        }))
+    })
+}
+
+/// One query for each of 32 heads, which share 8 heads of keys. Every class of lengths has been planned before it is timed.
+pub fn attention_of_new_length(longest: usize) -> Program {
+    let title = format!("attention of one query over a cache of a new length each time, up to {longest}");
+    Program::new(title, 1024 * longest, json!({ "kind": "attention_of_new_length" }), move |gpu, _| {
+        // With queries of zero, the result is the mean of the values so far.
+        let values = addends(longest);
+        let elements =
+            Vec::from_iter((0..8 * longest * 64).map(|at| f16::from_f32(values[at / 64 % longest])));
+        let cache = Tensor::from_slice(gpu, &elements, &[8, longest, 64])?;
+        let (q, mut out) = (Tensor::zeros(gpu, &[32, 1, 64])?, Tensor::zeros(gpu, &[32, 1, 64])?);
+        let attend = move |gpu: &Gpu, length: usize, out: &mut Tensor<f16>| {
+            let seen = cache.slice(1, ..length)?;
+            ops::attention(gpu, &q, &seen, &seen, Attention::default().causal(true), out)
+        };
+        for length in 1..=longest {
+            attend(gpu, length, &mut out)?;
+            let mean = values[..length].iter().sum::<f32>() / length as f32;
+            let is_right = |own: &f16| (own.to_f32() - mean).abs() <= mean / 1000.0;
+            ensure!(out.to_vec()?.iter().all(is_right), "the mean of {length} values is wrong");
+        }
+        let mut length = 0;
+        Ok(Box::new(move |gpu| {
+            // A stride that meets every length, so that each batch has short ones and long ones.
+            length = (length + 1021) % longest;
+            Ok(attend(gpu, length + 1, &mut out)?)
         }))
     })
 }

@@ -155,7 +155,10 @@ fn results_stay(
                 line: kernel.location(maker).line,
             })
         };
-        let steps = spans.iter().map(|span| kernel.loops[span.over].coordinate);
+        // A statement's masks are made from the bounds of the ranges around it.
+        let steps = spans.iter().flat_map(|span| {
+            span.range.bounds().into_iter().flatten().chain([kernel.loops[span.over].coordinate])
+        });
         let problem =
             kernel.closure(statement.operands().into_iter().chain(steps)).into_iter().find_map(is_elsewhere);
         errors.extend(problem.map(|problem| problem.at(kernel.location(statement))));

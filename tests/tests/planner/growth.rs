@@ -170,6 +170,7 @@ fn an_axis_that_grows_takes_at_most_four_shaders() -> Result<()> {
         }),
         ("mix", |gpu, s| mix::launch(gpu, &s.of(&[9, N]), &s.of(&[9, N, 64]), &mut s.of(&[9, 64]))),
         ("scatter ints", |gpu, s| scatter_add::<u32>(gpu, s.of(&[N]), s.of(&[N]), s.of(&[1000]))),
+        ("sort", |gpu, s| new::sort(gpu, &s.of::<f32>(&[N]), 0, Order::Descending).map(drop)),
         ("top k rows", |gpu, s| new::top_k(gpu, &s.of::<f32>(&[N, 64]), 1, 8, Order::Descending).map(drop)),
     ];
     let mut counts = Vec::new();
@@ -227,7 +228,6 @@ fn other_kernels_take_a_bounded_number() -> Result<()> {
         ("top k", 7, |gpu, s| {
             new::top_k(gpu, &s.of::<f32>(&[4, N]), 1, s.length.min(8), Order::Descending).map(drop)
         }),
-        ("sort", 5, |gpu, s| new::sort(gpu, &s.of::<f32>(&[N]), 0, Order::Descending).map(drop)),
         ("linear deep", 6, |gpu, s| {
             linear::launch(gpu, &s.of(&[N, 4096]), &s.of(&[4096, 4096]), &mut s.of(&[N, 4096]))
         }),

@@ -62,7 +62,8 @@ impl Rewriter<'_> {
     /// A tile that holds a row of `job`, if the device has room for one.
     fn tile_of_rows(&self, job: &Job) -> Option<SortTile> {
         let keys = job.items.checked_next_power_of_two().filter(|&keys| keys <= self.tuning.sort_tile)?;
-        let keys = keys.max(LEAST_KEYS);
+        // One row waits no longer in a tile of twice that, and takes a shader fewer as it grows.
+        let keys = keys.max(if job.rows == 1 { 2 * LEAST_KEYS } else { LEAST_KEYS });
         let is_busy =
             u64::from(job.rows) * u64::from(job.items) >= self.tuning.busy_threads * u64::from(LEAST_ROUNDS);
         let wanted = keys / if is_busy { BUSY_ROUNDS } else { LEAST_ROUNDS };

@@ -66,4 +66,16 @@ fn unrolls_too_many(a: In<f32, (M, K)>, y: Out<f32, M>) {
     }
 }
 
+#[kernel(tile(r = 2, c = 2), threads = ((2, 2), 1) : ((1, 2), 0))]
+fn bound_elsewhere(x: In<u32, (R, C)>, y: Out<u32, (R, C)>) {
+    for r in grid(R) {
+        let count = reduce(sum, C, |c| x[(r, c)]);
+        for c in grid(0..count.min(C)) {
+            #[restage(to = ((2, 2), 1) : ((2, 1), 0))]
+            let own = x[(r, c)];
+            y[(r, c)] = own;
+        }
+    }
+}
+
 fn main() {}
