@@ -22,6 +22,32 @@ fn beside_a_scan(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
 }
 
 #[kernel]
+fn from_one(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        let mut total = 1.0;
+        for k in 0..K {
+            total += a[(m, k)] * b[(n, k)];
+        }
+        c[(m, n)] = total;
+    }
+}
+
+#[kernel]
+fn banded(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        c[(m, n)] = reduce(sum, n..m + 1, |k| a[(m, k)] * b[(n, k)]);
+    }
+}
+
+/// The same, as `explain` advises.
+#[kernel]
+fn masked(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        c[(m, n)] = reduce(sum, K, |k| if n <= k && k <= m { a[(m, k)] * b[(n, k)] } else { 0.0 });
+    }
+}
+
+#[kernel]
 fn plain(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
     for (m, n) in grid(M, N) {
         c[(m, n)] = reduce(sum, K, |k| a[(m, k)] * b[(n, k)]);
@@ -51,10 +77,13 @@ fn explain_names_what_keeps_a_product_from_its_tiles() -> Result<()> {
     let ([a, b, c], [x, y, z]) = (matrices(64), matrices(4));
     for (account, words) in [
         (beside_a_scan::explain(gpu, &a, &b, &c)?, "not tiled, because its pass also has a scan"),
+        (from_one::explain(gpu, &a, &b, &c)?, "not tiled, because it is in a sequential loop"),
+        (banded::explain(gpu, &a, &b, &c)?, "cannot share their ranges"),
         (plain::explain(gpu, &x, &y, &z)?, "not tiled, because it is small"),
     ] {
         assert!(account.contains(words), "{account}");
     }
-    assert!(!plain::explain(gpu, &a, &b, &c)?.contains("not tiled"));
+    let account = masked::explain(gpu, &a, &b, &c)?;
+    assert!(account.contains("written under") && !account.contains("not tiled"), "{account}");
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use rustc_hash::FxHashMap;
 
-use super::Untiled;
+use super::untiled::Untiled;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::dtype::Dtype;

@@ -1,8 +1,8 @@
 //! Giving a kernel with products its tiles, its copies and a schedule for each statement.
 
-use super::Untiled;
 use super::find::Reuse;
 use super::ranges::{self, Ranges};
+use super::untiled::Untiled;
 use crate::arena::Id;
 use crate::call::Call;
 use crate::check::schedules_fit;
