@@ -198,4 +198,25 @@ impl Kernel {
             }
         });
     }
+
+    /// Restricts a `body` that already runs only where `outer` holds, and gives both conditions as one. What `condition`
+    /// loads counts only where `outer` holds.
+    pub(crate) fn restrict_within(
+        &mut self,
+        body: &mut [Statement],
+        outer: Option<Id<Value>>,
+        condition: Id<Value>,
+    ) -> Option<Id<Value>> {
+        if let Some(outer) = outer {
+            let needed = self.closure([outer]);
+            for value in self.closure([condition]) {
+                if self.may_report(value) && !needed.contains(&value) {
+                    self.guard_by(value, outer);
+                }
+            }
+        }
+        let both = self.both(outer, condition)?;
+        self.restrict(body, both);
+        Some(both)
+    }
 }

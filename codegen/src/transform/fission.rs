@@ -328,7 +328,7 @@ fn overwritten(call: &Call, pieces: &[Piece]) -> Vec<Id<Param>> {
 fn densify(mut call: Call, Piece { spans, mut body }: Piece, is_atomic: bool) -> Result<Call, PlanError> {
     let is_ordered =
         matches!(&body[..], [Statement::Merge(merge)] if !call.kernel.monoids[merge.monoid].commutative);
-    let (mut loops, mut ragged) = (Vec::new(), Vec::new());
+    let (mut loops, mut ragged, mut around) = (Vec::new(), Vec::new(), None);
     for span in spans {
         match span.range {
             Range::Whole => loops.push(span.over),
@@ -342,7 +342,7 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece, is_atomic: bool) ->
                 let [owner, item] = [segment, span.over].map(|over| kernel.loops[over].coordinate);
                 kernel.values[owner].op = Op::SegmentOf { offsets, item };
                 let has_owner = kernel.with(owner, Binary::Ne, NO_INDEX);
-                kernel.restrict(&mut body, has_owner);
+                around = kernel.restrict_within(&mut body, around, has_owner);
                 let place = loops.iter().position(|&over| over == segment).expect("it was matched above");
                 loops[place] = span.over;
             }
@@ -353,7 +353,7 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece, is_atomic: bool) ->
                     (build.value(start).le(build.coordinate(span.over)) & build.coordinate(span.over).lt(end))
                         .id
                 });
-                call.kernel.restrict(&mut body, is_inside);
+                around = call.kernel.restrict_within(&mut body, around, is_inside);
                 loops.push(span.over);
             }
             _ => ragged.push(span),

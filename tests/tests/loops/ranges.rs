@@ -1,7 +1,7 @@
 //! Ranges from data, in `reduce`, `scan` and `for`.
 
 use cosize::{Error, Indices, OutOfRange, Segments, Tensor, kernel, monoid};
-use cosize_tests::vector;
+use cosize_tests::{refused, vector};
 
 use super::*;
 
@@ -276,6 +276,29 @@ fn an_ordered_merge_needs_a_bound_only_on_the_end_of_its_range() {
         let mut y = Tensor::zeros(gpu, &[6])?;
         paint::launch(gpu, &vector(gpu, &[1, 4, 2, 90]), &vector(gpu, &[5, 99, 3, 99]), &mut y)?;
         assert_eq!(y.to_vec()?, [0.0, 1.0, 3.0, 1.0, 2.0, 2.0]);
+        Ok(())
+    });
+}
+
+#[test]
+fn the_bounds_of_an_inner_range_report_no_index_outside_the_outer_range() {
+    #[kernel]
+    fn paint(lo: In<u32, N>, hi: In<u32, N>, of: In<Index<E>, J>, ends: In<u32, E>, y: InOut<u32, K>) {
+        for n in grid(N) {
+            for j in lo[n]..hi[n].min(J) {
+                for k in 0..ends[of[j]].min(K) {
+                    y[k].merge(last, j as u32 + 1);
+                }
+            }
+        }
+    }
+    everywhere(|gpu| {
+        let (of, ends) = (vector(gpu, &[44_u32, 0, 1, 55]), vector(gpu, &[3_u32, 1]));
+        let (lo, mut y) = (vector(gpu, &[1_u32]), vector(gpu, &[9_u32; 5]));
+        paint::launch(gpu, &lo, &vector(gpu, &[3_u32]), &of, &ends, &mut y)?;
+        assert_eq!(y.to_vec()?, [3, 2, 2, 9, 9]);
+        paint::launch(gpu, &lo, &vector(gpu, &[4_u32]), &of, &ends, &mut y)?;
+        refused(y.to_vec(), &["of", "55"]);
         Ok(())
     });
 }
