@@ -4,6 +4,7 @@
 //! a position or a condition that a store depends on is split in two, until each case has a store that is sure.
 //! Stores through computed subscripts are counted instead.
 
+use std::cell::OnceCell;
 use std::ops::Range as Interval;
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -46,7 +47,7 @@ impl Call {
         });
         let extents = self.kernel.params[param].shape.iter().map(|&axis| i128::from(self.length(axis)));
         let case = extents.enumerate().map(|(axis, extent)| (Unknown::Position(axis), 0..extent)).collect();
-        let mut proof = Proof { call: self, dependencies: Dependencies::new(&self.kernel), case, steps: 0 };
+        let mut proof = Proof { call: self, dependencies: OnceCell::new(), case, steps: 0 };
         proof.covers(&stores.iter().collect::<Vec<_>>())
             || (!self.kernel.stores_in_turn(param) && self.has_a_store_for_each(param))
     }
@@ -168,7 +169,8 @@ impl Truth {
 
 struct Proof<'a> {
     call: &'a Call,
-    dependencies: Dependencies,
+    /// Only a store under a condition needs them.
+    dependencies: OnceCell<Dependencies>,
     /// What is assumed. A later entry narrows an earlier one.
     case: Vec<(Unknown, Interval<i128>)>,
     steps: usize,
@@ -264,7 +266,7 @@ impl Proof<'_> {
     }
 
     fn term(&self, store: &Store, value: Id<Value>) -> Term {
-        let loops = self.dependencies.of(value);
+        let loops = self.dependencies.get_or_init(|| Dependencies::new(&self.call.kernel)).of(value);
         (value, store.walks.iter().copied().filter(|(over, _)| loops.contains(*over)).collect())
     }
 

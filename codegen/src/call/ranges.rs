@@ -5,7 +5,7 @@
 use super::copied::Copied;
 use crate::arena::Id;
 use crate::dtype::Dtype;
-use crate::scalar::{Binary, Scalar, Unary};
+use crate::scalar::{Binary, Unary};
 use crate::tile::{Axis, Kernel, Op, Range, Role, Value, walk};
 
 /// The integers from `low` to `high`, both included.
@@ -29,10 +29,14 @@ impl Interval {
 
     /// Every value of a type.
     pub fn of(dtype: Dtype) -> Self {
-        if dtype.is_float() {
-            return Self::UNBOUNDED;
+        match dtype {
+            _ if dtype.is_float() => Self::UNBOUNDED,
+            Dtype::Bool => Self { low: 0, high: 1 },
+            _ if dtype.is_signed() => {
+                Self { low: -1 << (dtype.bits() - 1), high: (1 << (dtype.bits() - 1)) - 1 }
+            }
+            _ => Self { low: 0, high: (1 << dtype.bits()) - 1 },
         }
-        Self::new(Scalar::lowest(dtype).int(), Scalar::highest(dtype).int())
     }
 
     pub fn point(value: i128) -> Self {
@@ -102,10 +106,10 @@ impl Known {
     }
 }
 
-/// What is known of each value, by position.
-pub fn analyse(kernel: &Kernel, extents: &[u64], copied: &Copied) -> Vec<Known> {
-    let mut all: Vec<Known> = Vec::with_capacity(kernel.values.len());
-    for id in kernel.values.ids() {
+/// What is known of each of the first `count` values, by position.
+pub fn analyse(kernel: &Kernel, extents: &[u64], copied: &Copied, count: usize) -> Vec<Known> {
+    let mut all: Vec<Known> = Vec::with_capacity(count);
+    for id in kernel.values.ids().take(count) {
         let sent = copied.sent(id).and_then(|sent| all.get(sent.index()));
         let known = match kernel.dtype(id) {
             _ if let Some(sent) = sent => {
@@ -139,10 +143,11 @@ pub fn open_axes(kernel: &Kernel) -> Vec<(Id<Axis>, Id<Value>)> {
 
 /// Shortens each of the `open` axes to what the end of its range can be.
 pub fn shorten(kernel: &Kernel, open: &[(Id<Axis>, Id<Value>)], extents: &mut [u64]) {
-    let mut has_changed = !open.is_empty();
+    let Some(last) = open.iter().map(|(_, end)| end.index()).max() else { return };
+    let (copied, mut has_changed) = (Copied::new(&kernel.body), true);
     // A range may end where the coordinate of an outer one is.
     while std::mem::take(&mut has_changed) {
-        let known = analyse(kernel, extents, &Copied::new(&kernel.body));
+        let known = analyse(kernel, extents, &copied, last + 1);
         for &(axis, end) in open {
             let most = extents[axis.index()].min(known[end.index()].held.high as u64);
             has_changed |= std::mem::replace(&mut extents[axis.index()], most) != most;

@@ -36,7 +36,8 @@ pub fn spell_out(kernel: &mut Kernel, extents: &[u64]) {
     walk(&body, &mut |statement, _| roots.extend(statement.written().iter().flat_map(computed)));
 
     let mut copied = Copied::new(&body);
-    let (known, skipped) = (ranges::analyse(kernel, extents, &copied), skipped(kernel, roots, &mut copied));
+    let known = ranges::analyse(kernel, extents, &copied, kernel.values.len());
+    let skipped = skipped(kernel, roots, &mut copied);
     let (exacts, replaced) = (Exacts::new(&known, copied), FxHashMap::default());
     let mut checker = Checker { kernel, extents, known: &known, exacts, skipped, replaced };
     values.for_each(|value| checker.value(value));
@@ -93,8 +94,8 @@ fn skipped(
 
 impl Checker<'_> {
     fn value(&mut self, value: Id<Value>) {
-        self.kernel.values[value].op = match self.kernel.values[value].op.clone() {
-            Op::Load(access) => Op::Load(self.access(access)),
+        self.kernel.values[value].op = match self.kernel.values[value].op {
+            Op::Load(ref access) => Op::Load(self.access(access.clone())),
             Op::Position { array, subscript, guard } => {
                 let (known, skipped) = (self.known[subscript.index()], self.skipped(subscript));
                 let length = self.kernel.arrays[array].length;

@@ -120,8 +120,9 @@ fn a_subscript_is_in_range_exactly_when_its_true_value_is() {
         let (value, exact) = case.expression(dtype, 1 + seed as u32 % 3);
         let wrapped = case.held(value).int();
         assert!(
-            Interval::point(wrapped)
-                .is_within(analyse(&case.kernel, &[], &Copied::new(&[]))[value.index()].held),
+            Interval::point(wrapped).is_within(
+                analyse(&case.kernel, &[], &Copied::new(&[]), value.index() + 1)[value.index()].held
+            ),
             "seed {seed}"
         );
 

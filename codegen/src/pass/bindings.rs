@@ -11,8 +11,7 @@ use crate::call::{Bytes, COORDINATES, Call, View, reach};
 use crate::dtype::Dtype;
 use crate::error::PlanError;
 use crate::lane::Element;
-use crate::schedule::unit_mode;
-use crate::schedule::{Distribution, VECTOR_BYTES};
+use crate::schedule::{Distribution, ModeLeaves, VECTOR_BYTES, unit_mode};
 use crate::target::Target;
 use crate::tile::{Builtin, Kernel, Merge, Op, Param, Role, Statement, Use, UseKind};
 
@@ -333,7 +332,7 @@ fn classify(
 }
 
 /// The [`TensorClass::grain`] of a tensor of blocks that are read element by element, and 1 for any other.
-fn grain(call: &Call, need: &Need, modes: &[(Vec<Leaf>, usize)], dense: &[usize]) -> u32 {
+fn grain(call: &Call, need: &Need, modes: &[ModeLeaves], dense: &[usize]) -> u32 {
     let (kernel, offset) = (&call.kernel, call.operand(need.param).view.offset);
     let block = dense.first().and_then(|&mode| kernel.axes[kernel.params[need.param].shape[mode]].fixed);
     let Some(block) = block.filter(|_| need.width == 1 && !need.written && need.buffer != COORDINATES) else {

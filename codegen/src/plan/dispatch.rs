@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use smallvec::{SmallVec, smallvec};
+
 use super::{BufferRange, Dispatch, Shader, Word};
 use crate::arena::Id;
 use crate::call::{Bytes, Call};
@@ -55,7 +57,7 @@ impl Numbers<'_> {
         pages.collect()
     }
 
-    fn words(&self, uniform: Uniform) -> Vec<Word> {
+    fn words(&self, uniform: Uniform) -> SmallVec<[Word; 2]> {
         let call = self.call;
         let window = |param| call.operand(param).window.expect("the class says that it has a window");
         // In elements of the tensor.
@@ -66,16 +68,16 @@ impl Numbers<'_> {
             bytes.map(|bytes| call.kernel.stored(param).count_in(bytes))
         };
         let number = match uniform {
-            Uniform::Scalar(param, half) => return vec![Word::Scalar(param, half)],
-            Uniform::Double(param) => return vec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
-            Uniform::Status => return vec![Word::Status],
+            Uniform::Scalar(param, half) => return smallvec![Word::Scalar(param, half)],
+            Uniform::Double(param) => return smallvec![Word::Scalar(param, 0), Word::Scalar(param, 1)],
+            Uniform::Status => return smallvec![Word::Status],
             Uniform::Zero => 0,
             Uniform::Extent(axis) => call.extent(axis).into(),
             Uniform::Tiles(over) => call.workgroups(&[over], self.distribution) as i64,
             Uniform::Workgroups => self.workgroups as i64,
-            Uniform::LeafExtent { param, mode, leaf } => call.leaves(param)[mode].0[leaf].extent,
+            Uniform::LeafExtent { param, mode, leaf } => call.mode_leaves(param, mode).0[leaf].extent,
             Uniform::LeafStride { param, mode, leaf, half } => {
-                call.leaves(param)[mode].0[leaf].stride >> (32 * half)
+                call.mode_leaves(param, mode).0[leaf].stride >> (32 * half)
             }
             Uniform::WindowOrigin(param, half) => (window(param).origin >> (32 * half)) as i64,
             Uniform::WindowTotal(param, half) => (window(param).total >> (32 * half)) as i64,
@@ -85,6 +87,6 @@ impl Numbers<'_> {
             }
         };
         // Address arithmetic wraps, which is how a negative stride works.
-        vec![Word::Known(number as u32)]
+        smallvec![Word::Known(number as u32)]
     }
 }

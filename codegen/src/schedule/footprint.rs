@@ -2,7 +2,7 @@
 
 use cosize_layout::{Layout, Leaf};
 use num_integer::Integer;
-use smallvec::SmallVec;
+use smallvec::{SmallVec, smallvec};
 
 use crate::arena::Id;
 use crate::call::{BadIndex, COORDINATES, Call};
@@ -52,33 +52,41 @@ impl Kernel {
     }
 }
 
+/// The leaves of a mode, as few as can be, and how many of the first ones the kernel fixes.
+pub type ModeLeaves = (SmallVec<[Leaf; 1]>, usize);
+
 impl Call {
-    /// The leaves of each mode of a tensor, as few as can be, and how many of the first ones the kernel fixes.
-    pub(crate) fn leaves(&self, param: Id<Param>) -> Vec<(Vec<Leaf>, usize)> {
-        let (layout, inner) = (&self.operand(param).view.layout, &self.kernel.params[param].inner);
-        let modes =
-            layout.modes().take(self.kernel.params[param].shape.len()).enumerate().map(|(position, mode)| {
-                if layout.size() == 0 {
-                    return (vec![Leaf::new(mode.size(), 0)], 0);
-                }
-                let wanted = inner.as_ref().and_then(|inner| {
-                    if layout.rank() == 1 { Some(inner.clone()) } else { inner.mode(position).ok() }
-                });
-                let wanted = wanted.iter().flat_map(|mode| mode.leaves()).filter(|leaf| leaf.extent > 1);
-                let mut leaves: Vec<_> =
-                    mode.leaves().iter().copied().filter(|leaf| leaf.extent > 1).collect();
-                let fixed = wanted.zip(&leaves).take_while(|(wanted, own)| wanted == own).count();
-                let rest =
-                    Layout::from_leaves(leaves.drain(fixed..)).expect("a part of a layout is one").coalesce();
-                leaves.extend(rest.leaves().iter().filter(|leaf| leaf.extent > 1 || fixed == 0));
-                (leaves, fixed)
-            });
-        modes.collect()
+    /// Of each mode of a tensor.
+    pub(crate) fn leaves(&self, param: Id<Param>) -> SmallVec<[ModeLeaves; 4]> {
+        (0..self.kernel.params[param].shape.len()).map(|mode| self.mode_leaves(param, mode)).collect()
+    }
+
+    pub(crate) fn mode_leaves(&self, param: Id<Param>, position: usize) -> ModeLeaves {
+        let (layout, Param { inner, shape, .. }) =
+            (&self.operand(param).view.layout, &self.kernel.params[param]);
+        // Most views have one leaf for each mode, and a launch at a new size asks for each several times.
+        if inner.is_none() && layout.leaves().len() == shape.len() && layout.size() > 0 {
+            let leaf = layout.leaves()[position];
+            return (smallvec![if leaf.extent > 1 { leaf } else { Leaf::new(1, 0) }], 0);
+        }
+        let mode = layout.mode(position).expect("a view has a mode for each axis");
+        if layout.size() == 0 {
+            return (smallvec![Leaf::new(mode.size(), 0)], 0);
+        }
+        let wanted = inner.as_ref().and_then(|inner| {
+            if layout.rank() == 1 { Some(inner.clone()) } else { inner.mode(position).ok() }
+        });
+        let wanted = wanted.iter().flat_map(|mode| mode.leaves()).filter(|leaf| leaf.extent > 1);
+        let mut leaves: SmallVec<_> = mode.leaves().iter().copied().filter(|leaf| leaf.extent > 1).collect();
+        let fixed = wanted.zip(&leaves).take_while(|(wanted, own)| wanted == own).count();
+        let rest = Layout::from_leaves(leaves.drain(fixed..)).expect("a part of a layout is one").coalesce();
+        leaves.extend(rest.leaves().iter().copied().filter(|leaf| leaf.extent > 1 || fixed == 0));
+        (leaves, fixed)
     }
 
     /// The modes whose stride the shader is built for: those that lie densely, as in `(N, Fixed<3>)`, from a stride of 1
     /// up to the first axis that is not fixed.
-    pub(crate) fn dense_modes(&self, param: Id<Param>, modes: &[(Vec<Leaf>, usize)]) -> SmallVec<[usize; 2]> {
+    pub(crate) fn dense_modes(&self, param: Id<Param>, modes: &[ModeLeaves]) -> SmallVec<[usize; 2]> {
         let with_stride = |stride| {
             modes.iter().position(
                 |(leaves, _)| matches!(leaves[..], [leaf] if leaf.stride == stride && leaf.extent > 1),
@@ -275,6 +283,6 @@ impl Call {
 }
 
 /// The mode along which elements are neighbours.
-pub fn unit_mode(modes: &[(Vec<Leaf>, usize)]) -> Option<usize> {
+pub fn unit_mode(modes: &[ModeLeaves]) -> Option<usize> {
     modes.iter().position(|(leaves, _)| leaves[0].stride == 1 && leaves[0].extent > 1)
 }

@@ -15,7 +15,7 @@ mod tuning;
 pub(crate) use copy::{Packing, Staging};
 pub(crate) use distribution::{Digit, Spread, thread_leaves};
 pub use distribution::{Distribution, MAX_THREADS, MAX_UNROLLED, MAX_VALUES, ScheduleError};
-pub(crate) use footprint::{VECTOR_BYTES, unit_mode};
+pub(crate) use footprint::{ModeLeaves, VECTOR_BYTES, unit_mode};
 pub(crate) use interior::Interior;
 pub(crate) use matrices::{MatrixOperand, MatrixProduct};
 pub(crate) use registers::{Excess, excess};

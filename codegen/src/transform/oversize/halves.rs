@@ -72,7 +72,7 @@ impl Cut {
         let mut granule = 1;
         for param in call.tensors_in_use() {
             for mode in call.modes_on(param, axis) {
-                let leaves = &call.leaves(param)[mode].0;
+                let leaves = &call.mode_leaves(param, mode).0;
                 granule =
                     granule.lcm(&leaves[..leaves.len() - 1].iter().map(|leaf| leaf.extent as u64).product());
             }
