@@ -115,7 +115,8 @@ impl Printer<'_> {
 
     fn uniform(&self, uniform: Uniform) -> String {
         let field = self.program.uniforms.iter().position(|(own, _)| *own == uniform);
-        format!("launch.{}", self.uniforms[field.expect("a uniform in use is declared")])
+        let name = &self.uniforms[field.expect("a uniform in use is declared")];
+        if self.has_read_uniforms { name.clone() } else { format!("launch.{name}") }
     }
 
     fn opaque(&self, a: Id<Register>) -> String {

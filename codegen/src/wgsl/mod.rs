@@ -33,6 +33,7 @@ pub fn print(program: &Program, heading: &[&str], target: &Target) -> String {
         uses: vec![Uses::default(); program.registers.len()],
         namer,
         depth: 0,
+        has_read_uniforms: false,
     };
     printer.count_uses(&program.body, 0);
     for line in heading {
@@ -57,6 +58,7 @@ struct Printer<'a> {
     registers: Vec<Option<Text>>,
     uses: Vec<Uses>,
     depth: usize,
+    has_read_uniforms: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -143,6 +145,9 @@ impl Printer<'_> {
             }
         }
         self.out += ") {\n";
+        // Drivers take longer to compile a shader that reads them at each use.
+        self.out.extend(self.uniforms.iter().map(|name| format!("    let {name} = launch.{name};\n")));
+        self.has_read_uniforms = true;
         self.declare_zero_matrix();
         self.block(&self.program.body, 0);
     }
