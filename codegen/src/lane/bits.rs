@@ -73,7 +73,7 @@ impl Reg<'_> {
         }
     }
 
-    fn possible(self) -> u32 {
+    pub(super) fn possible(self) -> u32 {
         self.builder().possible_bits(self.id())
     }
 }

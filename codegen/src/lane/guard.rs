@@ -35,6 +35,8 @@ impl Sight {
             match expr {
                 _ if dtype == Dtype::Bool => sight.mask = true,
                 Expr::Constant(value) => sight.mask |= !dtype.is_float() && value.bits() == 0,
+                // The zero of masked halves is no part that they have in common.
+                Expr::Opaque(a) if dtype == Dtype::U32 && is_constant(a) => {}
                 Expr::Select { then, otherwise, .. } => pending.extend([then, otherwise]),
                 Expr::Bitcast(a) | Expr::Convert(a) | Expr::Unary(Unary::Neg | Unary::Abs, a) => {
                     pending.push(a)

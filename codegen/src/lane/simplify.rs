@@ -20,6 +20,7 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
             {
                 return Some(builder.pure(Expr::UnpackHalf(word, half), dtype));
             }
+            (Expr::Select { .. }, _) if let Some(value) = masked_half(reg(a), half) => return Some(value),
             // A driver may drop a rounding that is undone at once.
             (Expr::PackHalves(..), _) => {
                 return Some(builder.pure(Expr::UnpackHalf(reg(a).opaque().id(), half), dtype));
@@ -51,6 +52,7 @@ pub fn simplify(builder: &Builder, expr: Expr, dtype: Dtype) -> Option<Reg<'_>> 
         },
         Expr::Binary(op, a, b) => match (known(a), known(b)) {
             (Some(a), Some(b)) => a.binary(op, b),
+            (_, Some(constant)) if dtype == Dtype::F32 => return shifted_integer(op, reg(a), constant),
             _ if reg(a).dtype().is_float() => return None,
             (Some(_), _) if is_symmetric(op) => return Some(reg(b).binary(op, reg(a))),
             (Some(zero), _)
@@ -116,6 +118,39 @@ fn selects_half(op: Binary, constant: Option<Scalar>) -> Option<u32> {
         (Binary::Shr, 16) => Some(1),
         _ => None,
     }
+}
+
+/// A half of `word`, where that is a choice of zero. The whole word is masked, once for both halves, and with a zero that a
+/// driver cannot see, so a product with it needs no guard.
+fn masked_half(mut word: Reg<'_>, mut half: u32) -> Option<Reg<'_>> {
+    let (builder, mut mask) = (word.builder(), None);
+    let reg = |id| Reg::new(builder, id);
+    loop {
+        match word.expr() {
+            Expr::Select { condition, then, otherwise } if reg(otherwise).known() == Some(0.into()) => {
+                (word, mask) = (reg(then), Some(mask.map_or(reg(condition), |outer| reg(condition) & outer)));
+            }
+            Expr::Binary(op, whole, by)
+                if half == 0
+                    && let Some(own) = selects_half(op, reg(by).known()) =>
+            {
+                (word, half) = (reg(whole), own);
+            }
+            _ => break,
+        }
+    }
+    let kept = word.or_else(mask?, builder.constant(0).opaque());
+    Some(builder.pure(Expr::UnpackHalf(kept.id(), half), Dtype::F32))
+}
+
+/// A small integer as an f32, plus or minus a whole `constant`, as in `nibble as f32 - 8.0`. Summed as integers it is as
+/// exact, and a product with it needs no guard.
+fn shifted_integer(op: Binary, a: Reg<'_>, constant: Scalar) -> Option<Reg<'_>> {
+    const SMALL: u32 = 1 << (f32::MANTISSA_DIGITS - 1);
+    let (Expr::Convert(integer), Binary::Add | Binary::Sub) = (a.expr(), op) else { return None };
+    let (integer, by) = (Reg::new(a.builder(), integer), constant.float());
+    let is_exact = integer.possible() < SMALL && by.fract() == 0.0 && by.abs() < SMALL.into();
+    is_exact.then(|| integer.binary(op, by as i32 as u32).bitcast(Dtype::I32).convert(Dtype::F32))
 }
 
 fn is_symmetric(op: Binary) -> bool {

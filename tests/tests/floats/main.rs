@@ -6,6 +6,7 @@ mod functions;
 mod grouping;
 mod samples;
 mod statistics;
+mod widening;
 
 use cosize::Gpu;
 
