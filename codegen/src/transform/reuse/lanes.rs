@@ -125,12 +125,16 @@ impl Rewriter<'_> {
             pairs.iter().flat_map(|&[own, rows]| [(own, inner), (rows, middle)]).chain([(columns, across)]);
         moved.chain(outer.zip(chunks)).for_each(|(over, dim)| kernel.loops[over].dim = dim);
 
-        let threads = self.tuning.product_threads.min(self.target.threads);
+        let threads = self.tuning.product_threads.min(1 << self.target.threads.ilog2());
         let extent =
             |length: u64| length.next_power_of_two().clamp(run.into(), (2 * LANES * run).into()) as u32;
         let lanes = (extent(depth.min(width)) / run).min(LANES);
-        // Each subgroup takes chunks of its own if there are any, and then meets the others only at the end.
-        let beside = chunks.map_or(threads, |_| LANES) / lanes;
+        // A team takes chunks of its own if there are any, and then meets the others only at the end. It is the fewest
+        // subgroups that have all of a chunk in flight, since more accesses in a thread only take longer to compile.
+        let wanted =
+            rows.div_ceil(self.tuning.accesses_in_flight.into()).next_power_of_two() * u64::from(lanes);
+        let team = chunks.map_or(threads, |_| wanted.min(threads.into()).max(LANES.into()) as u32);
+        let beside = team / lanes;
         let steps = match chunks {
             Some(_) => rows.next_power_of_two().clamp(beside.into(), 32 * u64::from(beside)) as u32,
             None => beside * self.tuning.segment_unroll,
@@ -140,7 +144,7 @@ impl Rewriter<'_> {
                 (dim, extent(length), vec![Values(run), Threads(lanes, 0)]),
                 (middle, steps, vec![Threads(beside, 1)]),
             ];
-            dims.extend(chunks.map(|dim| (dim, threads / LANES, vec![Threads(threads / LANES, 2)])));
+            dims.extend(chunks.map(|dim| (dim, threads / team, vec![Threads(threads / team, 2)])));
             from_digits(&dims, threads)
         };
         let of_rows = layout(inner, depth);
