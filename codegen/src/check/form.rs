@@ -228,7 +228,7 @@ impl Walk<'_> {
     }
 
     fn iteration(&self, iteration: &Iteration) -> Checked {
-        let (kernel, Iteration { span, state, legs, budget, .. }) = (self.kernel, iteration);
+        let (kernel, Iteration { span, state, legs, budget, is_tiled, .. }) = (self.kernel, iteration);
         let whole = Location::default();
         require(
             has(&kernel.values, state.iter().copied()) && has(&kernel.loops, [span.over]),
@@ -236,12 +236,19 @@ impl Walk<'_> {
             DANGLING,
         )?;
         let dim = kernel.loops[span.over].dim;
+        let takes_one_step = || {
+            kernel.loops.iter().all(|(id, other)| id == span.over || other.dim != dim)
+                && kernel.schedule.as_ref().is_none_or(|schedule| schedule.extent(dim) == 1)
+        };
         let is_sound = legs.last().is_some_and(|last| last.ends.is_none())
             && iteration.exits().count() + 1 == legs.len()
             && (self.is_derived || legs.len() == 1 || span.range != Range::Whole)
             && budget.map_or(self.has_budget, |budget| budget <= Iteration::MOST_BUDGET)
-            && kernel.loops.iter().all(|(id, other)| id == span.over || other.dim != dim)
-            && kernel.schedule.as_ref().is_none_or(|schedule| schedule.extent(dim) == 1);
+            && if *is_tiled {
+                self.is_derived && legs.len() == 1 && span.range == Range::Whole
+            } else {
+                takes_one_step()
+            };
         require(is_sound, whole, "a sequential loop is ill-formed")
     }
 

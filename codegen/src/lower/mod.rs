@@ -160,7 +160,7 @@ fn numbering(kernel: &Kernel) -> Option<Numbering> {
 fn has_open_loops(kernel: &Kernel) -> bool {
     let mut found = false;
     walk(&kernel.body, &mut |statement, _| {
-        found |= matches!(statement, Statement::Iterate(_))
+        found |= matches!(statement, Statement::Iterate(own) if !own.is_tiled)
             || statement.blocks().iter().any(|(span, _)| matches!(span.range, Range::Data { .. }));
     });
     found
@@ -258,6 +258,7 @@ impl<'a> Lowering<'a> {
             }
             statement @ Statement::Reduce { .. } => self.reduce(statement),
             Statement::Scan(scan) => self.scan(scan),
+            Statement::Iterate(iteration) if iteration.is_tiled => self.iterate_in_tiles(iteration),
             Statement::Iterate(iteration) => self.iterate(iteration),
             Statement::Store { access, .. } => {
                 // Stores to one tensor may share vectors, so the last of them makes them all.

@@ -3,7 +3,7 @@
 use super::Distribution;
 use crate::arena::Id;
 use crate::call::Call;
-use crate::tile::{Loop, Range, Role, Schedule, Schedules, Span, Statement, nest};
+use crate::tile::{Iteration, Loop, Range, Role, Schedule, Schedules, Span, Statement, nest};
 
 /// Each level of a tree is written out for each field of its monoid, so a wider one is slow to compile.
 const WIDEST_TREE: usize = 48;
@@ -105,11 +105,15 @@ impl Call {
     }
 }
 
-/// An iteration counts as one step, since its budget bounds it.
+/// An iteration that is not tiled counts as one step, since its budget bounds it.
 fn nested_turns(body: &[Statement], turns_of: &dyn Fn(&Span) -> u64) -> u64 {
     let blocks = body.iter().flat_map(|statement| {
         statement.blocks().into_iter().map(move |(span, block)| {
-            let own = if let Statement::Iterate(_) = statement { 1 } else { turns_of(span) };
+            let own = if let Statement::Iterate(Iteration { is_tiled: false, .. }) = statement {
+                1
+            } else {
+                turns_of(span)
+            };
             own.saturating_mul(nested_turns(block, turns_of).saturating_add(1))
         })
     });

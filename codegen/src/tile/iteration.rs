@@ -4,7 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use super::*;
 
-/// Takes the steps of `span` one after another, and carries a state through them. Its dim has extent 1 in every tile.
+/// Takes the steps of `span` one after another, and carries a state through them. Its dim has extent 1 in every tile,
+/// unless it [is tiled](Self::is_tiled).
 ///
 /// Steps may store to one element of a tensor that the kernel does not load, and then the later wins.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,6 +24,9 @@ pub struct Iteration {
     /// which no iteration takes a step. Without one, it draws on that of the iteration around it.
     pub budget: Option<u32>,
     pub schedule: Option<Schedule>,
+    /// Made by the planner: it walks a whole axis within its budget, in one leg whose body is the copies of its operands. A
+    /// thread takes all the steps of a tile.
+    pub is_tiled: bool,
 }
 
 /// A part of a step. The results of its statements last to the end of the step.

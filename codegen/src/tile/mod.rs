@@ -34,6 +34,7 @@ pub use primitives::*;
 pub(crate) use rewrite::{innermost, nested, running_count, store};
 pub use schedules::Schedules;
 pub use shared::SharedLayout;
+pub(crate) use shared::copies;
 pub use sort::{KeyMasks, KeyOrder, Payload, Sort};
 pub(crate) use visit::edit_spans;
 pub use visit::{edit, nest, walk};

@@ -102,9 +102,9 @@ impl Kernel {
         found
     }
 
-    /// Whether a reduction stages its operands.
+    /// Whether a product stages its operands.
     pub(crate) fn stages_operands(&self) -> bool {
-        self.has(|own| matches!(own, Statement::Reduce { parts, .. } if parts[0].copies().next().is_some()))
+        self.has(Statement::stages_operands)
     }
 
     /// Drops every schedule, and with them the copies.

@@ -45,9 +45,24 @@ impl SharedLayout {
     }
 }
 
+/// The copies that each tile of a loop with this `body` begins with.
+pub(crate) fn copies(body: &[Statement]) -> impl Iterator<Item = &SharedCopy> {
+    body.iter().filter_map(|own| if let Statement::Copy(copy) = own { Some(copy) } else { None })
+}
+
 impl Sequence {
-    /// The copies that each of its tiles begins with.
     pub(crate) fn copies(&self) -> impl Iterator<Item = &SharedCopy> {
-        self.body.iter().filter_map(|own| if let Statement::Copy(copy) = own { Some(copy) } else { None })
+        copies(&self.body)
+    }
+}
+
+impl Statement {
+    /// Whether it is a reduction with copies, or an iteration that the planner has tiled.
+    pub(crate) fn stages_operands(&self) -> bool {
+        match self {
+            Self::Reduce { parts, .. } => parts[0].copies().next().is_some(),
+            Self::Iterate(iteration) => iteration.is_tiled,
+            _ => false,
+        }
     }
 }

@@ -50,6 +50,7 @@ pub static STRATEGIES: &[Strategy] = &[
     fission::AROUND_MERGES,
     totals::FROM_SCAN,
     reuse::BY_SEGMENTS,
+    reuse::AS_RECTANGLE,
     reuse::FIELDS,
     reuse::PROLOGUE,
     reuse::REPACK,

@@ -14,6 +14,7 @@ use crate::random::{self, Kind};
 use crate::{Failure, agrees_on, agrees_under, search_among, strategies};
 
 const TILE: &str = "stage the operands of products";
+const IN_ORDER: &str = "stage the operands of a sequential loop";
 const SPLIT: &str = "share a product's steps among workgroups";
 const REPACK: &str = "repack a product's tensor";
 const PROLOGUE: &str = "reduce before a product";
@@ -51,8 +52,11 @@ fn methods(target: Target, case: &Case) -> Vec<&'static str> {
 /// About half of all random products are tiled, so this is the first of a few that is, or else the last.
 fn product(seed: u64, target: &Target) -> Case {
     let is_tall = target.longest_axis < u32::MAX;
-    let (kind, wanted) =
-        if is_tall { (Kind::TallProduct, &[REPACK][..]) } else { (Kind::Product, &[TILE, LANES][..]) };
+    let (kind, wanted) = if is_tall {
+        (Kind::TallProduct, &[REPACK][..])
+    } else {
+        (Kind::Product, &[TILE, IN_ORDER, LANES][..])
+    };
     let is_reused = |case: &Case| methods(target.clone(), case).iter().any(|own| wanted.contains(own));
     let mut cases = (0..4).map(|attempt| random::case(4 * seed + attempt, kind));
     cases.by_ref().take(3).find(is_reused).or_else(|| cases.next()).expect("there is a last")

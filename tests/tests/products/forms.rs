@@ -7,37 +7,6 @@ use cosize_tests::{refused, vector};
 use super::*;
 
 #[test]
-fn a_sequential_sum_is_tiled_and_keeps_its_order() {
-    #[kernel]
-    fn looped(a: In<f16, (M, K)>, b: In<f16, (N, K)>, c: Out<f32, (M, N)>) {
-        for (m, n) in grid(M, N) {
-            let mut total = 0.0;
-            for k in 0..K {
-                total += a[(m, k)] as f32 * b[(n, k)] as f32;
-            }
-            c[(m, n)] = total;
-        }
-    }
-    on_devices(|gpu| {
-        // Each product is exact, and most sums are not.
-        let [m, n, k] = [19, 37, 45];
-        let [a, b] = [m, n].map(|rows| {
-            let scaled = |(at, own): (usize, f64)| own * f64::from(1 << (at * 7 % 13));
-            Vec::from_iter(sixteenths(rows as u64, rows * k).into_iter().enumerate().map(scaled))
-        });
-        let (left, right, mut c) = (upload(gpu, &a, &[m, k]), upload(gpu, &b, &[n, k]), marked(gpu, &[m, n]));
-        let mut launch = |gpu: &Gpu| looped::launch(gpu, &left, &right, &mut c);
-        assert_tiled(gpu, &mut launch);
-        launch(gpu)?;
-        let terms =
-            |at: usize| row(&a, k, at / n).iter().zip(row(&b, k, at % n)).map(|(a, b)| (a * b) as f32);
-        assert!((0..m * n).any(|at| terms(at).sum::<f32>() != terms(at).rev().sum::<f32>()));
-        assert_near(&c, 0.0, |at| terms(at).sum::<f32>().into());
-        Ok(())
-    });
-}
-
-#[test]
 fn a_sum_of_tuples_has_its_norms_taken_first() {
     #[kernel]
     fn cosine(a: In<f16, (M, K)>, b: In<f16, (N, K)>, c: Out<f32, (M, N)>) {
@@ -245,6 +214,45 @@ fn a_step_may_name_its_block_and_its_place_in_that() {
             };
             assert_near(&y, 0.0, |at| (0..k).map(|own| term(at, own)).sum());
         }
+        Ok(())
+    });
+}
+
+#[test]
+fn columns_that_follow_the_row_leave_the_rest_as_it_was() {
+    #[kernel]
+    fn lower(a: In<f16, (M, K)>, b: In<f16, (N, K)>, c: InOut<f32, (M, N)>) {
+        for m in grid(M) {
+            for n in 0..m + 1 {
+                c[(m, n)] = reduce(sum, K, |k| a[(m, k)] as f32 * b[(n, k)] as f32);
+            }
+        }
+    }
+    #[kernel]
+    fn upper(a: In<f16, (M, K)>, b: In<f16, (N, K)>, c: InOut<f32, (M, N)>) {
+        for m in grid(M) {
+            for n in m + 1..N {
+                c[(m, n)] = reduce(sum, K, |k| a[(m, k)] as f32 * b[(n, k)] as f32);
+            }
+        }
+    }
+    on_devices(|gpu| {
+        let [m, n, k] = [35, 41, 19];
+        let (a, b) = (sixteenths(0, m * k), sixteenths(1, n * k));
+        let (left, right) = (upload(gpu, &a, &[m, k]), upload(gpu, &b, &[n, k]));
+        for (multiply, is_lower) in [lower::launch, upper::launch].into_iter().zip([true, false]) {
+            let mut c = marked(gpu, &[m, n]);
+            assert_tiled(gpu, |gpu| multiply(gpu, &left, &right, &mut c));
+            multiply(gpu, &left, &right, &mut c)?;
+            assert_near(&c, 0.0, |at| match (at % n <= at / n) == is_lower {
+                true => dot(row(&a, k, at / n), row(&b, k, at % n)),
+                false => 99.0,
+            });
+        }
+        // The last rows now run off the columns.
+        let mut c = marked(gpu, &[n, m]);
+        lower::launch(gpu, &right, &left, &mut c)?;
+        assert!(matches!(c.check(), Err(cosize::Error::IndexOutOfRange { extent: 35, .. })));
         Ok(())
     });
 }

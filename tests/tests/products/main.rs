@@ -7,6 +7,7 @@ mod kinds;
 mod masks;
 mod matmul;
 mod matrices;
+mod sequential;
 mod untiled;
 
 use cosize::{Gpu, Result, Tensor, f16};

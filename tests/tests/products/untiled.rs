@@ -22,11 +22,14 @@ fn beside_a_scan(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
 }
 
 #[kernel]
-fn from_one(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
+fn ends_early(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
     for (m, n) in grid(M, N) {
-        let mut total = 1.0;
+        let mut total = 0.0;
         for k in 0..K {
             total += a[(m, k)] * b[(n, k)];
+            if total > 1.0 {
+                break;
+            }
         }
         c[(m, n)] = total;
     }
@@ -77,7 +80,7 @@ fn explain_names_what_keeps_a_product_from_its_tiles() -> Result<()> {
     let ([a, b, c], [x, y, z]) = (matrices(64), matrices(4));
     for (account, words) in [
         (beside_a_scan::explain(gpu, &a, &b, &c)?, "not tiled, because its pass also has a scan"),
-        (from_one::explain(gpu, &a, &b, &c)?, "not tiled, because it is in a sequential loop"),
+        (ends_early::explain(gpu, &a, &b, &c)?, "not tiled, because it is in a sequential loop"),
         (banded::explain(gpu, &a, &b, &c)?, "cannot share their ranges"),
         (plain::explain(gpu, &x, &y, &z)?, "not tiled, because it is small"),
     ] {

@@ -48,6 +48,14 @@ pub struct Running<'a> {
 }
 
 impl<'a> Running<'a> {
+    /// Rows that share no field, each at its `initial` tuple.
+    pub fn new(builder: &'a Builder, name: &str, initial: &[Tuple<'a>]) -> Self {
+        let fields = initial.iter().flatten().map(|&field| Accumulator::new(builder, name, &vec![field]));
+        let mut numbers = 0..;
+        let rows = initial.iter().map(|row| numbers.by_ref().take(row.len()).collect());
+        Self { fields: fields.collect(), rows: rows.collect() }
+    }
+
     pub fn get(&self) -> Vec<Tuple<'a>> {
         let fields: Vec<_> = self.fields.iter().map(|own| own.get()[0]).collect();
         self.rows.iter().map(|row| row.iter().map(|&at| fields[at]).collect()).collect()

@@ -44,7 +44,7 @@ impl<'a> Lowering<'a> {
         self.run_loop(&part.span, guard, true, |lowering| {
             let steps = Vec::from_iter((0..lowering.spread(over).extent()).step_by(side as usize));
             let (mut arrays, mut loaded) = (FxHashMap::default(), FxHashMap::default());
-            let mut prefetches = lowering.stage(part, |lowering, copy, sent| {
+            let mut prefetches = lowering.stage(&part.body, |lowering, copy, sent| {
                 let Some((axis, operand)) = product.operand(copy) else {
                     return lowering.hand_over(copy, &sent);
                 };

@@ -1,7 +1,8 @@
-//! A reduction whose operands are staged, in registers. A thread takes one step for all its rows before the next, so it
-//! holds their totals, and the operands of that one step.
+//! A reduction or a sequential loop whose operands are staged, in registers. A thread takes one step for all its rows before
+//! the next, so it holds their totals, and the operands of that one step.
 
 use super::choose;
+use super::fold::Running;
 use crate::arena::Id;
 use crate::lane::Reg;
 use crate::lower::memory::copy::Sent;
@@ -10,28 +11,47 @@ use crate::lower::values::regroups;
 use crate::lower::{Lowering, Number, Point, Tuple};
 use crate::pass::MOST_ROLLED;
 use crate::scalar::{Binary, Unary};
-use crate::tile::{Builtin, LoopSet, Monoid, Op, Sequence, SharedCopy, Statement, Value};
+use crate::tile::{
+    Builtin, Iteration, Loop, LoopSet, Monoid, Op, Sequence, SharedCopy, Statement, Value, copies,
+};
 
 /// The operations of a tile's steps that are written out: few waits for shared memory, against compile time.
 const MOST_UNROLLED: usize = 1024;
 
-/// Whether a step is a sum of several terms, as the taps of a convolution are.
-fn has_many_operands(part: &Sequence) -> bool {
-    part.copies().map(|copy| copy.results.len()).sum::<usize>() > 4
+/// The steps of a loop, as a thread takes them.
+struct Steps<'a, 'r> {
+    over: Id<Loop>,
+    body: &'a [Statement],
+    rows: &'r [Point],
+    running: Running<'a>,
+    /// What stands for the totals as a step begins, if anything does.
+    state: &'a [Id<Value>],
+    /// All else that a step computes, operands first.
+    values: Vec<Id<Value>>,
 }
 
+impl Steps<'_, '_> {
+    /// Whether a step is a sum of several terms, as the taps of a convolution are.
+    fn have_many_operands(&self) -> bool {
+        copies(self.body).map(|copy| copy.results.len()).sum::<usize>() > 4
+    }
+}
+
+/// From a row's totals to those after the step at a point.
+type Next<'a, 'f> = &'f dyn Fn(&mut Lowering<'a>, Point, &Tuple<'a>) -> Tuple<'a>;
+
 impl<'a> Lowering<'a> {
-    /// Runs the body of `part`, in which `hand_over` carries out the copies. Their next loads are best sent once the
+    /// Runs the `body` of a product, in which `hand_over` carries out the copies. Their next loads are best sent once the
     /// barrier after them has been passed.
     pub(super) fn stage(
         &mut self,
-        part: &'a Sequence,
+        body: &'a [Statement],
         mut hand_over: impl FnMut(&mut Self, &'a SharedCopy, Sent<'a>),
     ) -> Vec<Prefetch<'a>> {
         let mut prefetches = Vec::new();
-        for (position, statement) in part.body.iter().enumerate() {
+        for (position, statement) in body.iter().enumerate() {
             let Statement::Copy(copy) = statement else {
-                self.enter(&part.body, position);
+                self.enter(body, position);
                 continue;
             };
             self.under(self.schedules.number(statement), |lowering| {
@@ -73,18 +93,25 @@ impl<'a> Lowering<'a> {
     ) -> Vec<Tuple<'a>> {
         let (over, masked, identity) =
             (part.span.over, self.masked_rows(monoid, result), self.identity(monoid));
-        let (running, vanishes) = (
-            self.start_totals(monoid, std::slice::from_ref(part), rows, masked),
-            self.vanishes(monoid, part),
-        );
+        let running = self.start_totals(monoid, std::slice::from_ref(part), rows, masked);
+        let values = self.stepping(over, &part.items);
+        let steps = Steps { over, body: &part.body, rows, running, state: &[], values };
+        let vanishes = self.vanishes(monoid, part);
         // A choice between totals would break their chain.
         let is_extreme = matches!(self.kernel.monoids[monoid].builtin, Some(Builtin::Min | Builtin::Max));
-        let mut order = self.kernel.closure(part.items.iter().copied());
-        order.retain(|&value| self.dependencies.of(value).contains(over));
-        let has_many_operands = has_many_operands(part);
+        let next: Next<'a, '_> = &|lowering, point, total| {
+            let mut item = lowering.values(&part.items, point);
+            let is_step = lowering
+                .mask(if vanishes { LoopSet::default() } else { masked.union(LoopSet::of(over)) }, point);
+            if is_extreme || !masked.is_empty() {
+                item = choose(is_step, &item, &identity);
+            }
+            let extended = lowering.extended(monoid, total, &item);
+            if is_extreme { extended } else { choose(is_step, &extended, total) }
+        };
         let guard = part.guard.filter(|_| !self.spec.edges[over.index()].single_tile);
         self.run_loop(&part.span, guard, true, |lowering| {
-            let mut prefetches = lowering.stage(part, |lowering, copy, mut sent| {
+            let prefetches = lowering.stage(&part.body, |lowering, copy, mut sent| {
                 if vanishes && lowering.dependencies.of(copy.results[0]).contains(over) {
                     for (point, tuple) in &mut sent {
                         let is_inside = lowering.is_inside(over, *point);
@@ -93,70 +120,128 @@ impl<'a> Lowering<'a> {
                 }
                 lowering.hand_over(copy, &sent);
             });
-            let take = |lowering: &mut Self, slots: u32, prefetches: &mut Vec<Prefetch<'a>>| {
-                let mut totals = running.get();
-                for slot in 0..slots {
-                    // With many operands, all rows take one term before the next, or those would fill the registers.
-                    for &value in order.iter().filter(|_| has_many_operands) {
-                        rows.iter()
-                            .for_each(|&row| _ = lowering.value(value, lowering.moved(row, over, slot)));
-                    }
-                    for (total, &row) in totals.iter_mut().zip(rows) {
-                        let point = lowering.moved(row, over, slot);
-                        order.iter().for_each(|&value| _ = lowering.value(value, point));
-                        let mut item = lowering.values(&part.items, point);
-                        let is_step = lowering.mask(
-                            if vanishes { LoopSet::default() } else { masked.union(LoopSet::of(over)) },
-                            point,
-                        );
-                        if is_extreme || !masked.is_empty() {
-                            item = choose(is_step, &item, &identity);
-                        }
-                        let extended = lowering.extended(monoid, total, &item);
-                        *total = if is_extreme { extended } else { choose(is_step, &extended, total) };
-                    }
-                    lowering.prefetch_in(over, prefetches);
-                }
-                running.set(&totals);
-            };
-            let (all, together) =
-                (lowering.spread(over).values(), lowering.unrolled_steps(part, &order, rows));
-            if together == all {
-                return take(lowering, all, &mut prefetches);
-            }
-            lowering.prefetch_in(over, &mut prefetches);
-            // A driver would unroll a loop whose length it can see.
-            let (builder, dim) = (lowering.builder, lowering.kernel.loops[over].dim);
-            builder.repeat("step", builder.constant(all / together).opaque(), |turn| {
-                lowering.shifted(over, (dim, turn * together), |lowering| {
-                    take(lowering, together, &mut Vec::new())
-                });
-            });
+            lowering.take_tile(&steps, lowering.unrolled_steps(&steps), next, prefetches);
         });
-        running.get()
+        steps.running.get()
     }
 
-    /// How many of a tile's steps are written out together, each with these `values` for all of `rows`.
-    fn unrolled_steps(&self, part: &Sequence, values: &[Id<Value>], rows: &[Point]) -> u32 {
-        let (kernel, all) = (self.kernel, self.spread(part.span.over).values());
-        let is_addressed = |&own: &Id<Value>| match kernel.values[own].op {
+    pub fn iterate_in_tiles(&mut self, Iteration { span, state, initial, legs, results, .. }: &'a Iteration) {
+        let (builder, over, leg) = (self.builder, span.over, &legs[0]);
+        let rows = &self.points(self.dependencies.of(results[0]));
+        self.prepare(initial.iter().copied());
+        let initial = Vec::from_iter(rows.iter().map(|&row| self.values(initial, row)));
+        let mut values = self.stepping(over, &leg.state);
+        values.retain(|own| !state.contains(own));
+        let running = Running::new(builder, "state", &initial);
+        let steps = Steps { over, body: &leg.body, rows, running, state, values };
+        let next: Next<'a, '_> = &|lowering, point, _| lowering.values(&leg.state, point);
+        let next_inside: Next<'a, '_> =
+            &|lowering, point, old| choose(lowering.is_inside(over, point), &next(lowering, point, old), old);
+        self.run_loop(span, None, true, |lowering| {
+            let mut prefetches =
+                lowering.stage(&leg.body, |lowering, copy, sent| lowering.hand_over(copy, &sent));
+            let last = lowering.moved(Point(0), over, lowering.spread(over).values() - 1);
+            let (is_whole, usual) = (lowering.is_inside(over, last), lowering.unrolled_steps(&steps));
+            let least = lowering.least_steps(&steps).filter(|&least| least < lowering.spread(over).values());
+            let Some(least) = least.filter(|_| is_whole.known().is_none()) else {
+                return lowering.take_tile(&steps, usual, next_inside, prefetches);
+            };
+            // No operand is known to leave the state as it is, so a ragged tile has a short loop of its own, with masks.
+            lowering.prefetch_in(over, &mut prefetches);
+            builder.when(is_whole, || lowering.take_tile(&steps, usual, next, Vec::new()));
+            builder.when(!is_whole, || lowering.take_tile(&steps, least, next_inside, Vec::new()));
+        });
+        rows.iter().zip(steps.running.get()).for_each(|(&row, own)| self.define_tuple(results, row, own));
+    }
+
+    /// `roots` and what they are made of, as far as that varies with `over`.
+    fn stepping(&self, over: Id<Loop>, roots: &[Id<Value>]) -> Vec<Id<Value>> {
+        let mut values = self.kernel.closure(roots.iter().copied());
+        values.retain(|&value| self.dependencies.of(value).contains(over));
+        values
+    }
+
+    /// Takes the steps of the current tile, with this many written out `together`.
+    fn take_tile(
+        &mut self,
+        steps: &Steps<'a, '_>,
+        together: u32,
+        next: Next<'a, '_>,
+        mut prefetches: Vec<Prefetch<'a>>,
+    ) {
+        let (over, all) = (steps.over, self.spread(steps.over).values());
+        if together == all {
+            return self.take(steps, all, next, &mut prefetches);
+        }
+        self.prefetch_in(over, &mut prefetches);
+        // A driver would unroll a loop whose length it can see.
+        let (builder, dim) = (self.builder, self.kernel.loops[over].dim);
+        builder.repeat("step", builder.constant(all / together).opaque(), |turn| {
+            self.shifted(over, (dim, turn * together), |lowering| {
+                lowering.take(steps, together, next, &mut Vec::new())
+            });
+        });
+    }
+
+    fn take(
+        &mut self,
+        steps: &Steps<'a, '_>,
+        slots: u32,
+        next: Next<'a, '_>,
+        prefetches: &mut Vec<Prefetch<'a>>,
+    ) {
+        let mut totals = steps.running.get();
+        for slot in 0..slots {
+            let points = Vec::from_iter(steps.rows.iter().map(|&row| self.moved(row, steps.over, slot)));
+            points
+                .iter()
+                .zip(&totals)
+                .for_each(|(&point, own)| self.define_tuple(steps.state, point, own.clone()));
+            // With many operands, all rows take one term before the next, or those would fill the registers.
+            if steps.have_many_operands() {
+                for &value in &steps.values {
+                    points.iter().for_each(|&point| _ = self.value(value, point));
+                }
+            }
+            for (total, &point) in totals.iter_mut().zip(&points) {
+                steps.values.iter().for_each(|&value| _ = self.value(value, point));
+                *total = next(self, point, total);
+            }
+            self.prefetch_in(steps.over, prefetches);
+        }
+        steps.running.set(&totals);
+    }
+
+    /// The fewest of a tile's steps that can be written out together, if a loop can take them.
+    fn least_steps(&self, steps: &Steps<'a, '_>) -> Option<u32> {
+        let all = self.spread(steps.over).values();
+        let is_addressed = |&own: &Id<Value>| match self.kernel.values[own].op {
             Op::Result => self.in_shared.contains_key(&own),
             ref op => !matches!(op, Op::Load(_)),
         };
-        let is_work = |&&own: &&Id<Value>| {
-            matches!(kernel.values[own].op, Op::Binary(..) | Op::Unary(..) | Op::MulAdd(_))
-        };
-        let each = values.iter().filter(is_work).count().max(1) * rows.len();
         let may_roll = self.spec.may_roll
             && self.is_converged()
             && all.is_power_of_two()
-            && values.iter().all(is_addressed)
-            && !has_many_operands(part);
-        if !may_roll || all as usize * each <= MOST_UNROLLED {
-            return all;
-        }
-        let vector = part.copies().map(|copy| self.neighbours_read(copy, part.span.over)).fold(1, u32::max);
-        (1 << (MOST_UNROLLED / 2 / each).max(1).ilog2()).max(vector).max(all / MOST_ROLLED).min(all)
+            && steps.values.iter().all(is_addressed);
+        let vectors = copies(steps.body).map(|copy| self.neighbours_read(copy, steps.over));
+        may_roll.then(|| vectors.fold(1, u32::max).max(all / MOST_ROLLED).min(all))
+    }
+
+    /// How many of a tile's steps are written out together.
+    fn unrolled_steps(&self, steps: &Steps<'a, '_>) -> u32 {
+        let all = self.spread(steps.over).values();
+        let cost = |&own: &Id<Value>| match self.kernel.values[own].op {
+            // Where it may not fuse, each has a long way round.
+            Op::MulAdd(_) if !self.target.exact_floats => MOST_UNROLLED,
+            Op::Binary(..) | Op::Unary(..) | Op::MulAdd(_) => 1,
+            _ => 0,
+        };
+        // What joins a term to a total is not counted.
+        let work = steps.values.iter().map(cost).sum::<usize>().saturating_sub(steps.state.len());
+        let each = work.max(1) * steps.rows.len();
+        let is_long = all as usize * each > MOST_UNROLLED && !steps.have_many_operands();
+        let least = is_long.then(|| self.least_steps(steps)).flatten();
+        least.map_or(all, |least| (1 << (MOST_UNROLLED / 2 / each).max(1).ilog2()).clamp(least, all))
     }
 
     /// `total` and one more `item`. A product joins a float sum in one `fma`, so each row rounds alike.

@@ -59,12 +59,12 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    /// The loop of the last reduction in `body` that stages operands, and is no repeat of an earlier one.
+    /// The loop of the last product in `body` that stages operands, and is no repeat of an earlier one.
     fn last_product(&self, body: &[Statement]) -> Option<Id<Loop>> {
         let is_new = |result| self.numbering.as_ref().is_none_or(|own| own.first(result) == result);
         body.iter().rev().find_map(|statement| match statement {
-            Statement::Reduce { parts, results, .. } if parts[0].copies().next().is_some() => {
-                is_new(results[0]).then_some(parts[0].span.over)
+            _ if statement.stages_operands() => {
+                is_new(statement.results()[0]).then(|| statement.blocks()[0].0.over)
             }
             _ => statement.blocks().into_iter().rev().find_map(|(_, block)| self.last_product(block)),
         })

@@ -138,8 +138,16 @@ impl Rewriter<'_> {
         ];
         let (state, initial, results, budget) =
             (vec![from], vec![zero], vec![after], Some(Iteration::MOST_BUDGET));
-        let iteration =
-            Iteration { span: from_there(turn, zero), state, initial, legs, results, budget, schedule: None };
+        let iteration = Iteration {
+            span: from_there(turn, zero),
+            state,
+            initial,
+            legs,
+            results,
+            budget,
+            schedule: None,
+            is_tiled: false,
+        };
         kernel.body = nested(&[&[slot], &columns[..]].concat(), vec![Statement::Iterate(iteration)]);
         kernel.schedule = one_row.kernel.schedule;
         call

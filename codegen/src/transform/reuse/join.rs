@@ -21,7 +21,7 @@ impl Call {
             }
             if let (Statement::Reduce { parts, .. }, false) = (inner, loops.is_empty()) {
                 let (part, over) = (parts[0].clone(), parts[0].span.over);
-                let is_blocked = |&over: &Id<Loop>| self.loop_extent(over).is_multiple_of(BLOCK.into());
+                let is_blocked = |&over: &Id<Loop>| self.has_blocks(over);
                 loops.push(over);
                 // Channels go inside short taps, where the order is free.
                 if let Statement::Reduce { monoid, .. } = *statement
@@ -31,13 +31,11 @@ impl Call {
                 {
                     loops[position..].rotate_left(1);
                 }
-                let has_blocks = loops.last().is_some_and(is_blocked);
                 if depths.contains(over)
-                    && (has_blocks || self.loop_extent(over) < 4 * u64::from(BLOCK))
+                    && (loops.last().is_some_and(is_blocked) || self.loop_extent(over) < 4 * u64::from(BLOCK))
                     && (1..=u32::MAX.into()).contains(&self.steps(&loops))
                 {
-                    let flat =
-                        if has_blocks { self.flatten_blocks(&loops)? } else { self.flatten(&loops).ok()? };
+                    let flat = self.join_loops(&loops)?;
                     let Statement::Reduce { parts, .. } = statement else { unreachable!("it has an item") };
                     parts[0] = Sequence { span: Span::whole(flat), ..part };
                 }
@@ -45,6 +43,19 @@ impl Call {
             statement.blocks_mut().into_iter().try_for_each(|block| self.join_depths(block, depths))?;
         }
         Some(())
+    }
+
+    fn has_blocks(&self, over: Id<Loop>) -> bool {
+        self.loop_extent(over).is_multiple_of(BLOCK.into())
+    }
+
+    /// One loop that takes the steps of `loops`, in row-major order.
+    pub(super) fn join_loops(&mut self, loops: &[Id<Loop>]) -> Option<Id<Loop>> {
+        match *loops {
+            [only] => Some(only),
+            [.., last] if self.has_blocks(last) => self.flatten_blocks(loops),
+            _ => self.flatten(loops).ok(),
+        }
     }
 
     /// The reduction whose totals are the items of `statement`, if they have one monoid and whole axes.

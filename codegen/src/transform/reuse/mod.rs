@@ -17,6 +17,7 @@ mod repack;
 mod runs;
 mod split;
 mod tile;
+mod triangle;
 mod untiled;
 mod written;
 
@@ -29,5 +30,6 @@ pub use repack::REPACK;
 pub use runs::BY_SEGMENTS;
 pub use split::SPLIT;
 pub use tile::TILE;
+pub use triangle::AS_RECTANGLE;
 pub use untiled::why_untiled;
 pub use written::{STAGE_WRITTEN, written_tiles};

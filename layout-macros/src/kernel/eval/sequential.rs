@@ -214,6 +214,7 @@ impl Evaluator<'_> {
             results: kept(&after),
             budget: None,
             schedule: None,
+            is_tiled: false,
         }
     }
 

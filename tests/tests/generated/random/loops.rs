@@ -51,7 +51,16 @@ impl Generator {
         self.ragged.pop();
         scope.results.extend(&results);
         let budget = (scope.iterations == 0).then_some(Iteration::BUDGET);
-        Some(Statement::Iterate(Iteration { span, state, initial, legs, results, budget, schedule: None }))
+        Some(Statement::Iterate(Iteration {
+            span,
+            state,
+            initial,
+            legs,
+            results,
+            budget,
+            schedule: None,
+            is_tiled: false,
+        }))
     }
 
     fn leg(&mut self, scope: &mut Scope, fields: usize, may_write: bool, may_end: bool) -> Leg {

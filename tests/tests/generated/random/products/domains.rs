@@ -93,30 +93,45 @@ impl Generator {
         Step { placed: (runs, Subscript { value, reports: false }), number, ..row }
     }
 
-    /// Adds to `body` a sequential loop over `axis` that adds up `term`s, and gives the total.
-    pub(super) fn sum_in_turn(
+    /// Adds to `body` sequential loops over `axes`, one inside another, that take each `term` into a total. Gives that.
+    pub(super) fn total_in_turn(
         &mut self,
-        axis: Id<Axis>,
+        axes: &[Id<Axis>],
         body: &mut Vec<Statement>,
-        term: impl FnOnce(&mut Self, Step) -> Id<Value>,
+        term: impl FnOnce(&mut Self, &[Step]) -> Id<Value>,
     ) -> Id<Value> {
-        let step = self.named_loop(&format!("i{}", self.kernel.loops.len()), axis);
-        let term =
-            term(self, Step { placed: (axis, Subscript { value: step.number, reports: true }), ..step });
-        let ty = self.kernel.dtype(term);
-        let [zero, total, result] =
-            [Op::Literal(0.into()), Op::Result, Op::Result].map(|op| self.kernel.value(op, ty));
-        let state = vec![self.kernel.binary(Binary::Add, total, term)];
-        body.push(Statement::Iterate(Iteration {
-            span: Span::whole(step.over),
-            state: vec![total],
-            initial: vec![zero],
-            legs: vec![Leg { body: Vec::new(), ends: None, state }],
-            results: vec![result],
-            budget: Some(Iteration::BUDGET),
-            schedule: None,
+        let steps = Vec::from_iter(axes.iter().map(|&axis| {
+            let step = self.named_loop(&format!("i{}", self.kernel.loops.len()), axis);
+            Step { placed: (axis, Subscript { value: step.number, reports: true }), ..step }
         }));
-        result
+        let term = term(self, &steps);
+        let (ty, kernel) = (self.kernel.dtype(term), &mut self.kernel);
+        let mut states = vec![kernel.value(Op::Literal(self.rng.u32(..3).into()), ty)];
+        states.extend(axes.iter().map(|_| kernel.value(Op::Result, ty)));
+        let total = states[axes.len()];
+        let mut last = match self.rng.u8(..4) {
+            0 => kernel.binary(Binary::Max, total, term),
+            // The order of the steps shows in this one.
+            1 => kernel.binary(Binary::Sub, term, total),
+            _ => kernel.binary(Binary::Add, total, term),
+        };
+        let mut inner = Vec::new();
+        for (depth, step) in steps.iter().enumerate().rev() {
+            let legs = vec![Leg { body: inner, ends: None, state: vec![last] }];
+            last = kernel.value(Op::Result, ty);
+            inner = vec![Statement::Iterate(Iteration {
+                span: Span::whole(step.over),
+                state: vec![states[depth + 1]],
+                initial: vec![states[depth]],
+                legs,
+                results: vec![last],
+                budget: (depth == 0).then_some(Iteration::BUDGET),
+                schedule: None,
+                is_tiled: false,
+            })];
+        }
+        body.extend(inner);
+        last
     }
 
     /// A loop over the segment of `items` that `run` is at.

@@ -135,12 +135,12 @@ impl Generator {
             let expert = (self.rng.u8(..12) == 0).then(|| self.segment_holding(sides.rows[0]));
             let batch = Vec::from_iter(sides.batch.iter().copied().chain(expert));
             let right = self.operand(ty, is_halves, &batch, &sides.columns, &depths);
-            if taps.is_none() && self.rng.u8(..12) == 0 {
+            if self.rng.u8(..8) == 0 {
                 let mut scope = scope.clone();
-                scope.extents.push(self.extents[depth.index()]);
-                results.push(self.sum_in_turn(depth, body, |this, step| {
-                    let a = this.read(&left, &sides.rows, &[step], &scope);
-                    let b = this.read(&right, &sides.columns, &[step], &scope);
+                scope.extents.extend(depths.iter().map(|axis| self.extents[axis.index()]));
+                results.push(self.total_in_turn(&depths, body, |this, steps| {
+                    let a = this.read(&left, &sides.rows, steps, &scope);
+                    let b = this.read(&right, &sides.columns, steps, &scope);
                     this.kernel.binary(Binary::Mul, a, b)
                 }));
                 continue;
