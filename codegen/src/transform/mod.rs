@@ -4,6 +4,7 @@
 //! a call rewrites it, and what it makes is looked at again.
 
 mod chain;
+mod empty;
 mod fission;
 mod long_loops;
 mod merge;
@@ -23,7 +24,7 @@ use crate::error::PlanError;
 use crate::pass::Scratch;
 use crate::schedule::{Tuning, auto};
 use crate::target::Target;
-use crate::tile::{Schedule, nest};
+use crate::tile::Schedule;
 pub use oversize::{FITS, TOO_MANY_BINDINGS};
 pub use reuse::{why_untiled, written_tiles};
 pub use slabs::IN_SLABS;
@@ -33,7 +34,8 @@ const MAX_TURNS: u64 = 2048;
 
 /// Every rewrite, in the order in which they are tried.
 pub static STRATEGIES: &[Strategy] = &[
-    NO_STEPS,
+    empty::NO_STEPS,
+    empty::EMPTY_LOOPS,
     sort::SORT,
     oversize::FAR_INDICES,
     oversize::LONG_AXIS,
@@ -205,15 +207,6 @@ impl<'a> Rewriter<'a> {
         self.parts.push(Part { call, job, stage: Stage::Ready });
     }
 }
-
-const NO_STEPS: Strategy = Strategy {
-    name: "no steps",
-    because: None,
-    find: |_, part| {
-        let (loops, body) = nest(&part.call.kernel.body);
-        when(body.is_empty() || part.call.steps(&loops) == 0, |_, _| Ok(()))
-    },
-};
 
 pub const CHOOSE_SCHEDULE: Strategy = Strategy {
     name: "choose a schedule",

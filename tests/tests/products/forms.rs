@@ -249,6 +249,10 @@ fn columns_that_follow_the_row_leave_the_rest_as_it_was() {
                 false => 99.0,
             });
         }
+        // A class of sizes would round these rows to more than the columns.
+        let [a, b] = [67, 68].map(|rows| marked(gpu, &[rows, k]));
+        let mut c = marked(gpu, &[67, 68]);
+        assert_tiled(gpu, |gpu| lower::launch(gpu, &a, &b, &mut c));
         // The last rows now run off the columns.
         let mut c = marked(gpu, &[n, m]);
         lower::launch(gpu, &right, &left, &mut c)?;

@@ -192,3 +192,39 @@ fn a_loop_past_its_budget_is_an_error_with_or_without_tiles() {
         Ok(())
     });
 }
+
+#[test]
+fn steps_may_be_skipped_and_a_second_loop_may_be_empty() {
+    #[kernel]
+    fn adapted(a: In<f32, (M, K)>, b: In<f32, (N, K)>, extra: In<f32, (N, R)>, c: Out<f32, (M, N)>) {
+        for (m, n) in grid(M, N) {
+            let mut total = 0.0;
+            for k in 0..K {
+                if a[(m, k)] <= 0.0 {
+                    continue;
+                }
+                total += a[(m, k)] * b[(n, k)];
+            }
+            for r in 0..R {
+                total += extra[(n, r)];
+            }
+            c[(m, n)] = total;
+        }
+    }
+    on_devices(|gpu| {
+        let [m, n, k] = [19, 37, 21];
+        let (a, b, extra) = (sixteenths(0, m * k), sixteenths(1, n * k), sixteenths(2, n * 3));
+        let (left, right) = (upload(gpu, &a, &[m, k]), upload(gpu, &b, &[n, k]));
+        let positive = Vec::from_iter(a.iter().map(|own| own.max(0.0)));
+        for rank in [0, 3] {
+            let (added, mut c) = (upload(gpu, &extra, &[n, rank]), marked(gpu, &[m, n]));
+            assert_tiled(gpu, |gpu| adapted::launch(gpu, &left, &right, &added, &mut c));
+            adapted::launch(gpu, &left, &right, &added, &mut c)?;
+            assert_near(&c, 0.0, |at| {
+                dot(row(&positive, k, at / n), row(&b, k, at % n))
+                    + row(&extra, rank, at % n).iter().sum::<f64>()
+            });
+        }
+        Ok(())
+    });
+}

@@ -36,6 +36,19 @@ fn ends_early(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
 }
 
 #[kernel]
+fn gathers_if_positive(a: In<f32, (M, K)>, b: In<f32, (N, K)>, ids: In<Index<K>, K>, c: Out<f32, (M, N)>) {
+    for (m, n) in grid(M, N) {
+        let mut total = 0.0;
+        for k in 0..K {
+            if a[(m, k)] > 0.0 {
+                total += a[(m, k)] * b[(n, ids[k])];
+            }
+        }
+        c[(m, n)] = total;
+    }
+}
+
+#[kernel]
 fn banded(a: In<f32, (M, K)>, b: In<f32, (N, K)>, c: Out<f32, (M, N)>) {
     for (m, n) in grid(M, N) {
         c[(m, n)] = reduce(sum, n..m + 1, |k| a[(m, k)] * b[(n, k)]);
@@ -78,7 +91,9 @@ fn explain_names_what_keeps_a_product_from_its_tiles() -> Result<()> {
     let gpu = &Gpu::simulate(32)?;
     let matrices = |side| [(); 3].map(|()| marked::<f32>(gpu, &[side, side]));
     let ([a, b, c], [x, y, z]) = (matrices(64), matrices(4));
+    let ids = Tensor::<u32>::zeros(gpu, &[64])?;
     for (account, words) in [
+        (gathers_if_positive::explain(gpu, &a, &b, &ids, &c)?, "gathers under an `if` on the other side"),
         (beside_a_scan::explain(gpu, &a, &b, &c)?, "not tiled, because its pass also has a scan"),
         (ends_early::explain(gpu, &a, &b, &c)?, "not tiled, because it is in a sequential loop"),
         (banded::explain(gpu, &a, &b, &c)?, "cannot share their ranges"),

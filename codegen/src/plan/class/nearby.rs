@@ -17,6 +17,7 @@ use crate::plan::{Derivation, Dispatch, Outcome, Planner, Shader};
 use crate::schedule::{VECTOR_BYTES, unit_mode};
 use crate::target::Target;
 use crate::tile::{Loop, nest};
+use crate::transform::why_untiled;
 
 /// Extents and strides up to this are not rounded, and neither are multiples of it.
 const SHORT: u64 = 64;
@@ -116,7 +117,12 @@ pub struct Class {
 impl Planner {
     fn plan_stand_in(&self, call: &Call, sizes: &Sizes) -> Option<Passes> {
         let planned = driver::passes(&sizes.stand_in(call, self.target())?, &self.settings).ok()?;
-        planned.passes.iter().all(serves_nearby_sizes).then_some(planned)
+        // Only the true extents may show that a subscript is in range, which a tile needs.
+        let loses_tiles = |pass: &Pass| {
+            why_untiled(&pass.call, self.target(), &self.settings.tuning)
+                .is_some_and(|why| why.may_follow_extents())
+        };
+        planned.passes.iter().all(|pass| serves_nearby_sizes(pass) && !loses_tiles(pass)).then_some(planned)
     }
 
     pub(super) fn nearby_class(&self, call: &Call, sizes: &Sizes) -> Option<Class> {

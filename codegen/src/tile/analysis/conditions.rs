@@ -1,5 +1,7 @@
 //! Which conditions follow from others.
 
+use rustc_hash::FxHashMap;
+
 use crate::arena::Id;
 use crate::dtype::Dtype;
 use crate::scalar::{Binary, Unary};
@@ -138,12 +140,19 @@ const MOST_CONDITIONS: usize = 8;
 pub struct Relevance<'k> {
     kernel: &'k Kernel,
     conditions: Vec<Option<Vec<Id<Value>>>>,
+    /// By condition: its opposite, if the kernel has that.
+    opposites: FxHashMap<Id<Value>, Id<Value>>,
 }
 
 impl<'k> Relevance<'k> {
     /// Analyses `kernel`.
     pub fn new(kernel: &'k Kernel) -> Self {
-        let mut relevance = Self { kernel, conditions: vec![None; kernel.values.len()] };
+        let opposites = kernel.values.iter().filter_map(|(id, value)| match value.op {
+            Op::Unary(Unary::Not, condition) => Some((condition, id)),
+            _ => None,
+        });
+        let mut relevance =
+            Self { kernel, conditions: vec![None; kernel.values.len()], opposites: opposites.collect() };
         relevance.block(&kernel.body);
         relevance
     }
@@ -170,7 +179,7 @@ impl<'k> Relevance<'k> {
                 Op::Select { condition, then, otherwise } => pending.extend([
                     (then, self.with(&when, Some(condition))),
                     (condition, when.clone()),
-                    (otherwise, when.clone()),
+                    (otherwise, self.with(&when, self.opposites.get(&condition).copied())),
                 ]),
                 Op::Binary(Binary::And, a, b) if self.kernel.dtype(value) == Dtype::Bool => {
                     pending.extend([(b, self.with(&when, Some(a))), (a, when.clone())])

@@ -31,7 +31,9 @@ pub const TILE_IN_ORDER: Strategy = Strategy {
 
 pub fn tiled_in_order(call: &Call, target: &Target, tuning: &Tuning) -> Result<Call, Untiled> {
     let (mut call, loops) = call.with_loops_as_reductions().ok_or(Untiled::Sequential)?;
-    call = tiled(Reuse::find(&call)?, target, tuning)?;
+    let reuse =
+        Reuse::find(&call).map_err(|why| if call.has_product() { why } else { Untiled::BothSides })?;
+    call = tiled(reuse, target, tuning)?;
     for own in &loops {
         own.state.iter().for_each(|&state| call.kernel.values[state].op = Op::Result);
     }

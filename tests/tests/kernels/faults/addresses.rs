@@ -1,7 +1,7 @@
 //! Wrong addresses: units, wrapping, edges and neighbours.
 
 use cosize::ops::{self, Reduction, Scatter, Ties};
-use cosize::{Error, Gpu, Layout, Options, Result, Tensor, f16, kernel};
+use cosize::{Error, Gpu, Layout, Options, Result, Segments, Tensor, f16, kernel};
 use cosize_tests::{
     Convert, Value, adapter, executors, open, own_device, portable, refused, tabulate, vector,
 };
@@ -112,6 +112,49 @@ fn empty_tensors_are_legal() -> Result<()> {
         let mut out = Tensor::zeros(&gpu, &[3, 2])?;
         ops::gather(&gpu, &nothing, &vector(&gpu, &[0, 0]), 1, &mut out)?;
         refused(out.to_vec(), &["index 0", "extent 0"]);
+    }
+    Ok(())
+}
+
+#[test]
+fn a_loop_with_no_steps_reports_nothing_that_it_would_load() -> Result<()> {
+    #[kernel]
+    fn over_an_axis(
+        x: In<u32, (V, K)>,
+        ids: In<Index<V>, M>,
+        y: Out<u32, M>,
+        z: Out<u32, (M, K)>,
+        w: Out<u32, (M, K)>,
+    ) {
+        for m in grid(M) {
+            let mut total = 7 + reduce(sum, K, |k| x[(ids[m], k)]);
+            for k in 0..K {
+                total = 3 * total + x[(ids[m], k)];
+            }
+            y[m] = total;
+            for k in grid(K) {
+                z[(m, k)] = x[(ids[m], k)];
+            }
+            for (k, own) in scan(sum, K, |k| x[(ids[m], k)]) {
+                w[(m, k)] = own;
+            }
+        }
+    }
+    #[kernel]
+    fn over_segments(x: In<u32, (V, K)>, ids: In<Index<V>, M>, runs: Segments<M, K>, y: Out<u32, M>) {
+        for m in grid(M) {
+            y[m] = 7 + reduce(sum, runs[m], |k| x[(ids[m], k)]);
+        }
+    }
+    for gpu in executors() {
+        let (ids, mut y) = (vector(&gpu, &[0, 9, 1]), Tensor::zeros(&gpu, &[3])?);
+        let [x, mut z, mut w] = [2, 3, 3].map(|rows| Tensor::zeros(&gpu, &[rows, 0]).unwrap());
+        over_an_axis::launch(&gpu, &x, &ids, &mut y, &mut z, &mut w)?;
+        assert_eq!(y.to_vec()?, [7; 3]);
+
+        let (x, runs) = (tabulate(&gpu, &[2, 4], |at| at as u32), Segments::new(&gpu, &[0, 2, 2, 4])?);
+        over_segments::launch(&gpu, &x, &ids, &runs, &mut y)?;
+        assert_eq!(y.to_vec()?, [8, 7, 20]);
     }
     Ok(())
 }
