@@ -31,6 +31,8 @@ const LANES: u32 = 32;
 /// The fewest elements in a row, and rows in a reduction, that are worth those.
 const LEAST_ROW: u64 = 16;
 const LEAST_ROWS: u64 = 16;
+/// The most rows of a chunk that one thread takes at once.
+const MOST_ROWS: u32 = 32;
 
 /// The loops of such a kernel.
 pub struct Nested {
@@ -129,14 +131,13 @@ impl Rewriter<'_> {
         let extent =
             |length: u64| length.next_power_of_two().clamp(run.into(), (2 * LANES * run).into()) as u32;
         let lanes = (extent(depth.min(width)) / run).min(LANES);
-        // A team takes chunks of its own if there are any, and then meets the others only at the end. It is the fewest
-        // subgroups that have all of a chunk in flight, since more accesses in a thread only take longer to compile.
-        let wanted =
-            rows.div_ceil(self.tuning.accesses_in_flight.into()).next_power_of_two() * u64::from(lanes);
-        let team = chunks.map_or(threads, |_| wanted.min(threads.into()).max(LANES.into()) as u32);
+        // A subgroup takes chunks of its own if it can hold them, and then meets the others only at the end. Teams of
+        // two or four compile faster, but some run at half the speed.
+        let is_held = chunks.is_some() && rows <= (MOST_ROWS * LANES / lanes).into();
+        let team = if is_held { LANES } else { threads };
         let beside = team / lanes;
         let steps = match chunks {
-            Some(_) => rows.next_power_of_two().clamp(beside.into(), 32 * u64::from(beside)) as u32,
+            Some(_) => rows.next_power_of_two().clamp(beside.into(), (MOST_ROWS * beside).into()) as u32,
             None => beside * self.tuning.segment_unroll,
         };
         let layout = |dim, length| {
