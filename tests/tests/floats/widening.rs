@@ -32,7 +32,7 @@ fn a_half_that_is_masked_is_still_multiplied() -> Result<()> {
         let mut y = Tensor::zeros(&gpu, &[12, width])?;
         scaled::launch(&gpu, &x, &vector(&gpu, &keep), &factor, &mut y)?;
         let expected = |at| factors[at / width / 4] * if keep[at / width] == 3 { element(at) } else { 0.0 };
-        assert_identical(&device, &y, (0..12 * width).map(expected))?;
+        assert_identical(device, &y, (0..12 * width).map(expected))?;
     }
     Ok(())
 }
@@ -62,7 +62,7 @@ fn a_constant_is_added_to_a_small_integer_as_to_any_float() -> Result<()> {
         for factor in [-3.0, f32::INFINITY] {
             let mut y = Tensor::zeros(&gpu, &[x.len()])?;
             shifted::launch(&gpu, &vector(&gpu, &x), factor, &mut y)?;
-            assert_identical(&device, &y.scalars()?, x.iter().flat_map(|&own| sums(own, factor)))?;
+            assert_identical(device, &y.scalars()?, x.iter().flat_map(|&own| sums(own, factor)))?;
         }
     }
     Ok(())
