@@ -172,14 +172,26 @@ impl Kernel {
         self.values[value].op = op;
     }
 
-    /// Keeps `body` from writing, from reporting an index and from turning for as long as its data says, where `condition` is false.
-    pub(crate) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
+    /// Keeps `values` from reporting an index where `condition` is false, except those that it is made of.
+    fn guard_reports(&mut self, values: Vec<Id<Value>>, condition: Id<Value>) {
         let needed = self.closure([condition]);
-        for value in self.used_by(body) {
+        for value in values {
             if self.may_report(value) && !needed.contains(&value) {
                 self.guard_by(value, condition);
             }
         }
+    }
+
+    /// Whether the coordinate of `over` lies in `start..end`.
+    pub(crate) fn is_between(&mut self, over: Id<Loop>, [start, end]: [Id<Value>; 2]) -> Id<Value> {
+        self.build(|build| {
+            (build.value(start).le(build.coordinate(over)) & build.coordinate(over).lt(end)).id
+        })
+    }
+
+    /// Keeps `body` from writing, from reporting an index and from turning for as long as its data says, where `condition` is false.
+    pub(crate) fn restrict(&mut self, body: &mut [Statement], condition: Id<Value>) {
+        self.guard_reports(self.used_by(body), condition);
         edit(body, &mut |statement| match statement {
             Statement::Store { access, .. } => access.guard = self.both(access.guard, condition),
             Statement::Merge(merge) => {
@@ -208,12 +220,7 @@ impl Kernel {
         condition: Id<Value>,
     ) -> Option<Id<Value>> {
         if let Some(outer) = outer {
-            let needed = self.closure([outer]);
-            for value in self.closure([condition]) {
-                if self.may_report(value) && !needed.contains(&value) {
-                    self.guard_by(value, outer);
-                }
-            }
+            self.guard_reports(self.closure([condition]), outer);
         }
         let both = self.both(outer, condition)?;
         self.restrict(body, both);

@@ -349,10 +349,7 @@ fn densify(mut call: Call, Piece { spans, mut body }: Piece, is_atomic: bool) ->
             Range::Data { start, end, .. }
                 if !is_atomic && ragged.is_empty() && call.loop_extent(span.over) < Range::ENDLESS.into() =>
             {
-                let is_inside = call.kernel.build(|build| {
-                    (build.value(start).le(build.coordinate(span.over)) & build.coordinate(span.over).lt(end))
-                        .id
-                });
+                let is_inside = call.kernel.is_between(span.over, [start, end]);
                 around = call.kernel.restrict_within(&mut body, around, is_inside);
                 loops.push(span.over);
             }

@@ -35,9 +35,7 @@ impl Rewriter<'_> {
             && call.loop_extent(span.over) < 1 << 31;
         let (mut call, mut body) = suits.then(|| (call.clone(), body.clone()))?;
         let kernel = &mut call.kernel;
-        let is_inside = kernel.build(|build| {
-            (build.value(start).le(build.coordinate(span.over)) & build.coordinate(span.over).lt(end)).id
-        });
+        let is_inside = kernel.is_between(span.over, [start, end]);
         kernel.restrict(&mut body, is_inside);
         for statement in &mut body {
             if let Statement::Reduce { parts, .. } = statement {
